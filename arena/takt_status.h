@@ -1,0 +1,54 @@
+/* How every takt function reports its outcome, and where it sends its notices. Public. */
+#ifndef TAKT_STATUS_H
+#define TAKT_STATUS_H
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Values are never renumbered; later releases may add more failures. */
+typedef enum takt_status {
+    TAKT_OK = 0,
+    TAKT_PENDING = 1, /* not finished yet; ask again */
+    TAKT_END = 2,     /* there is no more data */
+    TAKT_STOPPED = 3, /* a rank called takt_stop() */
+
+    /* Failures, which fill a takt_error. */
+    TAKT_INVALID = 16,    /* bad input: a setting, a layout, a model or data file */
+    TAKT_NO_SPACE = 17,   /* the memory given, or a compile-time capacity, is too small */
+    TAKT_IO = 18,         /* a disk failed or is full */
+    TAKT_DAMAGED = 19,    /* bytes that takt wrote did not come back as written */
+    TAKT_TIMEOUT = 20,    /* a disk or a rank stayed silent */
+    TAKT_PEER = 21,       /* another rank died or left */
+    TAKT_NOT_FINITE = 22, /* a loss, a gradient norm or a weight is infinite or NaN */
+    TAKT_SYSTEM = 23,     /* the system refused a thread, a descriptor or something required */
+    TAKT_INTERNAL = 24    /* one of takt's checks on itself failed; please report it */
+} takt_status;
+
+#define TAKT_MESSAGE_BYTES 1024
+
+/* The caller owns it. A failed call writes a message that names the cause and the remedy;
+ * any other outcome leaves it alone. Messages name settings by their command-line flags. */
+typedef struct takt_error {
+    takt_status status;
+    char message[TAKT_MESSAGE_BYTES];
+} takt_error;
+
+/* A constant word for the status, such as "damaged". */
+const char *takt_status_name(takt_status status);
+
+typedef enum takt_log_level {
+    TAKT_LOG_INFO = 0,  /* something expected happened, such as a save */
+    TAKT_LOG_NOTICE = 1 /* takt went on without something, or passed over something */
+} takt_log_level;
+
+/* `line` has no newline and lasts only for the call. A null `write` discards messages. */
+typedef struct takt_log {
+    void (*write)(void *context, takt_log_level level, const char *line);
+    void *context;
+} takt_log;
+
+#ifdef __cplusplus
+}
+#endif
+#endif
