@@ -1,0 +1,178 @@
+/* The kernels that every board provides, described as plain data. Public.
+ *
+ * Tensors are dense, row-major fp32; tokens are uint32_t. Each kernel lists its operands in
+ * order, with their shapes: (in) is read, (out) is wholly written, (in out) is updated, and a ?
+ * marks one that a flag turns on and that is otherwise left out. An (out) operand may be the same
+ * range as an (in) one only where that is said. Zero the struct first: fields that later releases
+ * add keep today's behaviour at zero. */
+#ifndef TAKT_KERNEL_H
+#define TAKT_KERNEL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TAKT_KERNEL_OPERANDS 10
+
+typedef enum takt_kernel_kind {
+    /* .vector: y[count] (out) = 0 */
+    TAKT_KERNEL_ZERO = 1,
+    /* .vector: y[count] (out), x[count] (in) */
+    TAKT_KERNEL_COPY = 2,
+    /* .vector: y[count] (out), a (in), b (in). y may be a or b. */
+    TAKT_KERNEL_ADD = 3,
+    /* .matmul: c[m,n] (out), a (in), b (in), addend[m,n] (in)?. c = a b + addend, where a is
+     * [m,k], or [k,m] when transposed, and b is [k,n], or [n,k]. c may be the addend. */
+    TAKT_KERNEL_MATMUL = 4,
+    /* .embed: y[rows,width] (out with `first`, else in out), table[count,width] (in),
+     * tokens[rows] (in). Rows whose token lies in the slice take its row of the table; with
+     * `first` the others become zero. */
+    TAKT_KERNEL_EMBED = 5,
+    /* .embed: dtable[count,width] (in out), dy[rows,width] (in), tokens[rows] (in) */
+    TAKT_KERNEL_EMBED_BACKWARD = 6,
+    /* .norm: y[rows,width] (out), scale[rows] (out), x (in), weight[width] (in).
+     * scale = 1 / sqrt(mean(x^2) + epsilon), y = x scale weight. */
+    TAKT_KERNEL_NORM = 7,
+    /* .norm: dx (out), dy (in), x (in), scale (in), weight (in), addend (in)?.
+     * dx may be the addend. */
+    TAKT_KERNEL_NORM_BACKWARD = 8,
+    /* .norm: dweight[width] (in out), dy (in), x (in), scale (in) */
+    TAKT_KERNEL_NORM_BACKWARD_WEIGHT = 9,
+    /* .rotary: x[sequences,length,heads,head_width] (in out), table[length,head_width] (in).
+     * A row of the table holds head_width/2 cosines, then the sines; pairs are
+     * (i, i + head_width/2). `inverse` turns the other way, which is the backward pass. */
+    TAKT_KERNEL_ROTARY = 10,
+    /* .attention, causal and scaled by 1/sqrt(head_width):
+     * y[sequences,length,heads,head_width] (out), log_sum[sequences,heads,length] (out),
+     * q (in, like y), k[sequences,length,kv_heads,head_width] (in), v (in, like k) */
+    TAKT_KERNEL_ATTENTION = 11,
+    /* .attention: dq, dk, dv (out), dy, y, log_sum, q, k, v (in) */
+    TAKT_KERNEL_ATTENTION_BACKWARD = 12,
+    /* .vector: y (out), gate (in), up (in). y = silu(gate) up. */
+    TAKT_KERNEL_SWIGLU = 13,
+    /* .vector: dgate (out), dup (out), dy (in), gate (in), up (in) */
+    TAKT_KERNEL_SWIGLU_BACKWARD = 14,
+    /* .dropout: y[sequences,length,width] (out), x (in), addend (in)?. y = addend + x / (1 - p)
+     * where kept; y may be x. The mask is a function of the call's seed, step and sequence, of
+     * `stream`, and of the element's place in its sequence. Backward is the same kernel. */
+    TAKT_KERNEL_DROPOUT = 15,
+    /* .loss: running[rows,3] (out with `first`, else in out), logits[rows,count] (in),
+     * targets[rows] (in). Folds one slice of the vocabulary into each row's running maximum, sum
+     * of exp(logit - maximum), and target's logit. */
+    TAKT_KERNEL_LOSS_FOLD = 16,
+    /* .loss: total (one double, in out), running (in). Adds scale x each row's cross-entropy. */
+    TAKT_KERNEL_LOSS_SUM = 17,
+    /* .loss: logits[rows,count] (in out), running (in), targets (in).
+     * Turns a slice of logits into scale x (softmax - one-hot). */
+    TAKT_KERNEL_LOSS_BACKWARD = 18,
+    /* .vector: total (one double, out), x[count] (in) */
+    TAKT_KERNEL_SUM_SQUARES = 19,
+    /* .clip: result (one takt_clip_result, out), sums[square_count + loss_count] (doubles, in) */
+    TAKT_KERNEL_CLIP = 20,
+    /* .adamw: weight[count], moment1, moment2 (in out), gradient (in), takt_clip_result (in).
+     * Changes nothing unless the result is finite. */
+    TAKT_KERNEL_ADAMW = 21,
+    /* .custom: the caller's own function, with the operands that it declares. */
+    TAKT_KERNEL_CUSTOM = 22
+} takt_kernel_kind;
+
+typedef enum takt_access {
+    TAKT_ACCESS_NONE = 0,
+    TAKT_ACCESS_READ = 1,
+    TAKT_ACCESS_WRITE = 2, /* every byte is written, and none is read before that */
+    TAKT_ACCESS_UPDATE = 3
+} takt_access;
+
+typedef struct takt_operand_use {
+    takt_access access;
+    uint64_t bytes;
+} takt_operand_use;
+
+/* What differs between two runs of one kernel. */
+typedef struct takt_kernel_call {
+    void *operands[TAKT_KERNEL_OPERANDS]; /* in the board's memory */
+    uint64_t seed;
+    uint64_t step;           /* from 1 */
+    uint64_t first_sequence; /* the number of the microbatch's first sequence in its step */
+} takt_kernel_call;
+
+/* The caller keeps it alive and unchanged until the runtime is closed. */
+typedef struct takt_custom_kernel {
+    const char *name;
+    /* Runs on the compute lane, and must touch nothing but its operands. */
+    void (*run)(const void *context, const takt_kernel_call *call);
+    const void *context;
+    uint64_t flops; /* an estimate, for planning */
+    takt_operand_use uses[TAKT_KERNEL_OPERANDS];
+} takt_custom_kernel;
+
+typedef struct takt_clip_result {
+    double loss;     /* the sum of the losses, in order */
+    double norm;     /* the root of the sum of the squares, in order */
+    float factor;    /* min(1, limit / (norm + 1e-6)), or 1 where the limit is 0 */
+    uint32_t finite; /* 1 if both the loss and the norm are */
+} takt_clip_result;
+
+typedef struct takt_kernel {
+    takt_kernel_kind kind;
+    union {
+        struct {
+            uint64_t count;
+        } vector;
+        struct {
+            uint32_t m, n, k;
+            bool transpose_a, transpose_b, has_addend;
+        } matmul;
+        struct {
+            uint32_t rows, width;
+            uint32_t first_token, count; /* the slice of the vocabulary in the table */
+            uint32_t padding_token;      /* with has_padding, its row gets no gradient */
+            bool first, has_padding;
+        } embed;
+        struct {
+            uint32_t rows, width;
+            float epsilon;
+            bool has_addend;
+        } norm;
+        struct {
+            uint32_t sequences, length, heads, head_width;
+            bool inverse;
+        } rotary;
+        struct {
+            uint32_t sequences, length, heads, kv_heads, head_width;
+        } attention;
+        struct {
+            uint32_t sequences, length, width;
+            uint32_t first_position; /* of these rows in their sequences */
+            uint32_t stream;         /* differs for each place in the model */
+            float probability;
+            bool has_addend;
+        } dropout;
+        struct {
+            uint32_t rows;
+            uint32_t first_token, count; /* the slice of the vocabulary in the logits */
+            double scale;
+            bool first;
+        } loss;
+        struct {
+            uint32_t square_count, loss_count;
+            float limit;
+        } clip;
+        struct {
+            /* With g = gradient x factor:
+             *   moment1 = beta1 moment1 + rest1 g;  moment2 = beta2 moment2 + rest2 g g
+             *   weight = keep weight - step_size moment1 / (sqrt(moment2) root_scale + epsilon) */
+            uint32_t count;
+            float beta1, rest1, beta2, rest2, keep, step_size, root_scale, epsilon;
+        } adamw;
+        const takt_custom_kernel *custom;
+    };
+} takt_kernel;
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,152 @@
+#include "board/thread.h"
+
+#include <fenv.h>
+#include <limits.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "arena/poison.h"
+#include "takt_config.h"
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+/* From linux/futex.h, which a musl toolchain need not have. */
+enum {
+    FUTEX_WAIT_OPERATION = 0,
+    FUTEX_WAKE_OPERATION = 1
+};
+
+static void set_float_mode(void)
+{
+    (void)fesetenv(FE_DFL_ENV);
+#if defined(__x86_64__)
+    enum {
+        FLUSH_RESULTS = 0x8000,
+        FLUSH_INPUTS = 0x40
+    };
+    _mm_setcsr(_mm_getcsr() | FLUSH_RESULTS | FLUSH_INPUTS);
+#elif defined(__aarch64__)
+    uint64_t control = 0;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(control));
+    __asm__ volatile("msr fpcr, %0" : : "r"(control | (1U << 24)));
+#endif
+}
+
+static void *enter(void *argument)
+{
+    takt_thread *thread = argument;
+    set_float_mode();
+    if (thread->computes) {
+        /* Otherwise waking it could cost the ticking thread a whole time slice. A refusal only
+         * costs that latency. */
+        (void)pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
+    }
+    thread->run(thread->context);
+    return NULL;
+}
+
+void takt_thread_reserve(takt_thread *thread, takt_arena *arena)
+{
+    *thread = (takt_thread){
+        .stack =
+            takt_arena_take(arena, TAKT_PURPOSE_STACKS, TAKT_STACK_BYTES, TAKT_ARENA_ALIGNMENT),
+    };
+}
+
+takt_status takt_thread_start(takt_thread *thread, void (*run)(void *context), void *context,
+                              bool computes, takt_error *error)
+{
+    thread->run = run;
+    thread->context = context;
+    thread->computes = computes;
+
+    /* The thread inherits this mask, so the host program's handlers stay on its own threads. */
+    sigset_t blocked;
+    sigset_t before;
+    (void)sigfillset(&blocked);
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS, SIGABRT};
+    for (size_t i = 0; i < TAKT_COUNT_OF(faults); i++) {
+        (void)sigdelset(&blocked, faults[i]);
+    }
+    (void)pthread_sigmask(SIG_SETMASK, &blocked, &before);
+
+    pthread_attr_t attributes;
+    (void)pthread_attr_init(&attributes);
+    int failure = pthread_attr_setstack(&attributes, thread->stack, TAKT_STACK_BYTES);
+    if (failure == 0) {
+        failure = pthread_create(&thread->handle, &attributes, enter, thread);
+    }
+    (void)pthread_attr_destroy(&attributes);
+    (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (failure != 0) {
+        return takt_fail(error, TAKT_SYSTEM,
+                         "cannot start a thread: %s; lower --threads or raise the limit on "
+                         "processes (ulimit -u)",
+                         takt_words_errno(failure).text);
+    }
+    thread->started = true;
+    return TAKT_OK;
+}
+
+static void forget(takt_thread *thread)
+{
+    thread->started = false;
+    takt_unpoison(thread->stack, TAKT_STACK_BYTES);
+}
+
+void takt_thread_join(takt_thread *thread)
+{
+    if (thread->started) {
+        (void)pthread_join(thread->handle, NULL);
+        forget(thread);
+    }
+}
+
+bool takt_thread_join_within(takt_thread *thread, uint32_t timeout_ms)
+{
+    if (!thread->started) {
+        return true;
+    }
+    struct timespec deadline;
+    (void)clock_gettime(CLOCK_REALTIME, &deadline);
+    long nanoseconds = deadline.tv_nsec + (long)(timeout_ms % 1000) * 1000000;
+    deadline.tv_sec += timeout_ms / 1000 + nanoseconds / 1000000000;
+    deadline.tv_nsec = nanoseconds % 1000000000;
+    if (pthread_timedjoin_np(thread->handle, NULL, &deadline) != 0) {
+        return false;
+    }
+    forget(thread);
+    return true;
+}
+
+uint32_t takt_bell_listen(takt_bell *bell)
+{
+    return atomic_load(&bell->rings);
+}
+
+void takt_bell_wait(takt_bell *bell, uint32_t heard)
+{
+    atomic_fetch_add(&bell->sleepers, 1);
+    (void)syscall(SYS_futex, &bell->rings, FUTEX_WAIT_OPERATION, heard, NULL, NULL, 0);
+    atomic_fetch_sub(&bell->sleepers, 1);
+}
+
+void takt_bell_ring(takt_bell *bell)
+{
+    atomic_fetch_add(&bell->rings, 1);
+    if (atomic_load(&bell->sleepers) > 0) {
+        (void)syscall(SYS_futex, &bell->rings, FUTEX_WAKE_OPERATION, INT_MAX, NULL, NULL, 0);
+    }
+}
+
+uint64_t takt_clock_ns(void)
+{
+    struct timespec now;
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}

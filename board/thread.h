@@ -1,0 +1,51 @@
+/* Threads on stacks from the arena, and the bell that they sleep on. */
+#ifndef TAKT_BOARD_THREAD_H
+#define TAKT_BOARD_THREAD_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "arena/arena.h"
+
+typedef struct takt_thread {
+    void *stack;
+    void (*run)(void *context);
+    void *context;
+    pthread_t handle;
+    bool computes;
+    bool started;
+} takt_thread;
+
+void takt_thread_reserve(takt_thread *thread, takt_arena *arena);
+
+/* The thread has every asynchronous signal blocked, rounds to nearest and flushes denormals to
+ * zero, whatever its creator does. One that `computes` never preempts the thread that wakes it.
+ * *thread must stay in place until it is joined. */
+takt_status takt_thread_start(takt_thread *thread, void (*run)(void *context), void *context,
+                              bool computes, takt_error *error);
+
+/* Waits for `run` to return. Does nothing for a thread that was not started. */
+void takt_thread_join(takt_thread *thread);
+
+/* As takt_thread_join, but false, with the thread still running, after this long. */
+bool takt_thread_join_within(takt_thread *thread, uint32_t timeout_ms);
+
+/* Wakes sleepers, in other processes too if it lies in shared memory. All zero is ready for use.
+ * To wait for a condition: listen, test the condition, then wait with what listen returned. */
+typedef struct takt_bell {
+    _Atomic uint32_t rings;
+    _Atomic uint32_t sleepers;
+} takt_bell;
+
+uint32_t takt_bell_listen(takt_bell *bell);
+
+/* Returns once the bell has rung since `heard`, and may return sooner. */
+void takt_bell_wait(takt_bell *bell, uint32_t heard);
+
+/* Makes no system call when nobody sleeps. */
+void takt_bell_ring(takt_bell *bell);
+
+/* The monotonic clock, which all ranks on a machine share. */
+uint64_t takt_clock_ns(void);
+
+#endif

@@ -1,0 +1,56 @@
+/* A schedule: the order of forward and backward passes on each pipeline rank. Named patterns, the
+ * planner, a CSV file and a caller's array all produce this one type. Everything here is a pure
+ * function; results live in the arena that was passed, and temporary blocks are given back. */
+#ifndef TAKT_SCHED_SCHEDULE_H
+#define TAKT_SCHED_SCHEDULE_H
+
+#include "arena/arena.h"
+#include "takt_schedule.h"
+
+typedef struct takt_schedule {
+    uint32_t rank_count;
+    uint32_t chunk_count; /* stages on each rank */
+    uint32_t microbatch_count;
+    uint32_t *stage_rank; /* [rank_count * chunk_count] */
+    uint32_t *row_start;  /* [rank_count + 1]: rank r runs actions[row_start[r]..row_start[r+1]) */
+    takt_action *actions;
+} takt_schedule;
+
+static inline uint32_t takt_schedule_stage_count(const takt_schedule *schedule)
+{
+    return schedule->rank_count * schedule->chunk_count;
+}
+
+static inline uint32_t takt_schedule_action_count(const takt_schedule *schedule)
+{
+    return schedule->row_start[schedule->rank_count];
+}
+
+/* Builds a named pattern, for any number of ranks and microbatches. `chunk_count` 0 takes the
+ * pattern's own; one that the pattern cannot have is TAKT_INVALID. */
+takt_status takt_schedule_named(takt_schedule *schedule, takt_arena *arena, const char *name,
+                                uint32_t rank_count, uint32_t chunk_count,
+                                uint32_t microbatch_count, takt_error *error);
+
+/* Copies a caller's actions, which carry their rank and are in order within each rank, and
+ * checks them: an incomplete schedule is refused naming the rank and cell, and one that would
+ * deadlock naming the cycle. */
+takt_status takt_schedule_from_actions(takt_schedule *schedule, takt_arena *arena,
+                                       const takt_action *actions, uint32_t action_count,
+                                       takt_error *error);
+
+/* Whether every stage runs its I and its W passes in microbatch order, as the same bits need. */
+bool takt_schedule_is_ordered(const takt_schedule *schedule);
+
+/* Runs each row in order, each action as early as its input allows. durations and starts have one
+ * entry for each action. A tensor that changes rank arrives `transfer_cost` later and blocks
+ * nobody. R needs only its own F. A deadlock is TAKT_INVALID, and names the cycle. */
+takt_status takt_schedule_simulate(const takt_schedule *schedule, takt_arena *scratch,
+                                   const uint64_t *durations, uint64_t transfer_cost,
+                                   uint64_t *starts, uint64_t *makespan, takt_error *error);
+
+/* Enough arena for a schedule of this size and for any one call above. */
+uint64_t takt_schedule_scratch_bytes(uint32_t rank_count, uint32_t chunk_count,
+                                     uint32_t microbatch_count);
+
+#endif
