@@ -1,0 +1,257 @@
+/* takt: pipeline training in one block of memory whose size is known before it starts.
+ *
+ *     takt_config config = takt_config_default();     then set the model, the batch, the data
+ *     takt_compile(&plan, &config, scratch, ...);     once, the same on every rank
+ *     takt_measure(plan, rank, &usage);               the exact size
+ *     takt_init(&runtime, plan, &place, &error);      nothing is allocated after this
+ *     takt_load, takt_step ..., takt_save, takt_close
+ *
+ * The library never allocates, forks, exits, prints or handles a signal, and has no globals.
+ * One thread uses a runtime at a time, and callbacks run on that thread, inside takt's calls.
+ * Structs grow at the end, so start them from takt_config_default() or from zero. */
+#ifndef TAKT_H
+#define TAKT_H
+
+#include "takt_config.h"
+#include "takt_layer.h"
+#include "takt_schedule.h"
+#include "takt_status.h"
+#include "takt_usage.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TAKT_VERSION "0.1.0"
+
+/* ---- Data ---- */
+
+#define TAKT_CURSOR_BYTES 64
+
+/* One microbatch for the data callback to fill. */
+typedef struct takt_batch {
+    uint32_t *tokens; /* [sequences, length + 1]: each sequence, and the token after it */
+    uint32_t sequences;
+    uint32_t length;
+    /* TAKT_CURSOR_BYTES of the callback's own, zero at the start of training, saved in
+     * checkpoints. Move it on with each microbatch. */
+    unsigned char *cursor;
+} takt_batch;
+
+typedef struct takt_data {
+    /* Called on rank 0 only, and should not block. TAKT_PENDING means "not yet", and it is asked
+     * again; TAKT_END means "no more", and the unfinished step is dropped with the cursor put
+     * back. A failure must fill *error, and ends the run. */
+    takt_status (*read)(void *context, const takt_batch *batch, takt_error *error);
+    void *context;
+    const char *name;     /* for messages; may be null */
+    const char *identity; /* under 96 bytes; a checkpoint with another is refused; may be null */
+} takt_data;
+
+/* ---- Configuration ---- */
+
+/* AdamW after clipping by the global norm. Step s, from 1, uses learning_rate x min(1, s/warmup);
+ * with decay_steps it then follows a cosine down to min_learning_rate at that step. */
+typedef struct takt_recipe {
+    double learning_rate;
+    double min_learning_rate;
+    uint64_t warmup_steps;
+    uint64_t decay_steps; /* 0 for no decay */
+    double beta1, beta2, epsilon, weight_decay;
+    double clip_norm; /* 0 for no clipping */
+    double dropout;
+    uint64_t seed;
+} takt_recipe;
+
+typedef enum takt_recompute {
+    TAKT_RECOMPUTE_AUTO = 0, /* the least that fits memory_limit_bytes */
+    TAKT_RECOMPUTE_NONE = 1,
+    TAKT_RECOMPUTE_FULL = 2,    /* rebuild each layer when its gradient has arrived */
+    TAKT_RECOMPUTE_ADVANCE = 3, /* rebuild a stage before waiting for its gradient */
+    TAKT_RECOMPUTE_BUBBLE = 4   /* rebuild in idle time */
+} takt_recompute;
+
+enum {
+    TAKT_SWAP_ACTIVATIONS = 1,
+    TAKT_SWAP_OPTIMIZER = 2,
+    TAKT_SWAP_GRADIENTS = 4,
+    TAKT_SWAP_WEIGHTS = 8,
+    TAKT_SWAP_AUTO = 256 /* what memory_limit_bytes needs, if there is a swap folder */
+};
+
+enum {
+    TAKT_REQUIRE_PINNED = 1,
+    TAKT_REQUIRE_DIRECT = 2
+};
+
+#define TAKT_SWAP_FOLDERS 8
+
+/* Copied by takt_compile. What it points to must last until the runtime is closed. Ranks compare
+ * all that shapes the plan or the result when they load, and name a setting that differs. */
+typedef struct takt_config {
+    takt_model model;
+    uint32_t sequence_length;  /* --seq */
+    uint32_t microbatch_size;  /* --micro-batch */
+    uint32_t microbatch_count; /* --microbatches */
+    takt_recipe recipe;
+    uint32_t
+        max_skipped_steps; /* steps with a loss or norm that isn't finite, over the whole run */
+
+    uint32_t pp;      /* pipeline ranks */
+    uint32_t chunks;  /* stages on each rank; 0 leaves it to the schedule */
+    uint32_t threads; /* compute threads on each rank */
+
+    /* The first of these that is set gives the schedule; with none, takt plans its own. */
+    const takt_action *actions;
+    uint32_t action_count;
+    const void *schedule_csv; /* the bytes of a file in PyTorch's format */
+    size_t schedule_csv_bytes;
+    const char *schedule; /* a name; with schedule_csv, the file's name for messages */
+
+    takt_recompute recompute;
+    /* [layer_count, microbatch_count], nonzero where activations are dropped; may be null */
+    const uint8_t *recompute_mask;
+    uint32_t swap; /* TAKT_SWAP_ bits */
+    const char *swap_folders[TAKT_SWAP_FOLDERS];
+    uint64_t memory_limit_bytes; /* of one rank's arena; 0 for none */
+    const char *costs_json;      /* from takt_profile_write; null estimates from operation counts */
+
+    const char *checkpoint_folder;     /* null for no checkpoints */
+    uint64_t checkpoint_every_steps;   /* these two save in the background, beginning with the */
+    uint32_t checkpoint_every_seconds; /* next step; 0 for never */
+    uint32_t checkpoint_keep;
+
+    uint32_t timeout_ms;     /* how long a rank waits for a silent peer or disk */
+    uint32_t require;        /* TAKT_REQUIRE_ bits */
+    const char *isa;         /* "avx512", "avx2" or "portable"; null for the best here */
+    const char *disk_engine; /* "io_uring", "libaio" or "pwrite"; null for the best here */
+    bool trace;              /* keep the times of one step's jobs; see takt_report.h */
+    const struct takt_filesystem *filesystem; /* null for the system's; tests simulate one */
+
+    takt_data data;
+    takt_log log;
+} takt_config;
+
+takt_config takt_config_default(void);
+
+/* ---- Compiling and measuring ---- */
+
+typedef struct takt_plan takt_plan;
+
+/* Checks the configuration, and gives a bound on the scratch memory that takt_compile and
+ * takt_load need. Only a part of it is usually touched. */
+takt_status takt_scratch_bytes(const takt_config *config, size_t *bytes, takt_error *error);
+
+/* Plans, lowers and verifies one training step for all ranks. A pure function of *config: it
+ * opens no file and starts no thread. *plan lives in `scratch`. A memory limit that cannot be met
+ * is TAKT_NO_SPACE, with the least that would do. */
+takt_status takt_compile(takt_plan **plan, const takt_config *config, void *scratch,
+                         size_t scratch_bytes, takt_error *error);
+
+uint32_t takt_rank_count(const takt_plan *plan);
+
+/* The exact memory of a rank. It is the same on every machine. */
+void takt_measure(const takt_plan *plan, uint32_t rank, takt_usage *usage);
+
+/* The size of the file that the ranks of this plan share. */
+uint64_t takt_world_bytes(const takt_plan *plan);
+
+/* ---- Running ---- */
+
+typedef struct takt_runtime takt_runtime;
+
+typedef struct takt_place {
+    void *memory; /* aligned to TAKT_ARENA_ALIGNMENT; takt's until takt_close */
+    size_t memory_bytes;
+    uint32_t rank;
+    /* With several ranks: one new file of takt_world_bytes zeros, such as a memfd, that all of
+     * them map. They may be processes or threads. The caller may close it after takt_init. */
+    int world_descriptor;
+} takt_place;
+
+/* Lays the plan into memory, starts the threads and reserves swap space; it does not wait for
+ * other ranks. Afterwards the plan and its scratch are free. Too little memory is TAKT_NO_SPACE,
+ * with the table of what needs how much. A failure leaves nothing open, and the other ranks
+ * learn of it. */
+takt_status takt_init(takt_runtime **runtime, const takt_plan *plan, const takt_place *place,
+                      takt_error *error);
+
+enum {
+    TAKT_CHANGE_DATA = 1,
+    TAKT_CHANGE_RECIPE = 2,
+    TAKT_CHANGE_MODEL = 4
+};
+
+/* Where the state comes from: a checkpoint if `resume` finds one, else the folder, else the seed.
+ * Without `resume`, a checkpoint folder that holds checkpoints is refused. */
+typedef struct takt_start {
+    const char *model_folder; /* Hugging Face safetensors; may be null */
+    bool resume;
+    uint64_t resume_step; /* 0 for the newest whole checkpoint */
+    /* TAKT_CHANGE_ bits: what may differ from the checkpoint. Other data starts at its beginning.
+     * A model may differ in its settings, never in the shapes of its weights. */
+    uint32_t changes;
+    void *scratch; /* takt_scratch_bytes of it, until the load ends; not needed for a seed alone */
+    size_t scratch_bytes;
+} takt_start;
+
+/* A runtime does one task at a time, and all ranks do the same tasks in the same order, a load
+ * first. Each of these starts one and returns at once. */
+void takt_load_begin(takt_runtime *runtime, const takt_start *start);
+void takt_step_begin(takt_runtime *runtime);
+void takt_save_begin(takt_runtime *runtime);   /* ends when the present state is durable */
+void takt_digest_begin(takt_runtime *runtime); /* sets takt_statistics.digest */
+
+/* Enqueues and polls, and never waits. TAKT_PENDING while the task runs, then its outcome: TAKT_OK,
+ * or from a step that changed nothing, TAKT_END or TAKT_STOPPED, on all ranks alike. A failure
+ * reaches all ranks and is final: every later tick repeats it. Ticks also tell the other ranks
+ * that this one lives, so keep ticking between tasks, which returns TAKT_OK. */
+takt_status takt_tick(takt_runtime *runtime, takt_error *error);
+
+/* Readable when a tick has something to do, and ten times a second. Tick once after starting a
+ * task, then whenever this is readable. The runtime owns it. */
+int takt_descriptor(const takt_runtime *runtime);
+
+/* The ready-made loops: start the task, and tick and sleep until it ends. */
+takt_status takt_load(takt_runtime *runtime, const takt_start *start, takt_error *error);
+takt_status takt_step(takt_runtime *runtime, takt_error *error);
+takt_status takt_save(takt_runtime *runtime, takt_error *error);
+takt_status takt_digest(takt_runtime *runtime, takt_error *error);
+
+/* Makes the next step that has not got its data end in TAKT_STOPPED on all ranks, once. A running
+ * step finishes first. Any thread may call this, and so may a signal handler. */
+void takt_stop(takt_runtime *runtime);
+
+typedef struct takt_statistics {
+    uint64_t steps; /* since the start of training, like the next two */
+    uint64_t tokens;
+    uint64_t skipped_steps;
+    double loss; /* of the latest step, like the next three */
+    double grad_norm;
+    double learning_rate;
+    bool skipped;
+    uint64_t resumed_step;  /* the checkpoint that was loaded; 0 for none */
+    uint64_t saved_step;    /* the newest that is known to be durable; 0 for none */
+    uint64_t digest;        /* of all weights, as of the latest load, save or digest task */
+    uint64_t progress;      /* grows whenever work gets done; feed a watchdog by it */
+    uint64_t save_stall_ns; /* how long steps have waited for checkpoints */
+    const char *isa;
+    struct {
+        uint64_t written_bytes, read_bytes;
+        uint64_t write_ns, read_ns; /* how long the disk was busy */
+        uint64_t stall_ns;          /* how long compute waited for it */
+        const char *engine;         /* null without swap */
+    } swap;                         /* this rank's, since init */
+} takt_statistics;
+
+void takt_statistics_read(const takt_runtime *runtime, takt_statistics *statistics);
+
+/* Abandons a running task and an unfinished background save, and releases all that init took.
+ * Null is allowed. False only if a thread is stuck in a disk that no longer answers: the memory
+ * then stays takt's until the process ends. */
+bool takt_close(takt_runtime *runtime);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,124 @@
+/* How a model describes itself to takt. Public.
+ *
+ * A model is a list of layers. Each declares its weights and buffers, and for each pass a list of
+ * kernels with their operands. That is all: takt works out lifetimes, offsets, recompute, swap
+ * and transfers from what the kernels read and write. Nothing runs during a description. */
+#ifndef TAKT_LAYER_H
+#define TAKT_LAYER_H
+
+#include <stddef.h>
+
+#include "takt_kernel.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Lasts for one call of `describe`. After a mistake the functions below do nothing, and
+ * takt_compile reports the first one with its layer. */
+typedef struct takt_layer takt_layer;
+
+/* A place in a tensor. Add to `offset` to name a part. All zero means no operand. */
+typedef struct takt_tensor {
+    uint32_t id;
+    uint64_t offset; /* in bytes */
+} takt_tensor;
+
+typedef struct takt_layer_info {
+    uint32_t index;
+    uint32_t sequences;   /* in a microbatch */
+    uint32_t length;      /* tokens in a sequence */
+    uint64_t step_tokens; /* in a whole step; divide by it to get a mean loss */
+    float dropout;
+} takt_layer_info;
+
+/* Something that a checkpoint must agree on, such as {"--hidden", "512"}. */
+typedef struct takt_setting {
+    char name[32];
+    char value[32];
+} takt_setting;
+
+#define TAKT_MODEL_SETTINGS 16
+
+/* All that it points to must last until the runtime is closed. */
+typedef struct takt_model {
+    uint32_t layer_count;
+    /* Called several times for each layer, and must say the same each time. */
+    void (*describe)(const void *context, takt_layer *layer, const takt_layer_info *info);
+    const void *context;
+    uint32_t vocabulary; /* larger tokens are refused; 0 lets every value through */
+    uint32_t max_stages; /* 0 means layer_count */
+    const takt_setting *settings;
+    uint32_t setting_count;  /* at most TAKT_MODEL_SETTINGS */
+    const char *config_json; /* kept in checkpoints for export; may be null */
+} takt_model;
+
+typedef enum takt_pass {
+    TAKT_PASS_FORWARD = 0, /* writes the output; may run twice, so it must not touch a gradient */
+    TAKT_PASS_INPUT = 1,   /* writes the input's gradient; may do the weight pass's work too */
+    TAKT_PASS_WEIGHT = 2   /* adds to the weights' gradients; may run much later */
+} takt_pass;
+
+#define TAKT_NAME_BYTES 96
+
+/* A weight, or a slice of its rows. A slice is the unit that swap moves, so cut a very large
+ * matrix into several, declared in order by one layer. Layers that declare the same name and
+ * slice share it. Weight decay acts on matrices only. */
+typedef struct takt_weight_spec {
+    const char *name; /* copied; under TAKT_NAME_BYTES of letters, digits and . _ - / */
+    uint32_t rows;    /* 0 for a vector */
+    uint32_t columns;
+    uint32_t first_row;
+    uint32_t row_count; /* 0 for all */
+    float mean;         /* of fresh values */
+    float deviation;
+} takt_weight_spec;
+
+typedef struct takt_weight {
+    takt_tensor value;    /* read only */
+    takt_tensor gradient; /* zero when a step starts; add to it */
+} takt_weight;
+
+takt_weight takt_layer_weight(takt_layer *layer, const takt_weight_spec *spec);
+
+/* What flows between layers, with its gradient, which has the same size. */
+typedef struct takt_flow {
+    takt_tensor value;
+    takt_tensor gradient;
+} takt_flow;
+
+/* The previous layer's output. Read the value and write the gradient. Not in the first layer. */
+takt_flow takt_layer_input(takt_layer *layer);
+
+/* Write the value and read the gradient. Once in every layer but the last. The value belongs to
+ * the next layer, so the backward passes cannot read it. */
+takt_flow takt_layer_output(takt_layer *layer, uint64_t bytes);
+
+/* One for each microbatch. It takes memory from its first write to its last read. */
+takt_tensor takt_layer_buffer(takt_layer *layer, uint64_t bytes);
+
+/* uint32_t[sequences, length], read only. Targets are the tokens moved on by one. */
+takt_tensor takt_layer_tokens(takt_layer *layer);
+takt_tensor takt_layer_targets(takt_layer *layer);
+
+/* One double for each microbatch, zero at first; the step's loss is their sum. For the last layer,
+ * in its forward or its input pass. */
+takt_tensor takt_layer_loss(takt_layer *layer);
+
+/* A read-only table, filled once at init and shared by all layers that give its name. `fill`
+ * gets the model's context. Use takt_math.h in it to keep the same bits on every machine. */
+takt_tensor takt_layer_constant(takt_layer *layer, const char *name, uint64_t bytes,
+                                void (*fill)(const void *context, void *table, uint64_t bytes));
+
+typedef struct takt_operation {
+    takt_kernel kernel;
+    takt_tensor operands[TAKT_KERNEL_OPERANDS];
+} takt_operation;
+
+/* Appends a copy. Add the forward pass first, then the input pass, then the weight pass. */
+void takt_layer_add(takt_layer *layer, takt_pass pass, const takt_operation *operation);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
