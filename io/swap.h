@@ -1,0 +1,32 @@
+/* What the runtime needs of the swapper beyond its public header. */
+#ifndef TAKT_IO_SWAP_H
+#define TAKT_IO_SWAP_H
+
+#include "io/disk.h"
+#include "takt_swap.h"
+
+/* Folders take turns to hold this much of the space. */
+#define TAKT_SWAP_STRIPE_BYTES (1U << 20)
+
+struct takt_swap {
+    takt_disk disk; /* another thread may pass it to takt_disk_watch */
+    takt_disk_file files[TAKT_SWAP_MAX_FOLDERS];
+    uint32_t file_count;
+    uint64_t capacity_bytes;
+
+    uint32_t buffer; /* the one being filled, held only while `filled` is not 0 */
+    uint32_t filled;
+    uint64_t buffer_offset;
+};
+
+/* Clears *swap, which the caller holds, and takes the buffers from the arena. */
+void takt_swap_reserve(takt_swap *swap, takt_arena *arena, uint32_t buffer_count,
+                       uint32_t buffer_bytes);
+
+/* Opens a reserved swapper with its buffers attached. `filesystem` and `cancel` may be null; see
+ * takt_disk_options. takt_swap_close accepts one that failed here, or is all zero. */
+takt_status takt_swap_start(takt_swap *swap, const takt_swap_settings *settings,
+                            const takt_filesystem *filesystem, const atomic_bool *cancel,
+                            takt_error *error);
+
+#endif
