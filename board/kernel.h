@@ -1,0 +1,24 @@
+/* What can be said of a kernel without running it, on any board. */
+#ifndef TAKT_BOARD_KERNEL_H
+#define TAKT_BOARD_KERNEL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "takt_kernel.h"
+
+/* A word such as "matmul", a custom kernel's own name, or "unknown". Never null. */
+const char *takt_kernel_name(const takt_kernel *kernel);
+
+/* Each operand's access and bytes, which saturate; operands left out are TAKT_ACCESS_NONE.
+ * False, with every operand left out, for an unknown kind or an impossible shape. */
+bool takt_kernel_uses(const takt_kernel *kernel, takt_operand_use uses[TAKT_KERNEL_OPERANDS]);
+
+/* Useful floating-point operations: attention counts only the scores under its mask, and each
+ * of them once. Zero for a kernel that takt_kernel_uses refuses. */
+uint64_t takt_kernel_flops(const takt_kernel *kernel);
+
+/* An estimate for planning, at least 1. It assumes a nominal core, so all machines agree. */
+uint64_t takt_kernel_cost_ns(const takt_kernel *kernel, uint32_t threads);
+
+#endif
