@@ -1,0 +1,72 @@
+/* The shape of a Llama, and its form in a Hugging Face folder. Public. Any thread may call. */
+#ifndef TAKT_LLAMA_SHAPE_H
+#define TAKT_LLAMA_SHAPE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "takt_status.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Scratch memory that is enough to read any model folder or checkpoint within the limits of
+ * docs/models.md. Only what a folder needs is touched: under 1 MiB for a few hundred tensors. */
+#define TAKT_FILE_SCRATCH_BYTES ((size_t)16 << 20)
+
+#define TAKT_LLAMA_CONFIG_BYTES 2048
+#define TAKT_LLAMA_MAX_END_TOKENS 8
+
+/* A zero in a field with a default stands for it; takt_llama_shape_complete writes it in. */
+typedef struct takt_llama_shape {
+    uint32_t layers;
+    uint32_t hidden;
+    uint32_t heads;
+    uint32_t kv_heads;   /* default: heads */
+    uint32_t head_width; /* default: hidden / heads */
+    uint32_t ffn;
+    uint32_t vocab;
+    bool tied;           /* the head shares the embedding's weights */
+    double norm_epsilon; /* default: 1e-6 */
+    double rope_theta;   /* default: 10000 */
+
+    /* Rotary scaling of the kind `llama3`; a rope_factor of 0 means none. */
+    double rope_factor;
+    double rope_low_frequency_factor;
+    double rope_high_frequency_factor;
+    uint32_t rope_original_positions;
+
+    /* This token's row gets no gradient from the embedding lookup. */
+    bool has_padding;
+    uint32_t padding_token;
+
+    /* The rest does not change training, and is carried into exports. */
+    uint32_t max_positions; /* default: 2048 */
+    bool has_begin;
+    uint32_t begin_token;
+    uint32_t end_token_count;
+    uint32_t end_tokens[TAKT_LLAMA_MAX_END_TOKENS];
+} takt_llama_shape;
+
+/* Reads the folder's config.json into a complete shape, and checks from the headers of its weight
+ * files that they hold that model's tensors. No weights are read. What is wrong with the folder is
+ * TAKT_INVALID, and leaves *shape alone. `scratch` is the caller's again on return. */
+takt_status takt_llama_shape_read(const char *folder, void *scratch, size_t scratch_bytes,
+                                  takt_llama_shape *shape, takt_error *error);
+
+/* The same from the text of a config.json alone, such as a checkpoint carries. */
+takt_status takt_llama_shape_parse(const char *config, void *scratch, size_t scratch_bytes,
+                                   takt_llama_shape *shape, takt_error *error);
+
+/* Fills in the defaults, and refuses an impossible shape with TAKT_INVALID, naming the flags. */
+takt_status takt_llama_shape_complete(takt_llama_shape *shape, takt_error *error);
+
+/* Writes a complete shape as the text of a config.json that transformers 4 and 5 load. */
+void takt_llama_shape_write(const takt_llama_shape *shape, char config[TAKT_LLAMA_CONFIG_BYTES]);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
