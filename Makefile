@@ -3,6 +3,7 @@
 BOARD ?= host
 SANITIZE ?=
 CFLAGS ?= -O2 -g
+JOBS ?= $(shell nproc 2>/dev/null || echo 1)
 
 ifeq ($(wildcard board/$(BOARD)),)
 $(error BOARD=$(BOARD) names no folder in board/; use BOARD=host)
@@ -10,6 +11,9 @@ endif
 
 sanitize_address := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 sanitize_thread := -fsanitize=thread
+ifneq ($(SANITIZE),$(if $(sanitize_$(SANITIZE)),$(SANITIZE)))
+$(error SANITIZE=$(SANITIZE) is unknown; use address or thread)
+endif
 BUILD ?= build/$(BOARD)$(if $(SANITIZE),-$(SANITIZE))
 
 warnings := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wvla -Wstrict-prototypes \
@@ -22,32 +26,80 @@ compile = $(CC) $(required) $(includes) $(warnings) $(CPPFLAGS) $(CFLAGS) $(sani
 link = $(CC) -pthread $(CFLAGS) $(sanitize_$(SANITIZE)) $(LDFLAGS)
 libraries := -luring -laio -lm
 
+rooms := arena sched board io runtime test
 library_sources := $(sort $(wildcard arena/*.c sched/*.c board/*.c board/$(BOARD)/*.c \
 	board/$(BOARD)/*/*.c io/*.c runtime/*.c runtime/llama/*.c))
 cli_sources := $(sort $(wildcard runtime/cli/*.c))
 public_headers := $(wildcard */takt*.h runtime/llama/takt*.h)
+copied_headers := $(addprefix $(BUILD)/include/,$(notdir $(public_headers)))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
-.PHONY: all clean help
+packages = CC='$(CC)' AR='$(AR)' CPPFLAGS='$(CPPFLAGS) $(CFLAGS)' sh test/tools/packages.sh
+# Targets that install first build in a second make, which uses all cores unless given a -j.
+parallel = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+export PYTHONDONTWRITEBYTECODE := 1
+
+.PHONY: all run clean help
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-## Build the library and the command line
-all: $(BUILD)/libtakt.a $(if $(cli_sources),$(BUILD)/takt)
+## Build the library, its public headers and the command line
+all: $(BUILD)/libtakt.a $(copied_headers) $(if $(cli_sources),$(BUILD)/takt)
 
-$(BUILD)/obj/%.o: %.c
+# $(BUILD)/flags and $(BUILD)/sources hold what the last build used, and are rewritten only when
+# that changes. Warnings are left out, since they do not change an object.
+flags := $(strip $(filter-out $(warnings),$(compile)) $(LDFLAGS))
+sources := $(strip $(library_sources) $(cli_sources))
+ifneq ($(flags),$(strip $(file <$(BUILD)/flags)))
+.PHONY: $(BUILD)/flags
+endif
+ifneq ($(sources),$(strip $(file <$(BUILD)/sources)))
+.PHONY: $(BUILD)/sources
+endif
+
+$(BUILD)/flags:
+	@$(packages) check build
+	@mkdir -p $(@D)
+	@printf '%s\n' '$(subst ','\'',$(flags))' >$@
+
+$(BUILD)/sources:
+	@mkdir -p $(@D)
+	@echo '$(sources)' >$@
+
+$(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	@echo "  CC  $<"
 	@$(compile) -MMD -MP -c $< -o $@
 
-$(BUILD)/libtakt.a: $(call objects,$(library_sources))
+$(BUILD)/libtakt.a: $(call objects,$(library_sources)) $(BUILD)/sources
 	@echo "  AR  $@"
 	@rm -f $@
-	@$(AR) rcsD $@ $^
+	@$(AR) rcsD $@ $(filter %.o,$^)
 
 $(BUILD)/takt: $(call objects,$(cli_sources)) $(BUILD)/libtakt.a
 	@echo "  LD  $@"
 	@$(link) $^ $(libraries) -o $@
+
+$(foreach header,$(public_headers),$(eval $(BUILD)/include/$(notdir $(header)): $(header)))
+$(copied_headers):
+	@mkdir -p $(@D)
+	@cp $< $@
+
+build/demo/text.txt: $(wildcard README.md docs/*.md) $(public_headers)
+	@mkdir -p $(@D)
+	@cat $^ >$@
+
+# The text changes whenever the docs do, hence --allow-change data.
+## Train a small Llama on takt's own text, or go on training it; installs what is missing
+run:
+	@$(packages) install build
+	@$(MAKE) $(parallel) all build/demo/text.txt
+	$(BUILD)/takt train --layers 4 --hidden 128 --heads 4 --kv-heads 2 --ffn 352 \
+	  --data build/demo/text.txt --shuffle --seq 128 --micro-batch 1 --microbatches 8 \
+	  --lr 3e-3 --warmup 20 --more-steps 200 \
+	  --pp 2 --recompute full --swap activations --swap-dir build/demo/swap \
+	  --checkpoint-dir build/demo/checkpoints --checkpoint-every 100 --resume --allow-change data
+	@echo "Another 'make run' goes on from here; 'rm -r build/demo' starts over."
 
 ## Remove build/
 clean:
@@ -55,8 +107,9 @@ clean:
 
 ## List the targets
 help:
-	@awk '/^## /{text=substr($$0,4);next} text{sub(/:.*/,"");printf "  %-20s %s\n",$$0,text;text=""}' \
+	@awk '/^## /{text=substr($$0,4);next} text{sub(/:.*/,"");printf "  %-22s %s\n",$$0,text;text=""}' \
 		$(filter-out %.d,$(MAKEFILE_LIST))
+	@echo "Settings: CC, CFLAGS, LDFLAGS, WERROR=1, SANITIZE=address|thread, JOBS=N"
 
 include $(sort $(wildcard test/*.mk test/*/*.mk))
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

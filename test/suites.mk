@@ -16,3 +16,16 @@ $(BUILD)/test/%: $(BUILD)/obj/test/%.o $(BUILD)/libsupport.a $(BUILD)/libtakt.a
 .PHONY: suites
 ## Build the CUnit suites without running them
 suites: $(suites)
+
+# A Python suite is test/<folder>/<name>_test.py. ONLY=word runs the suites with it in their path.
+script_suites := $(sort $(wildcard test/*/*_test.py))
+chosen = $(foreach suite,$(1),$(if $(findstring $(or $(ONLY),test),$(suite)),$(suite)))
+test_environment = TAKT=$(BUILD)/takt TAKT_SANITIZE=$(SANITIZE) CC='$(CC)'
+
+.PHONY: test
+## Run the CUnit suites and the end-to-end tests (ONLY=word picks some); installs what is missing
+test:
+	@$(packages) install build test
+	@$(MAKE) $(parallel) all $(call chosen,$(suites))
+	@$(test_environment) python3 test/tools/run_suites.py --jobs $(JOBS) \
+		--limit $(if $(SANITIZE),1200,400) $(call chosen,$(script_suites) $(suites))

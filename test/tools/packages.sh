@@ -1,0 +1,83 @@
+#!/bin/sh
+# packages.sh check|install GROUP...    where a group is build, test, lint or python
+# Looks for what each group needs by trying it, so anything installed by other means counts.
+# `check` names what is missing; `install` gets it from apt, saying so first.
+set -eu
+
+action=$1
+shift
+groups=$*
+: "${CC:=cc}" "${AR:=ar}" "${CPPFLAGS:=}"
+
+need_program() {
+    command -v "${1%% *}" >/dev/null 2>&1 || missing="$missing $2"
+}
+
+need_header() {
+    # shellcheck disable=SC2086 # both variables hold several words
+    echo "#include <$1>" | $CC $CPPFLAGS -E -x c - >/dev/null 2>&1 || missing="$missing $2"
+}
+
+find_missing() {
+    missing=
+    for group in $groups; do
+        case $group in
+        build)
+            case $CC in
+            clang*) need_program "$CC" clang ;;
+            *) need_program "$CC" gcc ;;
+            esac
+            need_program "$AR" binutils
+            need_header stdio.h libc6-dev
+            need_header liburing.h liburing-dev
+            need_header libaio.h libaio-dev
+            need_header xxhash.h libxxhash-dev
+            need_header jsmn.h libjsmn-dev
+            ;;
+        test)
+            need_header CUnit/CUnit.h libcunit1-dev
+            need_header simde/simde-common.h libsimde-dev
+            need_program python3 python3
+            need_program strace strace
+            ;;
+        lint)
+            need_program clang-format clang-format
+            need_program clang-tidy clang-tidy
+            need_program shellcheck shellcheck
+            need_program c++ g++
+            ;;
+        python)
+            python3 -c 'import ensurepip' 2>/dev/null || missing="$missing python3-venv"
+            ;;
+        *)
+            echo "packages.sh: there is no group '$group'" >&2
+            exit 2
+            ;;
+        esac
+    done
+}
+
+give_up() {
+    echo "Missing, by their names in Debian and Ubuntu:$missing" >&2
+    echo "$1" >&2
+    exit 1
+}
+
+find_missing
+[ -n "$missing" ] || exit 0
+[ "$action" = install ] || give_up "Install them, or let 'make run' or 'make test' do it."
+command -v apt-get >/dev/null 2>&1 || give_up "Install them with this system's package manager."
+as_root=
+if [ "$(id -u)" != 0 ]; then
+    command -v sudo >/dev/null 2>&1 || give_up "As root, run: apt-get install$missing"
+    as_root=sudo
+fi
+
+echo "Installing with ${as_root:+sudo }apt-get:$missing"
+# One unreachable source fails the update, and need not stop the install.
+$as_root apt-get update -qq || true
+# shellcheck disable=SC2086 # one word for each package
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing ||
+    give_up "apt-get could not install them."
+find_missing
+[ -z "$missing" ] || give_up "They are installed, but CC=$CC does not find them."
