@@ -21,7 +21,8 @@ typedef struct takt_disk_options {
 /* All zero is a closed file. It must stay in place while it is open. */
 typedef struct takt_disk_file {
     bool open;
-    bool direct;
+    bool writable;
+    uint32_t alignment; /* 1 unless it is direct */
     int handle;
     int write_failure; /* the negative errno of the first write that failed */
     uint64_t bytes;
@@ -54,7 +55,6 @@ typedef struct takt_disk_buffer {
     takt_buffer_state state;
     takt_transfer transfer;
     uint32_t moved;
-    uint32_t fruitless; /* attempts in a row that moved nothing */
     int failure;
     uint64_t turn; /* when it was last submitted, to find the oldest */
 } takt_disk_buffer;
@@ -83,6 +83,7 @@ typedef struct takt_disk {
     bool locked;
     bool told_unpinned;
     bool timed_out;
+    uint32_t writable_files;
     uint64_t turns;
     takt_disk_buffer buffers[TAKT_DISK_MAX_BUFFERS];
 
@@ -156,7 +157,7 @@ void takt_disk_file_close(takt_disk *disk, takt_disk_file *file);
 /* A buffer to fill or read into: a free one, else the first whose write ends. */
 takt_status takt_disk_take(takt_disk *disk, uint32_t *index, takt_error *error);
 
-/* Only a free one; false if there is none. */
+/* Only one that is free, or was read ahead long ago; false if there is none. */
 bool takt_disk_try_take(takt_disk *disk, uint32_t *index);
 
 /* For a buffer that was taken and is not in flight. */
@@ -175,6 +176,9 @@ takt_status takt_disk_await(takt_disk *disk, uint32_t index, takt_error *error);
 
 /* Notes the transfers that have ended, without waiting. True if some have not. */
 bool takt_disk_poll(takt_disk *disk);
+
+/* Waits until no transfer of the file is unfinished, cancelled or not, or until the timeout. */
+void takt_disk_drain(takt_disk *disk, const takt_disk_file *file);
 
 /* The timeout or cancellation that would end the next wait, or TAKT_OK. */
 takt_status takt_disk_check(const takt_disk *disk, takt_error *error);

@@ -55,10 +55,9 @@ typedef struct takt_filesystem {
     int (*make_folder)(void *context, const char *path);
     int (*list)(void *context, const char *path, takt_name_visitor *visit, void *visit_context);
 
-    /* If set, a disk queue holds its transfers back until it waits, and asks which of the `count`
-     * to perform next; a negative answer means none yet. It stands in for a device that finishes
-     * out of order, or never. */
-    int (*choose)(void *context, uint32_t count);
+    /* Stands in for a device that finishes out of order, late or never: a disk queue asks which of
+     * its `count` transfers, oldest first, to perform now. A negative answer means none yet. */
+    int (*choose)(void *context, uint32_t count, bool waiting);
 } takt_filesystem;
 
 /* A handle, 0 or more. Follows symbolic links, and does not wait for the other end of a pipe. */

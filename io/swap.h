@@ -24,9 +24,26 @@ void takt_swap_reserve(takt_swap *swap, takt_arena *arena, uint32_t buffer_count
                        uint32_t buffer_bytes);
 
 /* Opens a reserved swapper with its buffers attached. `filesystem` and `cancel` may be null; see
- * takt_disk_options. takt_swap_close accepts one that failed here, or is all zero. */
+ * takt_disk_options. takt_swap_close accepts one that failed here, or is all zero. A read that
+ * is cancelled returns TAKT_STOPPED, and its destinations stay in use until the close. */
 takt_status takt_swap_start(takt_swap *swap, const takt_swap_settings *settings,
                             const takt_filesystem *filesystem, const atomic_bool *cancel,
                             takt_error *error);
+
+/* Shared by writing and reading. */
+
+/* Where a byte of the swap space lies, and how many from there on lie in the same file. */
+typedef struct takt_swap_place {
+    takt_disk_file *file;
+    uint64_t offset;
+    uint64_t run_bytes;
+} takt_swap_place;
+
+takt_swap_place takt_swap_place_of(takt_swap *swap, uint64_t offset);
+takt_status takt_swap_check_record(const takt_swap *swap, const takt_swap_record *record,
+                                   takt_error *error);
+
+/* The queue's messages name a file; this adds what the file is for, and returns the status. */
+takt_status takt_swap_name_flag(takt_status status, takt_error *error);
 
 #endif
