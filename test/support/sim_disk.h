@@ -21,7 +21,7 @@ typedef struct sim_faults {
     uint64_t cut_at;   /* the power fails before this operation: all return -EIO until the reboot */
     uint64_t stall_at; /* this operation and all later ones block until the faults are set anew */
     bool silent;       /* queued transfers never end, as with an asynchronous engine */
-    bool reorder;      /* queued transfers end in random order, and only when they are waited for */
+    bool reorder;      /* queued transfers end in random order, and often only when waited for */
     uint32_t delay_us; /* every read, write and sync takes this long */
 
     uint64_t transfer_cap;   /* a read or write moves at most this many bytes */
