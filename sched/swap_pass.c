@@ -1,0 +1,251 @@
+/* One rule swaps activations, weights, gradients and moments alike: where a buffer lies unused for
+ * long, write it out if it has changed, end its life, and read it into a new buffer ahead of its
+ * next use. State that lasts from step to step starts and ends the step on the disk.
+ *
+ * Distances are in bytes touched by the jobs between. Reads are posted one window early and writes
+ * keep their buffer one window longer, so the window also bounds the memory in flight. */
+#include "sched/passes.h"
+
+typedef struct move {
+    takt_job job;
+    takt_touch touches[2];
+} move;
+
+/* What the walk knows about one buffer of the lowered plan. */
+typedef struct residence {
+    uint32_t buffer; /* its present place in memory, or TAKT_NONE */
+    uint32_t slot;   /* its place on the disk, or TAKT_NONE */
+    uint32_t last_use;
+    uint32_t retire;
+    bool dirty;
+} residence;
+
+/* The walk runs twice: the first time `buffers` and `moves` are null, and it only counts. */
+typedef struct walk {
+    const takt_rates *rates;
+    const takt_rank_plan *in;
+    uint64_t *clock; /* [jobs + 1] */
+    uint64_t window;
+    residence *residences;
+    takt_buffer *buffers;
+    move *moves;
+    takt_keyed *order; /* each move's place among the jobs */
+    uint32_t buffer_count, move_count, record_count;
+} walk;
+
+static bool prepare(walk *w, uint32_t lead, takt_arena *arena)
+{
+    const takt_rank_plan *in = w->in;
+    w->clock = TAKT_SCRATCH(arena, uint64_t, (uint64_t)in->job_count + 1);
+    w->residences = TAKT_SCRATCH(arena, residence, in->buffer_count);
+    if (!w->clock || !w->residences) {
+        return false;
+    }
+    uint64_t largest = 0;
+    for (uint32_t tick = 0; tick < in->job_count; tick++) {
+        const takt_job *job = &in->jobs[tick];
+        uint64_t bytes = 0;
+        for (uint32_t i = 0; job->kind != TAKT_JOB_STORE && i < job->touch_count; i++) {
+            bytes += in->touches[job->first_touch + i].bytes;
+        }
+        largest = takt_max(largest, bytes);
+        w->clock[tick + 1] = w->clock[tick] + bytes;
+    }
+    w->window = largest * lead / 4;
+    return true;
+}
+
+/* The first tick at which the clock has reached `reading`; the job count if none has. */
+static uint32_t tick_at(const walk *w, uint64_t reading)
+{
+    uint32_t low = 0;
+    uint32_t high = w->in->job_count;
+    while (low < high) {
+        uint32_t middle = low + (high - low) / 2;
+        if (w->clock[middle] < reading) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+static uint32_t add_buffer(walk *w, uint32_t original, takt_region region)
+{
+    takt_buffer buffer = w->in->buffers[original];
+    buffer.region = (uint8_t)region;
+    buffer.persistent &= region == TAKT_REGION_DISK || !buffer.swaps;
+    if (region == TAKT_REGION_DISK) {
+        buffer.tag = w->record_count;
+        w->record_count += takt_tile_count(buffer.bytes);
+    }
+    if (w->buffers) {
+        w->buffers[w->buffer_count] = buffer;
+    }
+    return w->buffer_count++;
+}
+
+static uint32_t slot_of(walk *w, uint32_t original)
+{
+    residence *place = &w->residences[original];
+    if (place->slot == TAKT_NONE) {
+        place->slot = add_buffer(w, original, TAKT_REGION_DISK);
+    }
+    return place->slot;
+}
+
+/* A move that goes before the job at `position`, labelled like the job that it serves. */
+static void add_move(walk *w, uint32_t original, bool out, uint32_t position, uint32_t served)
+{
+    uint32_t slot = slot_of(w, original);
+    uint32_t index = w->move_count++;
+    if (!w->moves) {
+        return;
+    }
+    uint64_t bytes = w->in->buffers[original].bytes;
+    const takt_job *label = &w->in->jobs[served];
+    w->moves[index] = (move){
+        .job = {.kind = out ? TAKT_JOB_SWAP_OUT : TAKT_JOB_SWAP_IN,
+                .lane = TAKT_LANE_DISK,
+                .touch_count = 2,
+                .action = label->action,
+                .stage = label->stage,
+                .layer = label->layer,
+                .microbatch = label->microbatch,
+                .subject = w->buffers[slot].tag,
+                .retire = out ? tick_at(w, w->clock[position] + w->window) : 0,
+                .cost = out ? takt_rate_cost(w->rates->disk_write, bytes)
+                            : takt_rate_cost(w->rates->disk_read, bytes) + w->rates->disk_latency},
+        .touches = {{w->residences[original].buffer, out ? TAKT_READS : TAKT_WRITES, 0, bytes},
+                    {slot, out ? TAKT_WRITES : TAKT_READS, 0, bytes}},
+    };
+    w->order[index] = (takt_keyed){(uint64_t)2 * position + !out, index};
+}
+
+static void evict(walk *w, uint32_t original)
+{
+    residence *place = &w->residences[original];
+    if (place->dirty) {
+        add_move(w, original, true, place->last_use + 1, place->last_use);
+    }
+    place->buffer = TAKT_NONE;
+    place->dirty = false;
+}
+
+/* The buffer that holds `original` for the job at `tick`. */
+static uint32_t use(walk *w, uint32_t original, uint32_t mode, uint32_t tick)
+{
+    const takt_buffer *buffer = &w->in->buffers[original];
+    const takt_job *job = &w->in->jobs[tick];
+    residence *place = &w->residences[original];
+    if (buffer->swaps && job->kind == TAKT_JOB_STORE) {
+        return slot_of(w, original);
+    }
+    /* Three windows: one for the write, one for the read, and one in which memory is gained. */
+    if (buffer->swaps && place->buffer != TAKT_NONE &&
+        w->clock[tick] > w->clock[place->retire + 1] + 3 * w->window) {
+        evict(w, original);
+    }
+    if (place->buffer == TAKT_NONE) {
+        place->buffer = add_buffer(w, original, TAKT_REGION_MEMORY);
+        if (buffer->swaps && (buffer->persistent || place->slot != TAKT_NONE)) {
+            uint64_t early = w->clock[tick] - takt_min(w->clock[tick], w->window);
+            add_move(w, original, false, takt_max32(tick_at(w, early), tick_at(w, 1) - 1), tick);
+        }
+    }
+    place->last_use = tick;
+    place->retire = takt_max32(place->retire, job->retire);
+    place->dirty |= (mode & TAKT_WRITES) != 0;
+    return place->buffer;
+}
+
+static void walk_jobs(walk *w)
+{
+    const takt_rank_plan *in = w->in;
+    w->buffer_count = w->move_count = w->record_count = 0;
+    for (uint32_t i = 0; i < in->buffer_count; i++) {
+        w->residences[i] = (residence){.buffer = TAKT_NONE, .slot = TAKT_NONE};
+    }
+    for (uint32_t tick = 0; tick < in->job_count; tick++) {
+        for (uint32_t i = 0; i < in->jobs[tick].touch_count; i++) {
+            takt_touch *touch = &in->touches[in->jobs[tick].first_touch + i];
+            uint32_t buffer = use(w, touch->target, touch->mode, tick);
+            touch->target = w->buffers ? buffer : touch->target;
+        }
+    }
+    for (uint32_t i = 0; i < in->buffer_count; i++) {
+        if (in->buffers[i].swaps && in->buffers[i].persistent) {
+            evict(w, i);
+        }
+    }
+}
+
+static void append(takt_rank_plan *out, takt_job job, const takt_touch *touches)
+{
+    job.first_touch = out->touch_count;
+    out->jobs[out->job_count++] = job;
+    for (uint32_t i = 0; i < job.touch_count; i++) {
+        out->touches[out->touch_count++] = touches[i];
+    }
+}
+
+/* `new_ticks` has room for one more than the jobs. */
+static void merge(const walk *w, takt_rank_plan *out, uint64_t *new_ticks)
+{
+    const takt_rank_plan *in = w->in;
+    for (uint32_t tick = 0, next = 0; tick <= in->job_count; tick++) {
+        for (; next < w->move_count && w->order[next].key / 2 == tick; next++) {
+            const move *m = &w->moves[w->order[next].index];
+            append(out, m->job, m->touches);
+            *(m->job.kind == TAKT_JOB_SWAP_OUT ? &out->swap_written_bytes
+                                               : &out->swap_read_bytes) += m->touches[0].bytes;
+        }
+        new_ticks[tick] = out->job_count;
+        if (tick < in->job_count) {
+            append(out, in->jobs[tick], &in->touches[in->jobs[tick].first_touch]);
+        }
+    }
+    for (uint32_t tick = 0; tick < out->job_count; tick++) {
+        takt_job *job = &out->jobs[tick];
+        /* A write is retired before the job that it names, and any other job with it. */
+        uint64_t retire = new_ticks[job->retire] - (job->kind == TAKT_JOB_SWAP_OUT);
+        job->retire = job->kind == TAKT_JOB_SWAP_IN ? tick : (uint32_t)takt_max(retire, tick);
+    }
+}
+
+takt_status takt_pass_swap(const takt_step_plan *plan, takt_rank_plan *rank, takt_arena *arena,
+                           takt_error *error)
+{
+    takt_rank_plan in = *rank;
+    walk w = {.rates = &plan->rates, .in = &in};
+    uint64_t mark = arena->used;
+    if (!prepare(&w, plan->strategy.swap_lead, arena)) {
+        return takt_scratch_exhausted(arena, error);
+    }
+    walk_jobs(&w);
+    takt_arena_rewind(arena, mark);
+    if (w.move_count == 0) {
+        return TAKT_OK;
+    }
+    *rank = (takt_rank_plan){
+        .buffer_count = w.buffer_count,
+        .record_count = w.record_count,
+        .queue_capacity = in.queue_capacity,
+    };
+    rank->jobs = TAKT_SCRATCH(arena, takt_job, (uint64_t)in.job_count + w.move_count);
+    rank->touches = TAKT_SCRATCH(arena, takt_touch, in.touch_count + (uint64_t)2 * w.move_count);
+    rank->buffers = w.buffers = TAKT_SCRATCH(arena, takt_buffer, w.buffer_count);
+    mark = arena->used;
+    w.moves = TAKT_SCRATCH(arena, move, w.move_count);
+    w.order = TAKT_SCRATCH(arena, takt_keyed, (uint64_t)2 * w.move_count);
+    if (!rank->jobs || !rank->touches || !w.buffers || !w.moves || !w.order ||
+        !prepare(&w, plan->strategy.swap_lead, arena)) {
+        return takt_scratch_exhausted(arena, error);
+    }
+    walk_jobs(&w);
+    takt_sort(w.order, w.order + w.move_count, w.move_count);
+    merge(&w, rank, w.clock);
+    takt_arena_rewind(arena, mark);
+    return TAKT_OK;
+}
