@@ -6,14 +6,15 @@
 #include "board/host/kernels/team.h"
 #include "takt_kernel.h"
 
+struct takt_work;
+
 typedef struct takt_host_kernels {
     takt_team team;
     float *workspace;
     uint64_t workspace_bytes;
     /* The rest is set by takt_host_kernels_open. */
     const char *isa;
-    void (*run)(const struct takt_host_kernels *kernels, const takt_kernel *kernel,
-                const takt_kernel_call *call);
+    void (*run)(const struct takt_work *work);
 } takt_host_kernels;
 
 /* What the kernel needs, for all threads together, on the instruction set that needs the most. */

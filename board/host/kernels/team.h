@@ -9,6 +9,7 @@ typedef void takt_team_task(const void *context, uint32_t item, uint32_t worker)
 
 typedef struct takt_team {
     uint32_t threads;
+    bool open;
     struct takt_team_state *state;    /* in the arena */
     struct takt_team_helper *helpers; /* threads - 1 of them, in the arena */
 } takt_team;

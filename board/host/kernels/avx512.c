@@ -1,0 +1,24 @@
+/* The layer is in a header, so that tests can also compile it over stand-ins for the intrinsics. */
+#include "board/host/kernels/work.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx512f,avx2,fma"))), apply_to = function)
+#else
+#pragma GCC target("avx512f,avx2,fma")
+#endif
+
+#include "board/host/kernels/avx512.h"
+#include "board/host/kernels/generic/run.h"
+
+void takt_work_run_avx512(const takt_work *work)
+{
+    run_kernel(work);
+}
+
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+#endif

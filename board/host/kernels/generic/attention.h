@@ -1,0 +1,200 @@
+/* Causal attention. Scores exist only for one strip of queries and one block of keys at a time;
+ * each query keeps a running maximum and sum, and its output is rescaled as they change. */
+#ifndef TAKT_BOARD_HOST_KERNELS_GENERIC_ATTENTION_H
+#define TAKT_BOARD_HOST_KERNELS_GENERIC_ATTENTION_H
+
+typedef struct attention_job {
+    const takt_work *work;
+    takt_attention_layout layout;
+    size_t sequences, length, heads, kv_heads, group, width;
+    size_t query_stride, key_stride; /* from one position to the next */
+    float scale;
+    size_t whole_groups; /* backward only */
+} attention_job;
+
+static attention_job attention_job_of(const takt_work *work)
+{
+    const takt_kernel *kernel = work->kernel;
+    attention_job job = {.work = work,
+                         .layout = takt_attention_lay_out(kernel),
+                         .sequences = kernel->attention.sequences,
+                         .length = kernel->attention.length,
+                         .heads = kernel->attention.heads,
+                         .kv_heads = kernel->attention.kv_heads,
+                         .width = kernel->attention.head_width};
+    job.group = job.heads / job.kv_heads;
+    job.query_stride = job.heads * job.width;
+    job.key_stride = job.kv_heads * job.width;
+    job.scale = (float)(1 / sqrt((double)job.width));
+    return job;
+}
+
+/* Heads are numbered through all sequences, so head / group is a head's key-value head. */
+INLINE size_t query_at(const attention_job *job, size_t head, size_t position)
+{
+    return (head / job->heads * job->length + position) * job->query_stride +
+           head % job->heads * job->width;
+}
+
+INLINE size_t key_at(const attention_job *job, size_t kv_head, size_t position)
+{
+    return (kv_head / job->kv_heads * job->length + position) * job->key_stride +
+           kv_head % job->kv_heads * job->width;
+}
+
+/* A strip of queries, and the block of keys that it meets. */
+typedef struct meeting {
+    size_t query, rows, key, keys;
+} meeting;
+
+INLINE size_t visible_keys(const meeting *at, size_t row)
+{
+    return takt_min(at->keys, at->query + row + 1 - at->key);
+}
+
+/* The keys that the strip's last query sees, rounded up so that no loop over them has a tail. */
+INLINE size_t score_columns(const meeting *at)
+{
+    return takt_round_up(visible_keys(at, at->rows - 1), SUM_LANES);
+}
+
+/* Rows like q, times the transpose of a packed block like k. */
+static void multiply_by_keys(const attention_job *job, const meeting *at, float *scores,
+                             const float *rows, const float *panels)
+{
+    multiply_strip(&(strip){.rows = at->rows,
+                            .columns = score_columns(at),
+                            .depth = job->width,
+                            .a = rows,
+                            .a_stride = job->query_stride,
+                            .panels = panels,
+                            .panel_depth = job->width,
+                            .c = scores,
+                            .c_stride = job->layout.score_stride});
+}
+
+/* Unscaled scores, with minus infinity for the keys that a query does not see. */
+static void score(const attention_job *job, const meeting *at, float *scores, const float *q,
+                  const float *panels)
+{
+    multiply_by_keys(job, at, scores, q, panels);
+    size_t columns = score_columns(at);
+    for (size_t row = 0; row < at->rows; row++) {
+        for (size_t i = visible_keys(at, row); i < columns; i += LANES) {
+            vec_store(scores + row * job->layout.score_stride + i, vec_splat(-INFINITY));
+        }
+    }
+}
+
+/* Weights for the keys, times a packed block like v, into rows like y. Later blocks add. */
+static void weigh_keys(const attention_job *job, const meeting *at, float *rows,
+                       const float *weights, const float *panels)
+{
+    multiply_strip(&(strip){.rows = at->rows,
+                            .columns = job->width,
+                            .depth = visible_keys(at, at->rows - 1),
+                            .a = weights,
+                            .a_stride = job->layout.score_stride,
+                            .panels = panels,
+                            .panel_depth = at->keys,
+                            .c = rows,
+                            .addend = at->key > 0 ? rows : NULL,
+                            .c_stride = job->query_stride});
+}
+
+/* Each row of a head lies apart from the next, where the CPU does not look ahead by itself. */
+INLINE void fetch_next_strip(const attention_job *job, const meeting *at, const float *rows)
+{
+    size_t end = takt_min(at->rows + TILE_ROWS, job->length - at->query);
+    for (size_t row = at->rows; row < end; row++) {
+        for (size_t i = 0; i < job->width; i += LINE_FLOATS) {
+            __builtin_prefetch(rows + row * job->query_stride + i);
+        }
+    }
+}
+
+/* Turns scores into weights, and brings y and the running figures to the new maxima. */
+static void fold_scores(const attention_job *job, const meeting *at, float *scores, float *y,
+                        float *maxima, float *sums)
+{
+    size_t columns = score_columns(at);
+    size_t stride = job->layout.score_stride;
+    float scale = job->scale;
+    for (size_t row = 0; row < at->rows; row++) {
+        float maximum = row_max(scores + row * stride, columns, -FLT_MAX) * scale;
+        if (at->key == 0) {
+            maxima[row] = maximum;
+            sums[row] = 0;
+        } else if (maximum > maxima[row]) {
+            float shrink = scalar_exp(maxima[row] - maximum);
+            row_scale(y + row * job->query_stride, job->width, shrink);
+            maxima[row] = maximum;
+            sums[row] *= shrink;
+        }
+    }
+    for (size_t row = 0; row < at->rows; row++, scores += stride) {
+        lanes sum = {0};
+        float maximum = maxima[row];
+        FOR_PARTS(i, part, columns)
+        {
+            vec weight = vec_exp(vec_load(scores + i) * scale - maximum);
+            vec_store(scores + i, weight);
+            sum.part[part] += weight;
+        }
+        sums[row] += sum_of_lanes(sum);
+    }
+}
+
+/* One head's block of queries. The longest items come first, so that threads finish together. */
+static void attend(const void *context, uint32_t item, uint32_t worker)
+{
+    const attention_job *job = context;
+    void *const *operands = job->work->operands;
+    size_t all_heads = job->sequences * job->heads;
+    size_t head = item % all_heads;
+    size_t first = ((job->length - 1) / FORWARD_BLOCK - item / all_heads) * FORWARD_BLOCK;
+    size_t queries = takt_min(FORWARD_BLOCK, job->length - first);
+    float *y = (float *)operands[0] + query_at(job, head, first);
+    const float *q = (const float *)operands[2] + query_at(job, head, first);
+    float *workspace = job->work->workspace + worker * job->layout.floats;
+    float *keys_transposed = workspace + job->layout.keys_transposed;
+    float *values = workspace + job->layout.values;
+    float *scores = workspace + job->layout.scores;
+    float *maxima = workspace + job->layout.maxima;
+    float *sums = workspace + job->layout.sums;
+
+    for (size_t key = 0; key <= first; key += FORWARD_BLOCK) {
+        size_t keys = takt_min(FORWARD_BLOCK, job->length - key);
+        size_t from = key_at(job, head / job->group, key);
+        pack_panels_transposed(keys_transposed, (const float *)operands[3] + from, job->key_stride,
+                               job->width, keys);
+        pack_panels(values, (const float *)operands[4] + from, job->key_stride, keys, job->width);
+        for (size_t row = 0; row < queries; row += TILE_ROWS) {
+            meeting at = {first + row, takt_min(TILE_ROWS, queries - row), key, keys};
+            size_t offset = row * job->query_stride;
+            fetch_next_strip(job, &at, q + offset);
+            score(job, &at, scores, q + offset, keys_transposed);
+            fetch_next_strip(job, &at, y + offset);
+            fold_scores(job, &at, scores, y + offset, maxima + row, sums + row);
+            weigh_keys(job, &at, y + offset, scores, values);
+            for (size_t i = 0; key == first && i < at.rows; i++) {
+                row_scale(y + offset + i * job->query_stride, job->width, 1 / sums[row + i]);
+            }
+        }
+    }
+    float *log_sum = (float *)operands[1] + head * job->length + first;
+    for (size_t row = 0; row < queries; row += LANES) {
+        size_t left = queries - row;
+        vec logarithm = vec_log(vec_load_some(sums + row, left));
+        vec_store_some(log_sum + row, vec_load_some(maxima + row, left) + logarithm, left);
+    }
+}
+
+static void attention(const takt_work *work)
+{
+    attention_job job = attention_job_of(work);
+    takt_work_run(work, attend, &job,
+                  job.sequences * job.heads * takt_divide_up(job.length, FORWARD_BLOCK));
+}
+
+#endif

@@ -1,0 +1,199 @@
+/* Attention's backward pass, which rebuilds the weights from log_sum, block by block.
+ *
+ * A group is a key-value head with its query heads. One thread does all five products of a group
+ * in one sweep. Groups that are left over when threads outnumber them are cut in two ways, by keys
+ * for dk and dv and by queries for dq. That takes seven products, and adds in the same order. */
+#ifndef TAKT_BOARD_HOST_KERNELS_GENERIC_ATTENTION_BACKWARD_H
+#define TAKT_BOARD_HOST_KERNELS_GENERIC_ATTENTION_BACKWARD_H
+
+static_assert(BACKWARD_KEYS % BACKWARD_QUERIES == 0, "the diagonal must cross whole blocks");
+
+/* Operands, by their place. */
+enum {
+    DQ,
+    DK,
+    DV,
+    DY,
+    Y,
+    LOG_SUM,
+    Q,
+    K,
+    V
+};
+
+typedef struct sweep {
+    const attention_job *job;
+    float *workspace;
+    size_t kv_head;
+    size_t first_query, end_query, first_key, end_key;
+    bool for_queries, for_keys;
+} sweep;
+
+INLINE float *operand_at(const sweep *pass, int operand, size_t offset)
+{
+    return (float *)pass->job->work->operands[operand] + offset;
+}
+
+/* Turns scores into weights, and the weights' gradients into those of the unscaled scores. */
+static void differentiate_scores(const sweep *pass, const meeting *at, size_t head, float *scores,
+                                 float *dscores)
+{
+    const attention_job *job = pass->job;
+    size_t columns = score_columns(at);
+    float scale = job->scale;
+    size_t offset = query_at(job, head, at->query);
+    const float *log_sums = operand_at(pass, LOG_SUM, head * job->length + at->query);
+    float means[TILE_ROWS]; /* of the weights' gradients, under the weights */
+    for (size_t row = 0; row < at->rows; row++, offset += job->query_stride) {
+        means[row] = row_dot(operand_at(pass, DY, offset), operand_at(pass, Y, offset), job->width);
+    }
+    for (size_t row = 0; row < at->rows; row++) {
+        float log_sum = log_sums[row];
+        float mean = means[row];
+        for (size_t i = 0; i < columns; i += LANES) {
+            vec weight = vec_exp(vec_load(scores + i) * scale - log_sum);
+            vec_store(scores + i, weight);
+            vec_store(dscores + i, (vec_load(dscores + i) - mean) * scale * weight);
+        }
+        scores += job->layout.score_stride;
+        dscores += job->layout.score_stride;
+    }
+}
+
+/* Adds the transpose of a block of weights, times packed rows like q, to rows like k. Strips start
+ * anew at the diagonal's block, where they then match the strips of queries and so read only
+ * weights that were written. */
+static void gather_queries(const attention_job *job, const meeting *block, float *rows,
+                           const float *weights, const float *panels)
+{
+    size_t diagonal = block->query - block->key;
+    size_t keys = visible_keys(block, block->rows - 1);
+    strip part = {.columns = job->width,
+                  .a_stride = job->layout.score_stride,
+                  .a_transposed = true,
+                  .panel_depth = block->rows,
+                  .c_stride = job->key_stride};
+    for (size_t key = 0; key < keys; key += part.rows) {
+        size_t blind = key < diagonal ? 0 : key - diagonal;
+        part.rows = takt_min(TILE_ROWS, (key < diagonal ? takt_min(diagonal, keys) : keys) - key);
+        part.depth = block->rows - blind;
+        part.a = weights + blind * part.a_stride + key;
+        part.panels = panels + blind * TILE_COLUMNS;
+        part.addend = part.c = rows + key * part.c_stride;
+        multiply_strip(&part);
+    }
+}
+
+static void sweep_block(const sweep *pass, const meeting *block, size_t head)
+{
+    const attention_job *job = pass->job;
+    const takt_attention_layout *layout = &job->layout;
+    float *workspace = pass->workspace;
+    size_t first = query_at(job, head, block->query);
+    for (size_t row = 0; row < block->rows; row += TILE_ROWS) {
+        meeting at = {block->query + row, takt_min(TILE_ROWS, block->rows - row), block->key,
+                      block->keys};
+        size_t offset = first + row * job->query_stride;
+        float *scores = workspace + layout->scores + row * layout->score_stride;
+        float *dscores = workspace + layout->dscores + row * layout->score_stride;
+        fetch_next_strip(job, &at, operand_at(pass, Q, offset));
+        score(job, &at, scores, operand_at(pass, Q, offset), workspace + layout->keys_transposed);
+        fetch_next_strip(job, &at, operand_at(pass, DY, offset));
+        multiply_by_keys(job, &at, dscores, operand_at(pass, DY, offset),
+                         workspace + layout->values_transposed);
+        fetch_next_strip(job, &at, operand_at(pass, Y, offset));
+        differentiate_scores(pass, &at, head, scores, dscores);
+        if (pass->for_queries) {
+            fetch_next_strip(job, &at, operand_at(pass, DQ, offset));
+            weigh_keys(job, &at, operand_at(pass, DQ, offset), dscores, workspace + layout->keys);
+        }
+    }
+    if (pass->for_keys) {
+        size_t offset = key_at(job, pass->kv_head, block->key);
+        pack_panels(workspace + layout->dy, operand_at(pass, DY, first), job->query_stride,
+                    block->rows, job->width);
+        gather_queries(job, block, operand_at(pass, DV, offset), workspace + layout->scores,
+                       workspace + layout->dy);
+        pack_panels(workspace + layout->queries, operand_at(pass, Q, first), job->query_stride,
+                    block->rows, job->width);
+        gather_queries(job, block, operand_at(pass, DK, offset), workspace + layout->dscores,
+                       workspace + layout->queries);
+    }
+}
+
+static void begin_keys(const sweep *pass, size_t key, size_t keys)
+{
+    const attention_job *job = pass->job;
+    size_t offset = key_at(job, pass->kv_head, key);
+    pack_panels_transposed(pass->workspace + job->layout.keys_transposed,
+                           operand_at(pass, K, offset), job->key_stride, job->width, keys);
+    pack_panels_transposed(pass->workspace + job->layout.values_transposed,
+                           operand_at(pass, V, offset), job->key_stride, job->width, keys);
+    if (pass->for_queries) {
+        pack_panels(pass->workspace + job->layout.keys, operand_at(pass, K, offset),
+                    job->key_stride, keys, job->width);
+    }
+    for (size_t row = 0; pass->for_keys && row < keys; row++, offset += job->key_stride) {
+        memset(operand_at(pass, DK, offset), 0, job->width * sizeof(float));
+        memset(operand_at(pass, DV, offset), 0, job->width * sizeof(float));
+    }
+}
+
+static void run_sweep(const sweep *pass)
+{
+    const attention_job *job = pass->job;
+    for (size_t key = pass->first_key; key < pass->end_key; key += BACKWARD_KEYS) {
+        meeting block = {.key = key, .keys = takt_min(BACKWARD_KEYS, job->length - key)};
+        begin_keys(pass, key, block.keys);
+        for (size_t member = 0; member < job->group; member++) {
+            block.query = takt_max(key, pass->first_query);
+            for (; block.query < pass->end_query; block.query += BACKWARD_QUERIES) {
+                block.rows = takt_min(BACKWARD_QUERIES, job->length - block.query);
+                sweep_block(pass, &block, pass->kv_head * job->group + member);
+            }
+        }
+    }
+}
+
+/* Whole groups come first, and then the pieces of the others, longest first. */
+static void attend_backward(const void *context, uint32_t item, uint32_t worker)
+{
+    const attention_job *job = context;
+    sweep pass = {.job = job,
+                  .workspace = job->work->workspace + worker * job->layout.floats,
+                  .kv_head = item,
+                  .end_query = job->length,
+                  .end_key = job->length,
+                  .for_queries = true,
+                  .for_keys = true};
+    if (item >= job->whole_groups) {
+        size_t cut_groups = job->sequences * job->kv_heads - job->whole_groups;
+        size_t piece = (item - job->whole_groups) / cut_groups;
+        pass.kv_head = job->whole_groups + (item - job->whole_groups) % cut_groups;
+        pass.for_keys = piece % 2 == 0;
+        pass.for_queries = !pass.for_keys;
+        if (pass.for_keys) {
+            pass.first_key = piece / 2 * BACKWARD_KEYS;
+            pass.end_key = pass.first_key + 1;
+        } else {
+            pass.first_query = ((job->length - 1) / BACKWARD_KEYS - piece / 2) * BACKWARD_KEYS;
+            pass.end_query = takt_min(pass.first_query + BACKWARD_KEYS, job->length);
+            pass.end_key = pass.end_query;
+        }
+    }
+    run_sweep(&pass);
+}
+
+static void attention_backward(const takt_work *work)
+{
+    attention_job job = attention_job_of(work);
+    size_t threads = takt_work_threads(work);
+    size_t groups = job.sequences * job.kv_heads;
+    size_t left_over = groups % threads;
+    size_t cut_groups = 7 * left_over < 5 * threads ? left_over : 0;
+    job.whole_groups = groups - cut_groups;
+    size_t pieces = 2 * takt_divide_up(job.length, BACKWARD_KEYS);
+    takt_work_run(work, attend_backward, &job, job.whole_groups + cut_groups * pieces);
+}
+
+#endif

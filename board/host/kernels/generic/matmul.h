@@ -1,0 +1,137 @@
+/* The matrix product. A block of b is packed and stays in the second-level cache, while a and c
+ * stream past it one strip at a time. */
+#ifndef TAKT_BOARD_HOST_KERNELS_GENERIC_MATMUL_H
+#define TAKT_BOARD_HOST_KERNELS_GENERIC_MATMUL_H
+
+typedef struct matmul_job {
+    const takt_work *work;
+    takt_matmul_layout layout;
+    takt_matmul_cut cut;
+    size_t blocks_across, blocks, threads;
+} matmul_job;
+
+/* Rows and columns of c, and the terms of their sums. */
+typedef struct matmul_block {
+    size_t row, rows, column, columns, term, depth;
+} matmul_block;
+
+static matmul_block block_of(const matmul_job *job, size_t item, size_t term)
+{
+    const takt_kernel *kernel = job->work->kernel;
+    matmul_block block = {.row = item / job->blocks_across * job->cut.rows,
+                          .column = item % job->blocks_across * job->cut.columns,
+                          .term = term};
+    block.rows = takt_min(job->cut.rows, kernel->matmul.m - block.row);
+    block.columns = takt_min(job->cut.columns, kernel->matmul.n - block.column);
+    block.depth = takt_min(DEPTH_BLOCK, kernel->matmul.k - term);
+    return block;
+}
+
+/* The part of a that some rows of a block use, to be fetched over this many tiles. */
+static lookahead part_of_a(const takt_work *work, const matmul_block *block, size_t row,
+                           size_t rows, size_t tiles)
+{
+    const float *a = work->operands[1];
+    size_t m = work->kernel->matmul.m;
+    size_t k = work->kernel->matmul.k;
+    row += block->row;
+    return work->kernel->matmul.transpose_a
+               ? look_ahead(a + block->term * m + row, m, block->depth, rows, tiles)
+               : look_ahead(a + row * k + block->term, k, rows, block->depth, tiles);
+}
+
+static lookahead part_of_b(const takt_work *work, const matmul_block *block, size_t tiles)
+{
+    const float *b = work->operands[2];
+    size_t n = work->kernel->matmul.n;
+    size_t k = work->kernel->matmul.k;
+    return work->kernel->matmul.transpose_b ? look_ahead(b + block->column * k + block->term, k,
+                                                         block->columns, block->depth, tiles)
+                                            : look_ahead(b + block->term * n + block->column, n,
+                                                         block->depth, block->columns, tiles);
+}
+
+/* `next` is the block that this thread will probably do afterwards, or null. */
+static void multiply_block(const matmul_job *job, const matmul_block *block,
+                           const matmul_block *next, float *workspace)
+{
+    const takt_work *work = job->work;
+    const takt_kernel *kernel = work->kernel;
+    float *panels = workspace + job->layout.panels;
+    float *band = workspace + job->layout.band;
+    lookahead b = part_of_b(work, block, 1);
+    (kernel->matmul.transpose_b ? pack_panels_transposed : pack_panels)(
+        panels, b.row, b.stride, block->depth, block->columns);
+
+    size_t strip_tiles = takt_divide_up(block->columns, TILE_COLUMNS);
+    lookahead ahead[LOOKAHEADS] = {0};
+    if (next) {
+        ahead[1] = part_of_b(work, next, strip_tiles * takt_divide_up(block->rows, TILE_ROWS));
+    }
+    float *c = work->operands[0];
+    const float *addend = kernel->matmul.has_addend ? work->operands[3] : NULL;
+    addend = block->term > 0 ? c : addend;
+    bool transposed = kernel->matmul.transpose_a;
+    strip part = {.columns = block->columns,
+                  .depth = block->depth,
+                  .a_stride = transposed ? TILE_ROWS : kernel->matmul.k,
+                  .a_transposed = transposed,
+                  .panels = panels,
+                  .panel_depth = block->depth,
+                  .c_stride = kernel->matmul.n,
+                  .ahead = ahead};
+    size_t band_rows = transposed ? BAND_ROWS : TILE_ROWS;
+    size_t band_tiles = strip_tiles * (band_rows / TILE_ROWS);
+    for (size_t first = 0; first < block->rows; first += band_rows) {
+        size_t rows = takt_min(band_rows, block->rows - first);
+        size_t end = first + rows;
+        lookahead a = part_of_a(work, block, first, rows, 1);
+        if (transposed) {
+            pack_band(band, a.row, a.stride, block->depth, rows);
+        }
+        if (end < block->rows) {
+            ahead[0] =
+                part_of_a(work, block, end, takt_min(band_rows, block->rows - end), band_tiles);
+        } else if (next) {
+            ahead[0] = part_of_a(work, next, 0, takt_min(band_rows, next->rows), band_tiles);
+        }
+        for (size_t row = 0; row < rows; row += TILE_ROWS) {
+            size_t at = (block->row + first + row) * part.c_stride + block->column;
+            part.rows = takt_min(TILE_ROWS, rows - row);
+            part.a = transposed ? band + row * block->depth : a.row;
+            part.c = c + at;
+            part.addend = addend ? addend + at : NULL;
+            multiply_strip(&part);
+        }
+    }
+}
+
+static void multiply_item(const void *context, uint32_t item, uint32_t worker)
+{
+    const matmul_job *job = context;
+    size_t k = job->work->kernel->matmul.k;
+    for (size_t term = 0; term < k; term += DEPTH_BLOCK) {
+        matmul_block block = block_of(job, item, term);
+        matmul_block next = {0};
+        if (term + DEPTH_BLOCK < k) {
+            next = block_of(job, item, term + DEPTH_BLOCK);
+        } else if (item + job->threads < job->blocks) {
+            next = block_of(job, item + job->threads, 0);
+        }
+        multiply_block(job, &block, next.depth > 0 ? &next : NULL,
+                       job->work->workspace + worker * job->layout.floats);
+    }
+}
+
+static void matmul(const takt_work *work)
+{
+    matmul_job job = {.work = work,
+                      .layout = takt_matmul_lay_out(work->kernel),
+                      .cut = takt_work_cut_matmul(work, TILE_COLUMNS, BLOCK_COLUMNS),
+                      .threads = takt_work_threads(work)};
+    job.blocks_across = takt_divide_up(work->kernel->matmul.n, job.cut.columns);
+    job.blocks = job.blocks_across * takt_divide_up(work->kernel->matmul.m, job.cut.rows);
+    takt_work_run(work, multiply_item, &job, job.blocks);
+}
+
+#endif

@@ -1,0 +1,43 @@
+/* Block sizes, and how kernels lay out the workspace. None of it depends on the instruction set. */
+#ifndef TAKT_BOARD_HOST_KERNELS_LAYOUT_H
+#define TAKT_BOARD_HOST_KERNELS_LAYOUT_H
+
+#include <stddef.h>
+
+#include "takt_kernel.h"
+
+/* These fix the order of sums: changing one changes the bits of every run. */
+enum {
+    SUM_LANES = 16,        /* a sum along a row keeps this many partial sums */
+    TILE_ROWS = 6,         /* of a product, held in registers */
+    DEPTH_BLOCK = 256,     /* terms that are summed from zero before they join the result */
+    FORWARD_BLOCK = 256,   /* queries, and keys, that attention takes at a time */
+    BACKWARD_QUERIES = 64, /* and the same for its backward pass */
+    BACKWARD_KEYS = 128,
+    FLOAT_TERMS = 512,    /* of a long row, summed as floats before they join a double */
+    SQUARES_CHUNK = 16384 /* squares in one partial result */
+};
+
+/* These only bound the workspace. */
+enum {
+    MAX_TILE_COLUMNS = 64,
+    MAX_BLOCK_COLUMNS = 512,
+    BAND_ROWS = 8 * TILE_ROWS /* of a transposed left operand, packed at a time */
+};
+
+/* Each layout gives offsets into one worker's share of the workspace, and its size, in floats. */
+typedef struct takt_matmul_layout {
+    size_t panels, band, floats;
+} takt_matmul_layout;
+
+typedef struct takt_attention_layout {
+    size_t keys_transposed, scores;
+    size_t values, maxima, sums;                          /* forward */
+    size_t values_transposed, keys, queries, dy, dscores; /* backward */
+    size_t score_stride, floats;
+} takt_attention_layout;
+
+takt_matmul_layout takt_matmul_lay_out(const takt_kernel *kernel);
+takt_attention_layout takt_attention_lay_out(const takt_kernel *kernel);
+
+#endif

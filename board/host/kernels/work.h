@@ -1,0 +1,57 @@
+/* One run of a kernel, and the parts of running it that need no vector instructions. */
+#ifndef TAKT_BOARD_HOST_KERNELS_WORK_H
+#define TAKT_BOARD_HOST_KERNELS_WORK_H
+
+/* An instruction set's file includes this before it changes the compiler's target, so it gathers
+ * every header that generic/ uses. */
+#include <assert.h>
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "arena/mix.h"
+#include "board/host/kernels/kernels.h"
+#include "board/host/kernels/layout.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+typedef struct takt_work {
+    const takt_team *team;
+    const takt_kernel *kernel;
+    const takt_kernel_call *call;
+    void *const *operands;
+    float *workspace;
+} takt_work;
+
+/* Does units `begin` to `end` - 1 of a kernel: elements, rows or columns. */
+typedef void takt_work_range(const takt_work *work, size_t begin, size_t end);
+
+/* Covers `units` with ranges that start at multiples of `step`, on as many threads as pay. */
+void takt_work_share(const takt_work *work, takt_work_range *range, size_t units, size_t step);
+
+/* As takt_team_run, but on the calling thread alone if the kernel is small. */
+void takt_work_run(const takt_work *work, takt_team_task *task, const void *context, size_t count);
+
+/* How many threads takt_work_run will use. */
+uint32_t takt_work_threads(const takt_work *work);
+
+/* How a product's result is cut into blocks, each a whole number of tiles. */
+typedef struct takt_matmul_cut {
+    size_t rows, columns;
+} takt_matmul_cut;
+
+takt_matmul_cut takt_work_cut_matmul(const takt_work *work, size_t tile_columns,
+                                     size_t most_columns);
+
+double takt_sum_in_order(const double *values, size_t count);
+
+/* Runs the kernel if it is one that is the same for every instruction set; otherwise false. */
+bool takt_work_run_scalar(const takt_work *work);
+
+/* Each runs the other kernels. The CPU must have the instructions. */
+void takt_work_run_portable(const takt_work *work);
+void takt_work_run_avx2(const takt_work *work);
+void takt_work_run_avx512(const takt_work *work);
+
+#endif
