@@ -6,7 +6,9 @@
 #ifndef TAKT_IO_ACCESS_H
 #define TAKT_IO_ACCESS_H
 
-#include "io/disk.h"
+#include "arena/text.h"
+#include "io/json.h"
+#include "io/stream.h"
 
 /* Begins a blocking call; takt_access_end, which returns `result`, follows it. */
 const takt_filesystem *takt_access_begin(takt_disk *disk);
@@ -62,8 +64,24 @@ takt_status takt_input_checksum(const takt_input *input, uint64_t offset, void *
 takt_status takt_input_blame(const takt_input *input, takt_status status, takt_error *error);
 
 /* Reads an open file into `scratch` and parses it. */
-struct takt_json;
-takt_status takt_input_json(const takt_input *input, takt_arena *scratch, struct takt_json *object,
+takt_status takt_input_json(const takt_input *input, takt_arena *scratch, takt_json *object,
                             takt_error *error);
+
+typedef void takt_text_author(const void *context, takt_text *text);
+
+/* Appends what `author` writes. */
+takt_status takt_output_text(takt_writer *writer, takt_text_author *author, const void *context,
+                             takt_error *error);
+
+/* Opens a writer on a new file, in place of any that has the name. */
+takt_status takt_output_open(takt_writer *writer, takt_disk *disk, const char *folder,
+                             const char *name, uint64_t bytes, takt_error *error);
+
+/* A whole file of text, durable but for its name. `author` runs twice. */
+takt_status takt_output_file(takt_disk *disk, const char *folder, const char *name,
+                             takt_text_author *author, const void *context, takt_error *error);
+
+/* The checksum of what `author` writes. */
+uint64_t takt_output_checksum(takt_text_author *author, const void *context);
 
 #endif

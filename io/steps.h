@@ -26,7 +26,7 @@ static inline bool takt_step_is_newer(takt_step_id id, takt_step_id than)
 typedef enum takt_step_kind {
     TAKT_STEP_COMMITTED = 1, /* whole, damaged or of a newer format */
     TAKT_STEP_LEFTOVER = 2,  /* of a save or of pruning, perhaps still going on */
-    TAKT_STEP_FOREIGN = 4,   /* has such a name, but holds nothing of takt's */
+    TAKT_STEP_FOREIGN = 4,   /* has such a name, but holds only what is not takt's */
     TAKT_STEP_ANY = 7
 } takt_step_kind;
 
@@ -38,6 +38,8 @@ typedef struct takt_step_walk {
 
     uint32_t count;
     uint32_t taken;
+    bool ended;
+    bool outrun; /* a listed step was no checkpoint, so pruning may have overtaken the walk */
     takt_step_id batch[128];
 } takt_step_walk;
 
@@ -56,6 +58,7 @@ takt_status takt_step_classify(takt_disk *disk, const char *step_folder, takt_st
 takt_status takt_step_path(char path[TAKT_PATH_BYTES], const char *folder, takt_step_id id,
                            takt_error *error);
 
+takt_words takt_step_name(takt_step_id id);
 takt_words takt_shard_name(takt_shard_place place);
 bool takt_is_shard_name(const char *name);
 

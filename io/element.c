@@ -1,0 +1,101 @@
+#include "io/element.h"
+
+#include <string.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors files are little-endian");
+
+/* Integers only, so that neither the rounding mode nor flushed denormals change a result. */
+enum {
+    F32_INFINITY = 0x7f800000,
+    F16_INFINITY = 0x7c00,
+    EXPONENT_SHIFT = 127 - 15
+};
+
+static const struct {
+    char tag[8];
+    char flag[8];
+    char torch[12];
+} names[] = {{"F32", "fp32", "float32"}, {"BF16", "bf16", "bfloat16"}, {"F16", "fp16", "float16"}};
+
+const char *takt_element_tag(takt_element element)
+{
+    return names[element].tag;
+}
+
+const char *takt_element_flag(takt_element element)
+{
+    return names[element].flag;
+}
+
+const char *takt_element_torch(takt_element element)
+{
+    return names[element].torch;
+}
+
+static uint32_t widen_f16(uint32_t half)
+{
+    uint32_t sign = (half & 0x8000) << 16;
+    uint32_t magnitude = half & 0x7fff;
+    if (magnitude >= F16_INFINITY) {
+        return sign | F32_INFINITY | magnitude << 13;
+    }
+    if (magnitude == 0) {
+        return sign;
+    }
+    /* A denormal moves up until its first bit is the exponent's lowest. */
+    uint32_t shift = magnitude < 0x400 ? (uint32_t)__builtin_clz(magnitude) - 21 : 0;
+    return sign | ((magnitude << (13 + shift)) + ((EXPONENT_SHIFT - shift) << 23));
+}
+
+void takt_element_widen(takt_element element, const void *stored, float *values, uint64_t count)
+{
+    if (element == TAKT_ELEMENT_F32) {
+        memcpy(values, stored, count * sizeof *values);
+        return;
+    }
+    for (uint64_t i = 0; i < count; i++) {
+        uint16_t half;
+        memcpy(&half, (const char *)stored + i * sizeof half, sizeof half);
+        uint32_t bits = element == TAKT_ELEMENT_BF16 ? (uint32_t)half << 16 : widen_f16(half);
+        memcpy(&values[i], &bits, sizeof bits);
+    }
+}
+
+static uint32_t shift_to_even(uint32_t bits, uint32_t shift)
+{
+    return (bits + (1U << (shift - 1)) - 1 + (bits >> shift & 1)) >> shift;
+}
+
+/* Of a magnitude that is not NaN. */
+static uint32_t narrow_f16(uint32_t magnitude)
+{
+    uint32_t exponent = magnitude >> 23;
+    if (exponent > EXPONENT_SHIFT) {
+        uint32_t half = shift_to_even(magnitude - (EXPONENT_SHIFT << 23), 13);
+        return half < F16_INFINITY ? half : F16_INFINITY;
+    }
+    uint32_t shift = EXPONENT_SHIFT + 14 - exponent;
+    return shift > 24 ? 0 : shift_to_even((magnitude & 0x7fffff) | 0x800000, shift);
+}
+
+bool takt_element_narrow(takt_element element, const float *values, void *stored, uint64_t count)
+{
+    if (element == TAKT_ELEMENT_F32) {
+        memcpy(stored, values, count * sizeof *values);
+        return true;
+    }
+    bool brain = element == TAKT_ELEMENT_BF16;
+    uint32_t infinity = brain ? F32_INFINITY >> 16 : F16_INFINITY;
+    bool overflowed = false;
+    for (uint64_t i = 0; i < count; i++) {
+        uint32_t bits;
+        memcpy(&bits, &values[i], sizeof bits);
+        uint32_t magnitude = bits & 0x7fffffff;
+        uint32_t narrowed = brain ? shift_to_even(magnitude, 16) : narrow_f16(magnitude);
+        narrowed = magnitude > F32_INFINITY ? 0x7fff : narrowed;
+        overflowed |= narrowed == infinity && magnitude != F32_INFINITY;
+        uint16_t half = (uint16_t)((bits >> 16 & 0x8000) | narrowed);
+        memcpy((char *)stored + i * sizeof half, &half, sizeof half);
+    }
+    return !overflowed;
+}

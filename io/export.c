@@ -1,0 +1,326 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "io/survey.h"
+
+#define PARTIAL ".partial"
+
+enum {
+    BUFFER_COUNT = 4,
+    BUFFER_BYTES = 256 << 10
+};
+
+typedef struct exporter {
+    takt_writer writer;
+    takt_disk *disk;
+    const char *out_folder;
+    takt_element element;
+    takt_source *source;
+    takt_json config; /* absent if the checkpoint carries none */
+    void *narrowed;
+    uint64_t bytes;
+} exporter;
+
+static takt_status parse_dtype(const char *name, takt_element *element, takt_error *error)
+{
+    for (*element = 0; *element < TAKT_ELEMENT_OTHER; ++*element) {
+        if (!name || strcmp(name, takt_element_flag(*element)) == 0 ||
+            strcmp(name, takt_element_torch(*element)) == 0 ||
+            (*element == TAKT_ELEMENT_F16 && strcmp(name, "f16") == 0)) {
+            return TAKT_OK;
+        }
+    }
+    return takt_fail(error, TAKT_INVALID, "--dtype %s is unknown; use fp32, bf16 or fp16", name);
+}
+
+static takt_status open_step(exporter *self, const char *folder, takt_step_id id,
+                             takt_arena *scratch, takt_error *error)
+{
+    char path[TAKT_PATH_BYTES];
+    takt_status status = takt_step_path(path, folder, id, error);
+    return status == TAKT_OK ? takt_survey_open(&self->source, self->disk, path, scratch, error)
+                             : status;
+}
+
+/* TAKT_END if pruning got in the way, so that the folder should be listed again. */
+static takt_status open_newest(exporter *self, const char *folder, const takt_log *log,
+                               bool last_attempt, takt_arena *scratch, takt_error *error)
+{
+    takt_step_walk walk = {self->disk, folder, .kinds = TAKT_STEP_COMMITTED};
+    takt_step_id id;
+    takt_error damage = {0};
+    takt_status status;
+    while ((status = takt_steps_next(&walk, &id, error)) == TAKT_OK) {
+        if (damage.status != TAKT_OK) {
+            takt_log_format(log, TAKT_LOG_NOTICE, "%s; trying the checkpoint before it",
+                            damage.message);
+        }
+        status = open_step(self, folder, id, scratch, &damage);
+        if (status != TAKT_DAMAGED) {
+            *error = takt_is_failure(status) ? damage : *error;
+            return status;
+        }
+    }
+    if (status != TAKT_END || (walk.outrun && damage.status == TAKT_OK && !last_attempt)) {
+        return status;
+    }
+    if (damage.status != TAKT_OK) {
+        return takt_fail(error, TAKT_DAMAGED, "%s; no checkpoint there is whole, so restore a copy",
+                         damage.message);
+    }
+    return takt_fail(error, TAKT_INVALID,
+                     "%s holds no finished checkpoint; let a job complete a save there", folder);
+}
+
+static takt_status open_among_steps(exporter *self, const char *folder,
+                                    const takt_export_settings *settings, takt_arena *scratch,
+                                    takt_error *error)
+{
+    takt_status status = TAKT_END;
+    for (int attempt = 0; status == TAKT_END && attempt < TAKT_SURVEY_ATTEMPTS; attempt++) {
+        takt_step_id id;
+        status = settings->has_step
+                     ? takt_steps_find(self->disk, folder, settings->step, &id, error)
+                     : open_newest(self, folder, &settings->log,
+                                   attempt + 1 == TAKT_SURVEY_ATTEMPTS, scratch, error);
+        if (status == TAKT_OK && settings->has_step) {
+            status = open_step(self, folder, id, scratch, error);
+        }
+    }
+    return status;
+}
+
+static takt_status open_checkpoint(exporter *self, const char *path,
+                                   const takt_export_settings *settings, takt_arena *scratch,
+                                   takt_error *error)
+{
+    takt_folder_kind kind = TAKT_FOLDER_OF_STEPS;
+    takt_status status = takt_survey_folder(self->disk, path, &kind, error);
+    if (status != TAKT_OK) {
+        return status;
+    }
+    if (kind == TAKT_FOLDER_OF_MODEL || kind == TAKT_FOLDER_OF_UNFINISHED_STEP) {
+        return takt_fail(error, TAKT_INVALID,
+                         "%s is %s; name a folder that was given to --checkpoint-dir", path,
+                         kind == TAKT_FOLDER_OF_MODEL ? "a model already" : "unfinished");
+    }
+    status = kind == TAKT_FOLDER_OF_STEPS
+                 ? open_among_steps(self, path, settings, scratch, error)
+                 : takt_survey_open(&self->source, self->disk, path, scratch, error);
+    if (status == TAKT_END) {
+        return takt_fail(error, TAKT_IO, "%s was pruned before takt could open it; try again",
+                         path);
+    }
+    if (status == TAKT_OK && settings->has_step && self->source->info->steps != settings->step) {
+        return takt_fail(error, TAKT_INVALID,
+                         "%s holds step %" PRIu64 ", not %" PRIu64 "; name the folder above it",
+                         self->source->folder, self->source->info->steps, settings->step);
+    }
+    return status;
+}
+
+static takt_status parse_config(exporter *self, const takt_log *log, takt_arena *scratch,
+                                takt_error *error)
+{
+    const char *config = self->source->info->config;
+    if (!config[0]) {
+        takt_log_format(log, TAKT_LOG_NOTICE,
+                        "the checkpoint carries no " TAKT_CONFIG_NAME "; exporting only weights");
+        return TAKT_OK;
+    }
+    takt_status status = takt_json_parse(config, strlen(config), scratch, &self->config, error);
+    if (status == TAKT_INVALID) {
+        takt_error_prefix(error, "the " TAKT_CONFIG_NAME " that %s carries has ",
+                          self->source->folder);
+    }
+    return status;
+}
+
+/* The model's own, with the dtype under its names in transformers 4 and 5. */
+static void write_config(const void *context, takt_text *text)
+{
+    const exporter *self = context;
+    takt_text_format(text, "{\n");
+    for (takt_json key = takt_json_first(self->config); key.kind; key = takt_json_next(key)) {
+        if (!takt_json_equals(key, "dtype") && !takt_json_equals(key, "torch_dtype")) {
+            takt_json value = takt_json_value(key);
+            takt_text_format(text, "  ");
+            takt_text_bytes(text, key.text, key.bytes);
+            takt_text_format(text, ": ");
+            takt_text_bytes(text, value.text, value.bytes);
+            takt_text_format(text, ",\n");
+        }
+    }
+    const char *dtype = takt_element_torch(self->element);
+    takt_text_format(text, "  \"dtype\": \"%s\",\n  \"torch_dtype\": \"%s\"\n}\n", dtype, dtype);
+}
+
+/* The config.json of an export that was cut short is no obstacle to the same export. */
+static takt_status is_own_config(const exporter *self, bool *own, takt_error *error)
+{
+    takt_input input = {self->disk, self->out_folder, .name = TAKT_CONFIG_NAME};
+    uint64_t checksum = 0;
+    takt_status status = takt_input_open(&input, error);
+    if (status == TAKT_OK) {
+        status =
+            takt_input_checksum(&input, 0, self->narrowed, TAKT_VISIT_VALUES, &checksum, error);
+    }
+    takt_input_close(&input);
+    *own = checksum == takt_output_checksum(write_config, self);
+    return status;
+}
+
+/* Until the checkpoint is open, only weights can be judged. */
+static takt_status refuse_existing_model(const exporter *self, takt_error *error)
+{
+    static const char names[][32] = {TAKT_WEIGHTS_NAME, TAKT_INDEX_NAME, "pytorch_model.bin",
+                                     "pytorch_model.bin.index.json", TAKT_CONFIG_NAME};
+    for (size_t i = 0; i < TAKT_COUNT_OF(names) - !self->source; i++) {
+        bool exists = false;
+        bool own = false;
+        takt_status status =
+            takt_access_exists(self->disk, self->out_folder, names[i], &exists, error);
+        if (status == TAKT_OK && exists && strcmp(names[i], TAKT_CONFIG_NAME) == 0) {
+            status = is_own_config(self, &own, error);
+        }
+        if (status != TAKT_OK) {
+            return status;
+        }
+        if (exists && !own) {
+            return takt_fail(error, TAKT_INVALID,
+                             "%s already holds a model's %s; export to another folder, or remove "
+                             "that model first",
+                             self->out_folder, names[i]);
+        }
+    }
+    return TAKT_OK;
+}
+
+static void list_weights(const void *context, takt_header *header)
+{
+    const exporter *self = context;
+    for (const takt_stored_tensor *tensor = self->source->catalog.first; tensor;
+         tensor = tensor->next) {
+        if (takt_source_is_weight(tensor)) {
+            takt_header_add(header, tensor->name, self->element, tensor->shape);
+        }
+    }
+}
+
+static takt_status append_values(void *context, const takt_stored_tensor *tensor,
+                                 const float *values, uint64_t count, takt_error *error)
+{
+    exporter *self = context;
+    if (!takt_element_narrow(self->element, values, self->narrowed, count)) {
+        return takt_fail(error, TAKT_INVALID,
+                         "tensor %s holds a value too large for --dtype %s; use fp32", tensor->name,
+                         takt_element_flag(self->element));
+    }
+    return takt_writer_append(&self->writer, self->narrowed,
+                              count * takt_element_bytes(self->element), error);
+}
+
+static takt_status write_weights(exporter *self, takt_arena *scratch, takt_error *error)
+{
+    takt_status status =
+        takt_header_write(&self->writer, self->disk, self->out_folder, TAKT_WEIGHTS_NAME PARTIAL,
+                          list_weights, self, &self->bytes, error);
+    if (status == TAKT_OK) {
+        status = takt_source_visit_weights(self->source, scratch, append_values, self, error);
+    }
+    if (status == TAKT_OK) {
+        status = takt_writer_finish(&self->writer, NULL, error);
+    }
+    takt_writer_abandon(&self->writer);
+    return status;
+}
+
+static takt_status publish(const exporter *self, const char *partial, const char *name,
+                           takt_error *error)
+{
+    takt_status status = takt_access_rename(self->disk, self->out_folder, partial, name, error);
+    return status == TAKT_OK ? takt_access_sync_folder(self->disk, self->out_folder, error)
+                             : status;
+}
+
+static takt_status write_model(exporter *self, takt_arena *scratch, takt_error *error)
+{
+    takt_status status = write_weights(self, scratch, error);
+    if (status == TAKT_OK && self->config.kind) {
+        status = takt_output_file(self->disk, self->out_folder, TAKT_CONFIG_NAME PARTIAL,
+                                  write_config, self, error);
+    }
+    if (status == TAKT_OK && self->config.kind) {
+        status = publish(self, TAKT_CONFIG_NAME PARTIAL, TAKT_CONFIG_NAME, error);
+    }
+    if (status == TAKT_OK) {
+        status = publish(self, TAKT_WEIGHTS_NAME PARTIAL, TAKT_WEIGHTS_NAME, error);
+    }
+    if (status != TAKT_OK) {
+        takt_error ignored;
+        (void)takt_access_remove(self->disk, self->out_folder, TAKT_WEIGHTS_NAME PARTIAL, &ignored);
+        (void)takt_access_remove(self->disk, self->out_folder, TAKT_CONFIG_NAME PARTIAL, &ignored);
+    }
+    return status;
+}
+
+static takt_status write_locked(exporter *self, takt_arena *scratch, takt_error *error)
+{
+    self->narrowed = TAKT_SCRATCH(scratch, float, TAKT_VISIT_VALUES);
+    if (!self->narrowed) {
+        return takt_scratch_exhausted(scratch, error);
+    }
+    int lock = -1;
+    takt_status status = takt_access_lock(self->disk, self->out_folder, 0, &lock, error);
+    if (status != TAKT_OK) {
+        return status;
+    }
+    status = refuse_existing_model(self, error);
+    status = status == TAKT_OK ? write_model(self, scratch, error) : status;
+    (void)TAKT_ACCESS(self->disk, close, lock);
+    return status;
+}
+
+takt_status takt_export_through(takt_disk *disk, const char *path, const char *out_folder,
+                                const takt_export_settings *settings, takt_arena *scratch,
+                                takt_export_result *result, takt_error *error)
+{
+    exporter self = {.disk = disk, .out_folder = out_folder};
+    takt_status status = parse_dtype(settings->dtype, &self.element, error);
+    /* Checked again under the lock; this spares the user the wait for verifying. */
+    status = status == TAKT_OK ? refuse_existing_model(&self, error) : status;
+    status = status == TAKT_OK ? open_checkpoint(&self, path, settings, scratch, error) : status;
+    status = status == TAKT_OK ? parse_config(&self, &settings->log, scratch, error) : status;
+    status = status == TAKT_OK ? write_locked(&self, scratch, error) : status;
+    if (status == TAKT_OK && result) {
+        takt_inspection counts = {0};
+        takt_survey_count(self.source, &counts);
+        *result = (takt_export_result){self.source->info->steps, counts.parameters, self.bytes,
+                                       .weights_digest = self.source->info->weights_digest};
+    }
+    takt_source_close(self.source);
+    return status;
+}
+
+takt_status takt_checkpoint_export(const char *path, const char *out_folder,
+                                   const takt_export_settings *settings, void *scratch,
+                                   size_t scratch_bytes, takt_export_result *result,
+                                   takt_error *error)
+{
+    takt_arena arena = takt_arena_over(scratch, scratch_bytes);
+    takt_disk *disk = TAKT_SCRATCH(&arena, takt_disk, 1);
+    if (disk) {
+        takt_disk_reserve(disk, &arena, TAKT_PURPOSE_PLAN, BUFFER_COUNT, BUFFER_BYTES);
+    }
+    if (!disk || takt_arena_check(&arena, error) != TAKT_OK) {
+        return takt_scratch_exhausted(&arena, error);
+    }
+    takt_status status = takt_disk_open(disk, &(takt_disk_options){0}, error);
+    if (status == TAKT_OK) {
+        status = takt_export_through(disk, path, out_folder,
+                                     settings ? settings : &(takt_export_settings){0}, &arena,
+                                     result, error);
+    }
+    (void)takt_disk_close(disk);
+    return status;
+}

@@ -1,0 +1,184 @@
+/* Reading a Llama's config.json, as transformers 4 and 5 write it. Unknown keys are skipped, and a
+ * null stands for the default. */
+#include <string.h>
+
+#include "io/llama_folder.h"
+
+/* Keeps the first problem, so that keys can be read one after another. */
+typedef struct config_reader {
+    takt_status status;
+    takt_error *error;
+} config_reader;
+
+static void refuse(config_reader *reader, const char *key, takt_json value, const char *remedy)
+{
+    if (reader->status == TAKT_OK) {
+        reader->status = takt_fail(reader->error, TAKT_INVALID, "%s is %s; %s", key,
+                                   takt_json_words(value).text, remedy);
+    }
+}
+
+static void read_size(config_reader *reader, takt_json object, const char *key, bool required,
+                      uint32_t *size)
+{
+    takt_json value = takt_json_member(object, key);
+    if ((required || takt_json_is_set(value)) &&
+        (!takt_json_unsigned32(value, size) || *size == 0)) {
+        refuse(reader, key, value, "it must be a whole number above 0");
+    }
+}
+
+static void read_number(config_reader *reader, takt_json object, const char *key, bool required,
+                        double *number)
+{
+    takt_json value = takt_json_member(object, key);
+    if ((required || takt_json_is_set(value)) &&
+        (!takt_json_double(value, number) || *number <= 0)) {
+        refuse(reader, key, value, "it must be a number above 0");
+    }
+}
+
+static bool read_flag(config_reader *reader, takt_json object, const char *key)
+{
+    takt_json value = takt_json_member(object, key);
+    bool flag = false;
+    if (takt_json_is_set(value) && !takt_json_boolean(value, &flag)) {
+        refuse(reader, key, value, "it must be true or false");
+    }
+    return flag;
+}
+
+static void require_number(config_reader *reader, takt_json object, const char *key, double wanted,
+                           const char *remedy)
+{
+    takt_json value = takt_json_member(object, key);
+    double number = 0;
+    if (takt_json_is_set(value) && (!takt_json_double(value, &number) || number != wanted)) {
+        refuse(reader, key, value, remedy);
+    }
+}
+
+static void refuse_what_is_not_built(config_reader *reader, takt_json config)
+{
+    takt_json value = takt_json_member(config, "model_type");
+    if (takt_json_is_set(value) && !takt_json_equals(value, "llama")) {
+        refuse(reader, "model_type", value, "takt reads only \"llama\" models");
+    }
+    value = takt_json_member(config, "hidden_act");
+    if (takt_json_is_set(value) && !takt_json_equals(value, "silu") &&
+        !takt_json_equals(value, "swish")) {
+        refuse(reader, "hidden_act", value, "takt supports only the activation \"silu\"");
+    }
+    static const char biases[][16] = {"attention_bias", "mlp_bias"};
+    for (size_t i = 0; i < TAKT_COUNT_OF(biases); i++) {
+        if (read_flag(reader, config, biases[i])) {
+            refuse(reader, biases[i], takt_json_member(config, biases[i]),
+                   "takt supports only models without biases");
+        }
+    }
+    value = takt_json_member(config, "quantization_config");
+    if (takt_json_is_set(value)) {
+        refuse(reader, "quantization_config", value, "use the model's unquantized weights");
+    }
+    require_number(reader, config, "attention_dropout", 0,
+                   "takt drops no attention weights, so set it to 0 and see --dropout");
+}
+
+static void read_rope(config_reader *reader, takt_json config, takt_llama_shape *shape)
+{
+    /* transformers 4 knows only rope_scaling, and 5 prefers it too. */
+    const char *key = takt_json_is_set(takt_json_member(config, "rope_scaling"))
+                          ? "rope_scaling"
+                          : "rope_parameters";
+    takt_json rope = takt_json_member(config, key);
+    if (takt_json_is_set(rope) && rope.kind != TAKT_JSON_OBJECT) {
+        refuse(reader, key, rope, "it must be an object or null");
+    }
+    const takt_json places[] = {config, rope};
+    for (size_t i = 0; i < TAKT_COUNT_OF(places); i++) {
+        read_number(reader, places[i], "rope_theta", false, &shape->rope_theta);
+        require_number(reader, places[i], "partial_rotary_factor", 1,
+                       "takt supports only 1, which rotates whole heads");
+    }
+    takt_json kind = takt_json_member(rope, "rope_type");
+    kind = takt_json_is_set(kind) ? kind : takt_json_member(rope, "type");
+    if (takt_json_equals(kind, "llama3")) {
+        read_number(reader, rope, "factor", true, &shape->rope_factor);
+        read_number(reader, rope, "low_freq_factor", true, &shape->rope_low_frequency_factor);
+        read_number(reader, rope, "high_freq_factor", true, &shape->rope_high_frequency_factor);
+        read_size(reader, rope, "original_max_position_embeddings", true,
+                  &shape->rope_original_positions);
+    } else if (takt_json_is_set(kind) ? !takt_json_equals(kind, "default")
+                                      : takt_json_is_set(takt_json_member(rope, "factor"))) {
+        refuse(reader, "the rope_type of rope_scaling or rope_parameters", kind,
+               "takt supports only \"default\" and \"llama3\"");
+    }
+}
+
+static void read_padding(config_reader *reader, takt_json config, takt_llama_shape *shape)
+{
+    takt_json value = takt_json_member(config, "pad_token_id");
+    shape->has_padding = takt_json_is_set(value);
+    if (!shape->has_padding || takt_json_unsigned32(value, &shape->padding_token)) {
+        return;
+    }
+    /* Early conversions wrote -1, which PyTorch counts from the end. */
+    double number = 0;
+    if (takt_json_double(value, &number) && number < 0 && -number <= shape->vocab &&
+        (double)(int64_t)number == number) {
+        shape->padding_token = (uint32_t)(shape->vocab + (int64_t)number);
+    } else {
+        refuse(reader, "pad_token_id", value, "it must be a token of the vocabulary, or null");
+    }
+}
+
+/* Training does not use these, so odd values are dropped and not refused. */
+static void read_carried_tokens(takt_json config, takt_llama_shape *shape)
+{
+    takt_json begin = takt_json_member(config, "bos_token_id");
+    takt_json end = takt_json_member(config, "eos_token_id");
+    shape->begin_token = begin.kind ? 0 : 1; /* transformers' defaults */
+    shape->end_tokens[0] = end.kind ? 0 : 2;
+    shape->has_begin = !begin.kind || takt_json_unsigned32(begin, &shape->begin_token);
+    shape->end_token_count = !end.kind || takt_json_unsigned32(end, &shape->end_tokens[0]);
+    for (takt_json at = takt_json_first(end);
+         at.kind && shape->end_token_count < TAKT_LLAMA_MAX_END_TOKENS; at = takt_json_next(at)) {
+        shape->end_token_count +=
+            takt_json_unsigned32(at, &shape->end_tokens[shape->end_token_count]);
+    }
+}
+
+takt_status takt_llama_shape_from_json(takt_json config, takt_llama_shape *shape, takt_error *error)
+{
+    config_reader reader = {TAKT_OK, error};
+    takt_llama_shape read = {0};
+    refuse_what_is_not_built(&reader, config);
+    read_size(&reader, config, "num_hidden_layers", true, &read.layers);
+    read_size(&reader, config, "hidden_size", true, &read.hidden);
+    read_size(&reader, config, "num_attention_heads", true, &read.heads);
+    read_size(&reader, config, "num_key_value_heads", false, &read.kv_heads);
+    read_size(&reader, config, "head_dim", false, &read.head_width);
+    read_size(&reader, config, "intermediate_size", true, &read.ffn);
+    read_size(&reader, config, "vocab_size", true, &read.vocab);
+    read_size(&reader, config, "max_position_embeddings", false, &read.max_positions);
+    read_number(&reader, config, "rms_norm_eps", false, &read.norm_epsilon);
+    read.tied = read_flag(&reader, config, "tie_word_embeddings");
+    read_rope(&reader, config, &read);
+    read_padding(&reader, config, &read);
+    read_carried_tokens(config, &read);
+    takt_status status =
+        reader.status == TAKT_OK ? takt_llama_shape_settle(&read, true, error) : reader.status;
+    if (status == TAKT_OK) {
+        *shape = read;
+    }
+    return status;
+}
+
+takt_status takt_llama_shape_parse(const char *config, void *scratch, size_t scratch_bytes,
+                                   takt_llama_shape *shape, takt_error *error)
+{
+    takt_arena arena = takt_arena_over(scratch, scratch_bytes);
+    takt_json root = {0};
+    takt_status status = takt_json_parse(config, strlen(config), &arena, &root, error);
+    return status == TAKT_OK ? takt_llama_shape_from_json(root, shape, error) : status;
+}
