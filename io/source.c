@@ -10,7 +10,7 @@
 #include "io/piece_key.h"
 
 enum {
-    FILES_HELD_OPEN = 256 /* well within the usual limit of 1024 descriptors */
+    FILES_HELD_OPEN = 128 /* well within the usual limit of 1024 descriptors */
 };
 
 takt_status takt_source_create(takt_source **source, takt_disk *disk, const char *folder,

@@ -21,7 +21,7 @@ struct takt_source {
 
     takt_input *files;
     uint32_t file_count;
-    takt_input *borrower; /* files past the first few hundred take turns to be open */
+    takt_input *borrower; /* files past the first 128 take turns to be open */
 
     takt_catalog catalog;
     char *buffer; /* of TAKT_HEADER_WINDOW_BYTES */
