@@ -1,6 +1,7 @@
 #include "io/swap.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -44,11 +45,14 @@ static takt_status open_share(takt_swap *swap, uint32_t number, const char *fold
     takt_file_facts facts = {0};
     /* Making folders syncs their parents, which a folder that is there can do without. */
     int result = takt_fs_describe_path(disk->options.filesystem, folder, &facts);
-    if (result < 0 || facts.kind != TAKT_FILE_FOLDER) {
+    bool missing = result == -ENOENT;
+    if (missing) {
         result = takt_fs_make_folders(disk->options.filesystem, folder);
+    } else if (result == 0 && facts.kind != TAKT_FILE_FOLDER) {
+        result = -ENOTDIR;
     }
     if (result < 0) {
-        return takt_fs_fail(error, result, "create the folder", folder);
+        return takt_fs_fail(error, result, missing ? "create" : "use", folder);
     }
     bool claimed = true;
     takt_status status = takt_disk_file_open(disk, file, folder, TAKT_OPEN_UNNAMED, error);
