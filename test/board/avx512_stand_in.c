@@ -3,6 +3,10 @@
 #include "board/host/kernels/work.h"
 #include "test/board/kernel_rig.h"
 
+/* Unrolling these loops over loops would only make the file slow to compile. */
+#undef UNROLLED
+#define UNROLLED
+
 typedef float __m128 __attribute__((vector_size(16)));
 typedef float __m512 __attribute__((vector_size(64)));
 typedef uint16_t __mmask16;

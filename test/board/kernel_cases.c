@@ -77,16 +77,8 @@ static kernel_case draw_matmul(takt_kernel kernel, bool large, uint64_t *state)
     return test;
 }
 
-static kernel_case draw_attention(takt_kernel kernel, bool large, uint64_t *state)
+kernel_case kernel_case_of_attention(takt_kernel kernel, uint64_t *state)
 {
-    bool wide = coin(state);
-    kernel.attention.length = !large ? from(state, 1, 40)
-                              : wide ? from(state, 60, 150)
-                                     : from(state, 250, 400);
-    kernel.attention.head_width = 2 * from(state, wide ? 15 : 1, wide ? 42 : 9);
-    kernel.attention.sequences = large ? 1 : from(state, 1, 3);
-    kernel.attention.kv_heads = from(state, 1, large && !wide ? 1 : 3);
-    kernel.attention.heads = kernel.attention.kv_heads * from(state, 1, large ? 2 : 3);
     kernel_case test = kernel_case_of(kernel, state);
     if (kernel.kind == TAKT_KERNEL_ATTENTION) {
         stretch(&test, 2, -4, 4);
@@ -102,6 +94,19 @@ static kernel_case draw_attention(takt_kernel kernel, bool large, uint64_t *stat
     test.call.operands[4] = forward.call.operands[0];
     test.call.operands[5] = forward.call.operands[1];
     return test;
+}
+
+static kernel_case draw_attention(takt_kernel kernel, bool large, uint64_t *state)
+{
+    bool wide = coin(state);
+    kernel.attention.length = !large ? from(state, 1, 40)
+                              : wide ? from(state, 60, 150)
+                                     : from(state, 250, 400);
+    kernel.attention.head_width = 2 * from(state, wide ? 15 : 1, wide ? 42 : 9);
+    kernel.attention.sequences = large ? 1 : from(state, 1, 3);
+    kernel.attention.kv_heads = from(state, 1, large && !wide ? 1 : 3);
+    kernel.attention.heads = kernel.attention.kv_heads * from(state, 1, large ? 2 : 3);
+    return kernel_case_of_attention(kernel, state);
 }
 
 static kernel_case draw_embed(takt_kernel kernel, uint32_t rows, uint32_t width, uint64_t *state)

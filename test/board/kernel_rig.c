@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "board/host/kernels/work.h"
 #include "test/support/test.h"
 
 enum {
@@ -50,7 +51,7 @@ bool kernel_rig_has(const char *isa)
     takt_host_kernels_reserve(&kernels, &arena, 1, 0);
     bool opens = takt_host_kernels_open(&kernels, isa, &error) == TAKT_OK;
     takt_host_kernels_close(&kernels);
-    return opens || strcmp(isa, TEST_STAND_IN) == 0;
+    return opens || strcmp(isa, TEST_BASELINE) == 0 || strcmp(isa, TEST_STAND_IN) == 0;
 }
 
 typedef struct lane {
@@ -74,9 +75,10 @@ static void run_on_a_lane(lane *run, const char *isa, uint32_t threads)
     run->kernels.workspace = (void *)workspace.bytes;
     run->kernels.workspace_bytes = workspace.size;
     bool stand_in = strcmp(isa, TEST_STAND_IN) == 0;
-    REQUIRE_OK(takt_host_kernels_open(&run->kernels, stand_in ? NULL : isa, &error), &error);
-    if (stand_in) {
-        run->kernels.run = test_run_avx512_stand_in;
+    bool named = !stand_in && strcmp(isa, TEST_BASELINE) != 0;
+    REQUIRE_OK(takt_host_kernels_open(&run->kernels, named ? isa : NULL, &error), &error);
+    if (!named) {
+        run->kernels.run = stand_in ? test_run_avx512_stand_in : takt_work_run_portable;
     }
     takt_thread thread;
     takt_thread_reserve(&thread, &arena);

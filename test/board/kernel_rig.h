@@ -5,6 +5,7 @@
 #include "board/host/kernels/kernels.h"
 
 /* Besides the names that takt_host_kernels_open takes. */
+#define TEST_BASELINE "portable baseline"
 #define TEST_STAND_IN "avx512 stand-in"
 void test_run_avx512_stand_in(const struct takt_work *work);
 
@@ -23,6 +24,9 @@ kernel_case kernel_rig_run(const kernel_case *before, const char *isa, uint32_t 
 
 /* Gives every input random floats between -1 and 1. */
 kernel_case kernel_case_of(takt_kernel kernel, uint64_t *state);
+
+/* The backward pass gets y and log_sum from a forward run. */
+kernel_case kernel_case_of_attention(takt_kernel kernel, uint64_t *state);
 
 /* An awkward shape with valid inputs, the same on every machine. Threads share a `large` one. */
 kernel_case kernel_case_draw(takt_kernel_kind kind, bool large, uint64_t *state);

@@ -9,8 +9,10 @@
 #include "test/support/test.h"
 
 #define TOLERANCE 1e-6
+#define PINNED_HASH 0x8293b6dda27a1818U
 
-static const char instruction_sets[][16] = {"portable", TEST_STAND_IN, "avx2", "avx512"};
+static const char instruction_sets[][20] = {TEST_BASELINE, "portable", TEST_STAND_IN, "avx2",
+                                            "avx512"};
 
 static bool is_output(const kernel_case *test, unsigned operand)
 {
@@ -117,4 +119,81 @@ TEST(losses_and_squares_match_the_reference_everywhere)
 TEST(adamw_matches_the_reference_everywhere)
 {
     check_kinds(TAKT_KERNEL_ADAMW, TAKT_KERNEL_ADAMW, 12, 3);
+}
+
+TEST(shapes_at_the_edges_of_blocks_match_the_reference_everywhere)
+{
+    uint64_t state = test_seed();
+    static const uint32_t sizes[][3] = {{1, 1, 1}, {48, 64, 256}, {7, 513, 257}, {97, 33, 512}};
+    for (size_t i = 0; i < 4 * TAKT_COUNT_OF(sizes); i++) {
+        const uint32_t *size = sizes[i / 4];
+        takt_kernel kernel = {TAKT_KERNEL_MATMUL,
+                              .matmul = {size[0], size[1], size[2], i & 1, i & 2, i % 3 == 0}};
+        kernel_case test = kernel_case_of(kernel, &state);
+        expect_right_and_alike(&test, 2);
+    }
+    static const uint32_t shapes[][4] = {
+        {1, 1, 1, 2}, {128, 2, 1, 64}, {256, 3, 3, 4}, {513, 2, 1, 6}, {20, 1, 1, 300}};
+    for (size_t i = 0; i < 2 * TAKT_COUNT_OF(shapes); i++) {
+        const uint32_t *shape = shapes[i / 2];
+        takt_kernel kernel = {i % 2 ? TAKT_KERNEL_ATTENTION : TAKT_KERNEL_ATTENTION_BACKWARD,
+                              .attention = {1, shape[0], shape[1], shape[2], shape[3]}};
+        kernel_case test = kernel_case_of_attention(kernel, &state);
+        expect_right_and_alike(&test, 2);
+    }
+}
+
+/* With 1 + 2^-12 squared, the sum lies just off a tie that rounding to a double would land on. */
+TEST(a_multiply_add_rounds_once_everywhere)
+{
+    uint64_t state = test_seed();
+    kernel_case test =
+        kernel_case_of((takt_kernel){TAKT_KERNEL_MATMUL, .matmul = {1, 1, 2}}, &state);
+    const float factors[] = {0x1p-40F, 1 + 0x1p-12F};
+    memcpy(test.call.operands[1], factors, sizeof factors);
+    memcpy(test.call.operands[2], factors, sizeof factors);
+    expect_right_and_alike(&test, 1);
+    CU_ASSERT_EQUAL(*(float *)kernel_rig_run(&test, "auto", 1).call.operands[0],
+                    1 + 0x1p-11F + 0x1p-23F);
+}
+
+/* A change here changes every run's result, and so breaks promises made to checkpoints. */
+TEST(bits_are_the_same_on_every_machine)
+{
+    uint64_t state = 1;
+    uint64_t hash = 0;
+    for (takt_kernel_kind kind = TAKT_KERNEL_ZERO; kind <= TAKT_KERNEL_ADAMW; kind++) {
+        for (int i = 0; i < 8 && kind != TAKT_KERNEL_CLIP; i++) {
+            kernel_case test = kernel_case_draw(kind, i >= 4, &state);
+            kernel_case after = kernel_rig_run(&test, "auto", 1);
+            hash = takt_mix_at(hash, hash_outputs(&after));
+        }
+    }
+    if (hash != PINNED_HASH) {
+        printf("    the hash is 0x%016" PRIx64 "\n", hash);
+    }
+    CU_ASSERT_EQUAL(hash, PINNED_HASH);
+}
+
+/* The tests above pass over instruction sets that the CPU lacks; these two say so. */
+static void expect_native(const char *isa)
+{
+    if (!kernel_rig_has(isa)) {
+        test_skip("this CPU lacks the instructions");
+        return;
+    }
+    uint64_t state = test_seed();
+    kernel_case test = kernel_case_draw(TAKT_KERNEL_MATMUL, true, &state);
+    kernel_case after = kernel_rig_run(&test, isa, 1);
+    expect_exact_to_rounding(&test, &after);
+}
+
+TEST(avx2_runs_natively)
+{
+    expect_native("avx2");
+}
+
+TEST(avx512_runs_natively)
+{
+    expect_native("avx512");
 }

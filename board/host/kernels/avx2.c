@@ -61,8 +61,8 @@ INLINE void vec_store_first(float *to, vec value, size_t count)
 INLINE void vec_load_columns(vec columns[4], const float *from, size_t stride)
 {
     vec rows[4];
-    UNROLLED for (size_t i = 0; i < 4; i++)
-    {
+    UNROLLED
+    for (size_t i = 0; i < 4; i++) {
         rows[i] = _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(from + i * stride)),
                                        _mm_loadu_ps(from + (i + 4) * stride), 1);
     }

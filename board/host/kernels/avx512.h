@@ -53,8 +53,8 @@ INLINE void vec_store_first(float *to, vec value, size_t count)
 INLINE void vec_load_columns(vec columns[4], const float *from, size_t stride)
 {
     vec rows[4];
-    UNROLLED for (size_t i = 0; i < 4; i++)
-    {
+    UNROLLED
+    for (size_t i = 0; i < 4; i++) {
         rows[i] = _mm512_castps128_ps512(_mm_loadu_ps(from + i * stride));
         rows[i] = _mm512_insertf32x4(rows[i], _mm_loadu_ps(from + (i + 4) * stride), 1);
         rows[i] = _mm512_insertf32x4(rows[i], _mm_loadu_ps(from + (i + 8) * stride), 2);

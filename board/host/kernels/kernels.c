@@ -24,8 +24,10 @@ static bool cpu_has(unsigned features, unsigned registers)
         return false;
     }
     __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
-    return (a & registers) == registers && __get_cpuid_count(7, 0, &a, &b, &c, &d) &&
-           (b & features) == features;
+    unsigned saved = a;
+    b = 0; /* for CPUs that have no leaf 7 */
+    (void)__get_cpuid_count(7, 0, &a, &b, &c, &d);
+    return (saved & registers) == registers && (b & features) == features;
 }
 
 enum {
@@ -43,6 +45,7 @@ static takt_status choose(takt_host_kernels *kernels, const char *isa, takt_erro
     const instruction_set sets[] = {
         {"avx512", ON_X86(takt_work_run_avx512, bit_AVX2 | bit_AVX512F, ZMM_REGISTERS)},
         {"avx2", ON_X86(takt_work_run_avx2, bit_AVX2, YMM_REGISTERS)},
+        {"portable", ON_X86(takt_work_run_portable_fma, 0, YMM_REGISTERS)},
         {"portable", takt_work_run_portable},
     };
     bool any = !isa || strcmp(isa, "auto") == 0;
@@ -58,11 +61,12 @@ static takt_status choose(takt_host_kernels *kernels, const char *isa, takt_erro
         }
     }
     takt_error_set(error, TAKT_INVALID, "--isa %.64s %s; use auto", any ? "auto" : isa, fault);
-    for (size_t i = 0; i < TAKT_COUNT_OF(sets); i++) {
+    for (size_t i = 0; strcmp(sets[i].name, "portable") != 0; i++) {
         if (sets[i].run) {
-            takt_error_append(error, i + 1 < TAKT_COUNT_OF(sets) ? ", %s" : " or %s", sets[i].name);
+            takt_error_append(error, ", %s", sets[i].name);
         }
     }
+    takt_error_append(error, " or portable");
     return TAKT_INVALID;
 }
 

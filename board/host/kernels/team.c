@@ -2,9 +2,13 @@
 
 #include <stdalign.h>
 
-/* Long enough to bridge the gap between two kernels, and about what a sleep and a wake cost. */
+/* A sleep and a wake cost tens of microseconds, and threads finish a kernel a few percent apart.
+ * So a thread spins for a fraction of the time that it has just worked, which also bounds what
+ * spinning wastes when threads outnumber cores. */
 enum {
-    SPIN_NS = 40000,
+    LEAST_SPIN_NS = 10000,
+    MOST_SPIN_NS = 400000,
+    WORK_PER_SPIN = 8,
     SPINS_PER_CLOCK = 32
 };
 
@@ -35,9 +39,8 @@ static void relax(void)
 #endif
 }
 
-static void spin_then_wait(takt_bell *bell, uint32_t heard)
+static void spin_then_wait(takt_bell *bell, uint32_t heard, uint64_t deadline)
 {
-    uint64_t deadline = takt_clock_ns() + SPIN_NS;
     do {
         for (int spin = 0; spin < SPINS_PER_CLOCK; spin++) {
             if (takt_bell_listen(bell) != heard) {
@@ -49,8 +52,10 @@ static void spin_then_wait(takt_bell *bell, uint32_t heard)
     takt_bell_wait(bell, heard);
 }
 
-static void take_items(takt_team_state *state, uint32_t worker)
+/* Returns the time until which the thread may then spin. */
+static uint64_t take_items(takt_team_state *state, uint32_t worker)
 {
+    uint64_t start = takt_clock_ns();
     uint64_t ticket = atomic_load(&state->tickets);
     while ((uint32_t)ticket < ticket >> 32) {
         if (!atomic_compare_exchange_weak(&state->tickets, &ticket, ticket + 1)) {
@@ -62,6 +67,8 @@ static void take_items(takt_team_state *state, uint32_t worker)
         }
         ticket = atomic_load(&state->tickets);
     }
+    uint64_t end = takt_clock_ns();
+    return end + takt_min(LEAST_SPIN_NS + (end - start) / WORK_PER_SPIN, MOST_SPIN_NS);
 }
 
 static void help(void *context)
@@ -70,8 +77,7 @@ static void help(void *context)
     takt_team_state *state = helper->state;
     uint32_t heard = takt_bell_listen(&state->begun);
     while (!atomic_load(&state->closing)) {
-        take_items(state, helper->worker);
-        spin_then_wait(&state->begun, heard);
+        spin_then_wait(&state->begun, heard, take_items(state, helper->worker));
         heard = takt_bell_listen(&state->begun);
     }
 }
@@ -122,10 +128,10 @@ void takt_team_run(const takt_team *team, takt_team_task *task, const void *cont
     atomic_store(&state->unfinished, count);
     atomic_store(&state->tickets, (uint64_t)count << 32);
     takt_bell_ring(&state->begun);
-    take_items(state, 0);
+    uint64_t deadline = take_items(state, 0);
     uint32_t heard = takt_bell_listen(&state->finished);
     while (atomic_load(&state->unfinished) > 0) {
-        spin_then_wait(&state->finished, heard);
+        spin_then_wait(&state->finished, heard, deadline);
         heard = takt_bell_listen(&state->finished);
     }
 }

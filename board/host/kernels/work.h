@@ -13,8 +13,18 @@
 #include "board/host/kernels/kernels.h"
 #include "board/host/kernels/layout.h"
 
+/* Arrays of vectors become registers only if every loop over them is inlined and unrolled. Without
+ * optimization, forcing that would only make stack frames huge. */
+#ifdef __OPTIMIZE__
 #define INLINE static inline __attribute__((always_inline))
+#else
+#define INLINE static inline
+#endif
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 typedef struct takt_work {
     const takt_team *team;
@@ -51,6 +61,7 @@ bool takt_work_run_scalar(const takt_work *work);
 
 /* Each runs the other kernels. The CPU must have the instructions. */
 void takt_work_run_portable(const takt_work *work);
+void takt_work_run_portable_fma(const takt_work *work);
 void takt_work_run_avx2(const takt_work *work);
 void takt_work_run_avx512(const takt_work *work);
 

@@ -52,16 +52,30 @@ enum {
     PARTS = SUM_LANES / LANES
 };
 
-/* Element i of a row joins lane i % SUM_LANES. */
+/* Element i of a row joins partial sum i % SUM_LANES. The parts take turns at the front; where
+ * they stop does not matter, since folding in halves pairs the same sums after any rotation. */
 typedef struct lanes {
     vec part[PARTS];
 } lanes;
 
-/* Visits a row's vectors in order: `at` is each one's first element, and `index` its part. */
-#define FOR_PARTS(at, index, count)                                                                \
-    for (size_t base_ = 0; base_ < (count); base_ += SUM_LANES)                                    \
-    UNROLLED for (size_t index = 0, at = base_; (index) < PARTS;                                   \
-                  (index)++, (at) += LANES) if ((at) < (count))
+INLINE void lanes_turn(lanes *sum, vec front)
+{
+    UNROLLED
+    for (size_t i = 1; i < PARTS; i++) {
+        sum->part[i - 1] = sum->part[i];
+    }
+    sum->part[PARTS - 1] = front;
+}
+
+INLINE void lanes_add(lanes *sum, vec term)
+{
+    lanes_turn(sum, sum->part[0] + term);
+}
+
+INLINE void lanes_add_product(lanes *sum, vec a, vec b)
+{
+    lanes_turn(sum, vec_fma(a, b, sum->part[0]));
+}
 
 typedef float quad __attribute__((vector_size(4 * sizeof(float))));
 
@@ -94,25 +108,24 @@ INLINE float larger(float a, float b)
 INLINE float row_max(const float *row, size_t count, float floor)
 {
     lanes most;
-    UNROLLED for (size_t part = 0; part < PARTS; part++)
-    {
+    UNROLLED
+    for (size_t part = 0; part < PARTS; part++) {
         most.part[part] = vec_splat(floor);
     }
-    size_t whole = count - count % SUM_LANES;
-    FOR_PARTS(at, part, whole)
-    {
-        most.part[part] = vec_max(vec_load(row + at), most.part[part]);
+    size_t whole = count - count % LANES;
+    for (size_t at = 0; at < whole; at += LANES) {
+        lanes_turn(&most, vec_max(vec_load(row + at), most.part[0]));
     }
-    UNROLLED for (size_t part = 1; part < PARTS; part++)
-    {
+    UNROLLED
+    for (size_t part = 1; part < PARTS; part++) {
         most.part[0] = vec_max(most.part[part], most.part[0]);
     }
     float halves[LANES];
     vec_store(halves, most.part[0]);
-    UNROLLED for (size_t half = LANES / 2; half > 0; half /= 2)
-    {
-        UNROLLED for (size_t i = 0; i < half; i++)
-        {
+    UNROLLED
+    for (size_t half = LANES / 2; half > 0; half /= 2) {
+        UNROLLED
+        for (size_t i = 0; i < half; i++) {
             halves[i] = larger(halves[i + half], halves[i]);
         }
     }
@@ -126,10 +139,9 @@ INLINE float row_max(const float *row, size_t count, float floor)
 INLINE float row_dot(const float *a, const float *b, size_t count)
 {
     lanes sum = {0};
-    FOR_PARTS(at, part, count)
-    {
-        sum.part[part] = vec_fma(vec_load_some(a + at, count - at),
-                                 vec_load_some(b + at, count - at), sum.part[part]);
+    for (size_t at = 0; at < count; at += LANES) {
+        lanes_add_product(&sum, vec_load_some(a + at, count - at),
+                          vec_load_some(b + at, count - at));
     }
     return sum_of_lanes(sum);
 }

@@ -135,11 +135,10 @@ static void fold_scores(const attention_job *job, const meeting *at, float *scor
     for (size_t row = 0; row < at->rows; row++, scores += stride) {
         lanes sum = {0};
         float maximum = maxima[row];
-        FOR_PARTS(i, part, columns)
-        {
+        for (size_t i = 0; i < columns; i += LANES) {
             vec weight = vec_exp(vec_load(scores + i) * scale - maximum);
             vec_store(scores + i, weight);
-            sum.part[part] += weight;
+            lanes_add(&sum, weight);
         }
         sums[row] += sum_of_lanes(sum);
     }

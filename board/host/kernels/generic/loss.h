@@ -9,14 +9,13 @@ typedef struct running_loss {
 INLINE float sum_of_exponentials(const float *logits, size_t count, float maximum)
 {
     lanes sum = {0};
-    FOR_PARTS(at, part, count)
-    {
+    for (size_t at = 0; at < count; at += LANES) {
         vec term = vec_exp(vec_load_some(logits + at, count - at) - maximum);
         if (count - at < LANES) {
             vec_bits present = (vec_bits)(vec_lane_numbers() < (uint32_t)(count - at));
             term = vec_select(present, term, vec_splat(0));
         }
-        sum.part[part] += term;
+        lanes_add(&sum, term);
     }
     return sum_of_lanes(sum);
 }

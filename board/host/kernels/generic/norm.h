@@ -38,10 +38,9 @@ static void norm_backward(const takt_work *work, size_t begin, size_t end)
         const float *dy = (const float *)work->operands[1] + row * width;
         const float *x = (const float *)work->operands[2] + row * width;
         lanes sum = {0};
-        FOR_PARTS(at, part, width)
-        {
+        for (size_t at = 0; at < width; at += LANES) {
             vec g = vec_load_some(dy + at, width - at) * vec_load_some(weight + at, width - at);
-            sum.part[part] = vec_fma(g, vec_load_some(x + at, width - at), sum.part[part]);
+            lanes_add_product(&sum, g, vec_load_some(x + at, width - at));
         }
         float scale = scales[row];
         vec pull = vec_splat((float)(-(double)sum_of_lanes(sum) * scale * scale / (double)width));

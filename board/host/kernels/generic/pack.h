@@ -23,8 +23,8 @@ static void pack_panels(float *panels, const float *from, size_t stride, size_t 
         size_t end = takt_min(first + ROWS_AT_ONCE, depth);
         for (size_t column = 0; column < whole; column += TILE_COLUMNS) {
             for (size_t k = first; k < end; k++) {
-                UNROLLED for (size_t i = 0; i < TILE_COLUMNS; i += LANES)
-                {
+                UNROLLED
+                for (size_t i = 0; i < TILE_COLUMNS; i += LANES) {
                     vec_store(panels + column * depth + k * TILE_COLUMNS + i,
                               vec_load(from + k * stride + column + i));
                 }
@@ -52,8 +52,8 @@ static void pack_panels_transposed(float *panels, const float *from, size_t stri
         for (; present == LANES && k + 4 <= depth; k += 4) {
             vec four[4];
             vec_load_columns(four, from + column * stride + k, stride);
-            UNROLLED for (size_t i = 0; i < 4; i++)
-            {
+            UNROLLED
+            for (size_t i = 0; i < 4; i++) {
                 vec_store(to + (k + i) * TILE_COLUMNS, four[i]);
             }
         }
@@ -72,8 +72,8 @@ static void pack_band(float *band, const float *from, size_t stride, size_t dept
 {
     for (size_t k = 0; k < depth; k++, from += stride, band += TILE_ROWS) {
         if (rows == BAND_ROWS) {
-            UNROLLED for (size_t row = 0; row < BAND_ROWS; row += TILE_ROWS)
-            {
+            UNROLLED
+            for (size_t row = 0; row < BAND_ROWS; row += TILE_ROWS) {
                 memcpy(band + row * depth, from + row, TILE_ROWS * sizeof(float));
             }
             continue;

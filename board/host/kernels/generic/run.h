@@ -75,7 +75,7 @@ static void run_kernel(const takt_work *work)
         takt_work_share(work, adamw, kernel->adamw.count, LINE_FLOATS);
         break;
     default:
-        assert(!"takt_kernel_uses accepts no other kind");
+        assert(false); /* takt_kernel_uses accepts no other kind */
     }
 }
 

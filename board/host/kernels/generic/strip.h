@@ -75,19 +75,19 @@ INLINE void store_tile(const strip *job, size_t column, tile sums, size_t rows, 
     size_t stride = whole ? job->c_stride : TILE_COLUMNS;
     if (whole && job->addend) {
         const float *addend = job->addend + column;
-        UNROLLED for (size_t row = 0; row < rows; row++)
-        {
-            UNROLLED for (size_t i = 0; i < vectors; i++)
-            {
+        UNROLLED
+        for (size_t row = 0; row < rows; row++) {
+            UNROLLED
+            for (size_t i = 0; i < vectors; i++) {
                 sums[row][i] += vec_load(addend + row * stride + i * LANES);
             }
         }
     }
     float *to = whole ? job->c + column : ragged;
-    UNROLLED for (size_t row = 0; row < rows; row++)
-    {
-        UNROLLED for (size_t i = 0; i < vectors; i++)
-        {
+    UNROLLED
+    for (size_t row = 0; row < rows; row++) {
+        UNROLLED
+        for (size_t i = 0; i < vectors; i++) {
             vec_store(to + row * stride + i * LANES, sums[row][i]);
         }
     }
@@ -100,15 +100,15 @@ INLINE void add_outer_product(tile sums, const float *a, size_t row_step, const 
                               size_t rows, size_t vectors)
 {
     vec columns[TILE_VECTORS];
-    UNROLLED for (size_t i = 0; i < vectors; i++)
-    {
+    UNROLLED
+    for (size_t i = 0; i < vectors; i++) {
         columns[i] = vec_load(b + i * LANES);
     }
-    UNROLLED for (size_t row = 0; row < rows; row++)
-    {
+    UNROLLED
+    for (size_t row = 0; row < rows; row++) {
         vec factor = vec_splat(a[row * row_step]);
-        UNROLLED for (size_t i = 0; i < vectors; i++)
-        {
+        UNROLLED
+        for (size_t i = 0; i < vectors; i++) {
             sums[row][i] = vec_fma(factor, columns[i], sums[row][i]);
         }
     }
@@ -119,10 +119,10 @@ INLINE void multiply_tile(const strip *job, size_t column, size_t rows, size_t v
                           bool transposed)
 {
     tile sums;
-    UNROLLED for (size_t row = 0; row < rows; row++)
-    {
-        UNROLLED for (size_t i = 0; i < vectors; i++)
-        {
+    UNROLLED
+    for (size_t row = 0; row < rows; row++) {
+        UNROLLED
+        for (size_t i = 0; i < vectors; i++) {
             sums[row][i] = vec_splat(0);
         }
     }
@@ -131,8 +131,8 @@ INLINE void multiply_tile(const strip *job, size_t column, size_t rows, size_t v
     const float *a = job->a;
     const float *b = job->panels + column * job->panel_depth;
     size_t depth = job->depth;
-    _Pragma("GCC unroll 2") for (size_t k = 0; k < depth; k++)
-    {
+#pragma GCC unroll 2
+    for (size_t k = 0; k < depth; k++) {
         add_outer_product(sums, a + k * depth_step, row_step, b + k * TILE_COLUMNS, rows, vectors);
     }
     store_tile(job, column, sums, rows, vectors);
@@ -140,14 +140,14 @@ INLINE void multiply_tile(const strip *job, size_t column, size_t rows, size_t v
 
 INLINE void fetch_for_tile(const strip *job, size_t column, size_t rows)
 {
-    UNROLLED for (size_t i = 0; i < LOOKAHEADS; i++)
-    {
+    UNROLLED
+    for (size_t i = 0; i < LOOKAHEADS; i++) {
         fetch_some(&job->ahead[i]);
     }
     const float *c = (job->addend ? job->addend : job->c) + column;
     for (size_t i = 0; i < TILE_COLUMNS && column + i < job->columns; i += LINE_FLOATS) {
-        UNROLLED for (size_t row = 0; row < rows; row++)
-        {
+        UNROLLED
+        for (size_t row = 0; row < rows; row++) {
             __builtin_prefetch(c + row * job->c_stride + i);
         }
     }
@@ -159,7 +159,7 @@ INLINE void multiply_tiles(const strip *job, size_t rows, bool transposed)
         if (job->ahead) {
             fetch_for_tile(job, column, rows);
         }
-        if (TILE_VECTORS > 2 && job->columns - column <= TILE_COLUMNS / 2) {
+        if (TILE_COLUMNS / SUM_LANES > 1 && job->columns - column <= TILE_COLUMNS / 2) {
             multiply_tile(job, column, rows, TILE_VECTORS / 2, transposed);
         } else {
             multiply_tile(job, column, rows, TILE_VECTORS, transposed);
