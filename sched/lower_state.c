@@ -26,7 +26,7 @@ static void touch_state(takt_lowering *lowering, uint32_t index, unsigned plane,
 {
     const takt_graph_weight *weight = &lowering->graph->weights[index];
     uint64_t bytes = takt_tile_bytes(weight->bytes, tile);
-    if (plane == TAKT_PLANE_VALUE) {
+    if (plane == TAKT_STATE_VALUE) {
         takt_lower_touch(lowering, takt_lower_value(lowering, index), mode, tile * TAKT_TILE_BYTES,
                          bytes);
         return;
@@ -45,7 +45,7 @@ static void lower_store(takt_lowering *lowering)
         for (end = first + 1; end < graph->weight_count && graph->weights[end].continues;) {
             end++;
         }
-        for (unsigned plane = 0; plane < TAKT_PLANE_COUNT && owns(lowering, first); plane++) {
+        for (unsigned plane = 0; plane < TAKT_STATE_PLANES && owns(lowering, first); plane++) {
             for (uint32_t index = first; index < end; index++) {
                 label_weight(lowering, index);
                 lowering->label.pass = (uint8_t)plane;
@@ -185,7 +185,7 @@ static void lower_update(takt_lowering *lowering, uint32_t index, uint32_t resul
         uint64_t bytes = takt_tile_bytes(weight_bytes, tile);
         takt_lower_job(lowering, TAKT_JOB_UPDATE, index, tile,
                        takt_rate_cost(lowering->plan->rates.update, bytes));
-        for (unsigned plane = 0; plane < TAKT_PLANE_COUNT; plane++) {
+        for (unsigned plane = 0; plane < TAKT_STATE_PLANES; plane++) {
             touch_state(lowering, index, plane, tile, TAKT_READS | TAKT_WRITES);
         }
         takt_lower_touch(lowering, gradient, TAKT_READS, tile * TAKT_TILE_BYTES, bytes);

@@ -11,7 +11,9 @@ static void find_lifetimes(takt_rank_plan *rank)
     for (uint32_t tick = 0; tick < rank->job_count; tick++) {
         const takt_job *job = &rank->jobs[tick];
         for (uint32_t i = 0; i < job->touch_count; i++) {
-            takt_buffer *buffer = &rank->buffers[rank->touches[job->first_touch + i].target];
+            const takt_touch *touch = &rank->touches[job->first_touch + i];
+            takt_buffer *buffer = &rank->buffers[touch->target];
+            buffer->exported |= job->lane != TAKT_LANE_COMPUTE && touch->mode & TAKT_READS;
             buffer->first = takt_min32(buffer->first, tick);
             buffer->last = takt_max32(buffer->last, job->retire);
         }

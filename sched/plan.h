@@ -47,10 +47,10 @@ typedef enum takt_job_kind {
 } takt_job_kind;
 
 enum {
-    TAKT_PLANE_VALUE,
-    TAKT_PLANE_MOMENT1,
-    TAKT_PLANE_MOMENT2,
-    TAKT_PLANE_COUNT
+    TAKT_STATE_VALUE,
+    TAKT_STATE_MOMENT1,
+    TAKT_STATE_MOMENT2,
+    TAKT_STATE_PLANES
 };
 
 enum {
@@ -99,6 +99,7 @@ typedef struct takt_buffer {
     uint8_t purpose;
     bool persistent; /* lives from step to step */
     bool swaps;      /* may leave memory between uses */
+    bool exported;   /* read by another lane than compute */
 } takt_buffer;
 
 typedef struct takt_rank_plan {

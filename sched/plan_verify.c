@@ -13,7 +13,7 @@ static takt_status refuse(const takt_rank_plan *rank, uint32_t tick, const char 
 /* Jobs are tallied over all ranks: operations by microbatch and by whether they are rebuilt, and
  * for each tile its norm, its update and its three planes' stores. */
 enum {
-    TILE_JOBS = 2 + TAKT_PLANE_COUNT
+    TILE_JOBS = 2 + TAKT_STATE_PLANES
 };
 
 static size_t tally_index(const takt_step_plan *plan, const takt_job *job)

@@ -1,0 +1,131 @@
+/* The port: all that the runtime asks of a machine. A board is chosen at link time.
+ *
+ * A board has one block of memory, which the runtime never dereferences, and three lanes. A lane
+ * runs its jobs in the order in which they were submitted, and counts those that have ended; an
+ * event is such a count. The link has no tags and may buffer nothing: the nth send to a peer meets
+ * its nth receive, and all members of a group call its collectives in one order.
+ *
+ * Unless a function says otherwise, only the ticking thread calls it, and it does not wait. */
+#ifndef TAKT_BOARD_BOARD_H
+#define TAKT_BOARD_BOARD_H
+
+#include "arena/arena.h"
+#include "takt_kernel.h"
+
+typedef struct takt_board takt_board;
+
+typedef enum takt_board_lane {
+    TAKT_BOARD_COMPUTE,
+    TAKT_BOARD_LINK,
+    TAKT_BOARD_COPY,
+    TAKT_BOARD_LANES
+} takt_board_lane;
+
+/* Ranks that run collectives together. It lasts as long as the board. */
+typedef struct takt_board_group {
+    const uint32_t *members;
+    uint32_t size;  /* 0 if this rank is in no group of the kind */
+    uint32_t place; /* of this rank among the members */
+} takt_board_group;
+
+/* Where a collective has parts, there is one of `bytes` for each member, in their order. */
+typedef enum takt_board_job_kind {
+    TAKT_BOARD_KERNEL,         /* compute lane */
+    TAKT_BOARD_UPLOAD,         /* copy lane: source in the arena, target in the block */
+    TAKT_BOARD_DOWNLOAD,       /* copy lane: the other way */
+    TAKT_BOARD_SEND,           /* link lane, like all below: source to peer */
+    TAKT_BOARD_RECEIVE,        /* target from peer */
+    TAKT_BOARD_BROADCAST,      /* the first member's target to every member's */
+    TAKT_BOARD_ALL_REDUCE,     /* target becomes the sum, with the same bits on every member */
+    TAKT_BOARD_REDUCE_SCATTER, /* this rank's part of target becomes the sum of that part */
+    TAKT_BOARD_ALL_GATHER,     /* this rank's part of target goes to every member's */
+    TAKT_BOARD_ALL_TO_ALL      /* part j of member i's source becomes part i of member j's target */
+} takt_board_job_kind;
+
+/* On takt_clock_ns. */
+typedef struct takt_interval {
+    uint64_t start_ns;
+    uint64_t end_ns;
+} takt_interval;
+
+typedef struct takt_board_job {
+    takt_board_job_kind kind;
+    bool signals;   /* a job of another lane of the board will wait for this one */
+    uint16_t dying; /* a bit for each operand that nothing will read again */
+    /* The counts that other lanes must reach first. Those jobs have been submitted. */
+    uint64_t after[TAKT_BOARD_LANES];
+    takt_interval *interval; /* may be null; filled by the time that the job counts as ended */
+    union {
+        struct {
+            takt_kernel kernel;
+            takt_kernel_call call;
+        };
+        struct {
+            void *target;
+            const void *source;
+            uint64_t bytes;
+            uint32_t peer;
+            const takt_board_group *group;
+            bool doubles; /* sums are of doubles, not floats */
+        };
+    };
+} takt_board_job;
+
+/* All that the board's memory depends on. */
+typedef struct takt_board_needs {
+    uint64_t block_bytes;
+    uint64_t workspace_bytes; /* the most that takt_board_workspace_bytes gave */
+    uint32_t threads;
+    uint32_t rank_count;
+} takt_board_needs;
+
+typedef struct takt_board_settings {
+    uint32_t rank;
+    uint32_t rank_count;
+    int world_descriptor;
+    int wake_descriptor; /* an eventfd */
+    uint32_t timeout_ms;
+    const char *isa;
+} takt_board_settings;
+
+uint64_t takt_board_workspace_bytes(const takt_kernel *kernel, uint32_t threads);
+uint64_t takt_board_world_bytes(uint32_t rank_count);
+
+/* Null from a measuring arena. What the block takes of the arena counts as TAKT_PURPOSE_PACKING. */
+takt_board *takt_board_reserve(takt_arena *arena, const takt_board_needs *needs);
+
+/* May wait for the system, but not for other ranks. Close the board after a failure too. */
+takt_status takt_board_open(takt_board *board, const takt_board_settings *settings,
+                            takt_error *error);
+
+/* Tells the other ranks why this one ends, also if its board never opened. They keep the first
+ * failure that any rank reports. */
+void takt_board_announce(takt_board *board, const takt_board_settings *settings,
+                         const takt_error *failure);
+
+/* Drops the jobs that have not started. Waits for running kernels, and for no peer. */
+void takt_board_close(takt_board *board);
+
+/* Aligned to TAKT_ARENA_ALIGNMENT. */
+unsigned char *takt_board_block(const takt_board *board);
+
+/* What the kernels run on, such as "avx2". */
+const char *takt_board_isa(const takt_board *board);
+
+/* Copies the job. A lane holds at most TAKT_LANE_DEPTH jobs that have not ended. */
+void takt_board_submit(takt_board *board, takt_board_lane lane, const takt_board_job *job);
+
+uint64_t takt_board_ended(takt_board *board, takt_board_lane lane);
+
+/* Wakes the descriptor once the lane's count reaches this. UINT64_MAX clears the alarm. */
+void takt_board_alarm(takt_board *board, takt_board_lane lane, uint64_t count);
+
+/* Shows the other ranks that this one lives, and reports what went wrong on any of them. Silence
+ * counts only while `expecting`. *own is false for a failure that another rank announced. */
+takt_status takt_board_poll(takt_board *board, bool expecting, bool *own, takt_error *error);
+
+/* Blocking copies between the arena and the block, outside the lanes' order. Any thread. */
+void takt_board_read(takt_board *board, void *target, const void *source, uint64_t bytes);
+void takt_board_write(takt_board *board, void *target, const void *source, uint64_t bytes);
+
+#endif

@@ -1,0 +1,214 @@
+/* The host board: each lane is a thread with a ring of jobs, and the block lies in the arena. */
+#include "board/board.h"
+
+#include <string.h>
+
+#include "arena/poison.h"
+#include "board/host/kernels/kernels.h"
+#include "board/host/link.h"
+#include "board/kernel.h"
+#include "takt_config.h"
+
+typedef struct host_lane {
+    takt_worker worker;
+    takt_board *board;
+    takt_board_job *ring;
+} host_lane;
+
+struct takt_board {
+    host_lane lanes[TAKT_BOARD_LANES];
+    takt_host_kernels kernels;
+    takt_link link;
+    unsigned char *block;
+};
+
+uint64_t takt_board_workspace_bytes(const takt_kernel *kernel, uint32_t threads)
+{
+    return takt_host_workspace_bytes(kernel, threads);
+}
+
+uint64_t takt_board_world_bytes(uint32_t rank_count)
+{
+    return takt_link_world_bytes(rank_count);
+}
+
+/* Under AddressSanitizer a range is alive from when a kernel writes it until its last use. */
+static void mark_operands(const takt_board_job *job, bool before)
+{
+    takt_operand_use uses[TAKT_KERNEL_OPERANDS];
+    if (!TAKT_POISONS || !takt_kernel_uses(&job->kernel, uses)) {
+        return;
+    }
+    for (unsigned i = 0; i < TAKT_KERNEL_OPERANDS; i++) {
+        if (before && uses[i].access == TAKT_ACCESS_WRITE) {
+            takt_unpoison(job->call.operands[i], uses[i].bytes);
+        }
+        if (!before && job->dying >> i & 1) {
+            takt_poison(job->call.operands[i], uses[i].bytes);
+        }
+    }
+}
+
+static bool perform(takt_board *board, const takt_board_job *job)
+{
+    switch (job->kind) {
+    case TAKT_BOARD_KERNEL:
+        mark_operands(job, true);
+        takt_host_kernels_run(&board->kernels, &job->kernel, &job->call);
+        mark_operands(job, false);
+        return true;
+    case TAKT_BOARD_UPLOAD:
+    case TAKT_BOARD_DOWNLOAD:
+        takt_board_write(board, job->target, job->source, job->bytes);
+        return true;
+    default:
+        return takt_link_run(&board->link, job);
+    }
+}
+
+static bool await_events(host_lane *own, const takt_board_job *job)
+{
+    for (unsigned other = 0; other < TAKT_BOARD_LANES;) {
+        uint32_t heard = takt_bell_listen(&own->worker.bell);
+        if (takt_gauge_read(&own->board->lanes[other].worker.done) >= job->after[other]) {
+            other++;
+        } else if (atomic_load(&own->worker.stopping)) {
+            return false;
+        } else {
+            takt_bell_wait(&own->worker.bell, heard);
+        }
+    }
+    return true;
+}
+
+static bool run_job(void *context, uint64_t number)
+{
+    host_lane *own = context;
+    /* The ring's entry is the ticking thread's again as soon as the job counts as ended. */
+    const takt_board_job *job = &own->ring[number % TAKT_LANE_DEPTH];
+    bool signals = job->signals;
+    if (!await_events(own, job)) {
+        return false;
+    }
+    uint64_t start_ns = job->interval ? takt_clock_ns() : 0;
+    if (!perform(own->board, job)) {
+        return false;
+    }
+    if (job->interval) {
+        *job->interval = (takt_interval){start_ns, takt_clock_ns()};
+    }
+    takt_gauge_add(&own->worker.done, 1);
+    for (unsigned other = 0; signals && other < TAKT_BOARD_LANES; other++) {
+        takt_worker *worker = &own->board->lanes[other].worker;
+        if (!takt_worker_is_idle(worker)) {
+            takt_bell_ring(&worker->bell);
+        }
+    }
+    return true;
+}
+
+static void attend_link(void *context, bool arriving)
+{
+    takt_link_attend(&((host_lane *)context)->board->link, arriving);
+}
+
+takt_board *takt_board_reserve(takt_arena *arena, const takt_board_needs *needs)
+{
+    takt_board laid = {
+        .block =
+            takt_arena_take(arena, TAKT_PURPOSE_PACKING, needs->block_bytes, TAKT_ARENA_ALIGNMENT),
+    };
+    takt_board *board = takt_arena_array(arena, TAKT_PURPOSE_RUNTIME, 1, sizeof *board);
+    for (unsigned i = 0; i < TAKT_BOARD_LANES; i++) {
+        laid.lanes[i].board = board;
+        laid.lanes[i].ring =
+            takt_arena_array(arena, TAKT_PURPOSE_RUNTIME, TAKT_LANE_DEPTH, sizeof(takt_board_job));
+        takt_worker_reserve(&laid.lanes[i].worker, arena);
+    }
+    takt_host_kernels_reserve(&laid.kernels, arena, needs->threads, needs->workspace_bytes);
+    takt_link_reserve(&laid.link, arena, needs->rank_count);
+    return board ? memcpy(board, &laid, sizeof laid) : NULL;
+}
+
+takt_status takt_board_open(takt_board *board, const takt_board_settings *settings,
+                            takt_error *error)
+{
+    takt_status status = takt_host_kernels_open(&board->kernels, settings->isa, error);
+    if (status == TAKT_OK) {
+        status = takt_link_open(&board->link, settings, error);
+    }
+    for (unsigned i = 0; status == TAKT_OK && i < TAKT_BOARD_LANES; i++) {
+        takt_worker *worker = &board->lanes[i].worker;
+        worker->run = run_job;
+        worker->attend = i == TAKT_BOARD_LINK ? attend_link : NULL;
+        worker->context = &board->lanes[i];
+        status =
+            takt_worker_start(worker, settings->wake_descriptor, i == TAKT_BOARD_COMPUTE, error);
+    }
+    return status;
+}
+
+void takt_board_announce(takt_board *board, const takt_board_settings *settings,
+                         const takt_error *failure)
+{
+    takt_link_announce(board ? &board->link : NULL, settings, failure);
+}
+
+void takt_board_close(takt_board *board)
+{
+    takt_link_stop(&board->link);
+    for (unsigned i = 0; i < TAKT_BOARD_LANES; i++) {
+        takt_worker_stop(&board->lanes[i].worker);
+    }
+    for (unsigned i = 0; i < TAKT_BOARD_LANES; i++) {
+        takt_thread_join(&board->lanes[i].worker.thread);
+    }
+    takt_host_kernels_close(&board->kernels);
+    takt_link_close(&board->link);
+}
+
+unsigned char *takt_board_block(const takt_board *board)
+{
+    return board->block;
+}
+
+const char *takt_board_isa(const takt_board *board)
+{
+    return takt_host_kernels_isa(&board->kernels);
+}
+
+void takt_board_submit(takt_board *board, takt_board_lane lane, const takt_board_job *job)
+{
+    host_lane *own = &board->lanes[lane];
+    uint64_t number = atomic_load(&own->worker.released);
+    assert(number - takt_gauge_read(&own->worker.done) < TAKT_LANE_DEPTH);
+    own->ring[number % TAKT_LANE_DEPTH] = *job;
+    takt_worker_release(&own->worker);
+}
+
+uint64_t takt_board_ended(takt_board *board, takt_board_lane lane)
+{
+    return takt_gauge_read(&board->lanes[lane].worker.done);
+}
+
+void takt_board_alarm(takt_board *board, takt_board_lane lane, uint64_t count)
+{
+    takt_gauge_alarm(&board->lanes[lane].worker.done, count);
+}
+
+takt_status takt_board_poll(takt_board *board, bool expecting, bool *own, takt_error *error)
+{
+    return takt_link_watch(&board->link, expecting, own, error);
+}
+
+void takt_board_read(takt_board *board, void *target, const void *source, uint64_t bytes)
+{
+    takt_board_write(board, target, source, bytes);
+}
+
+void takt_board_write(takt_board *board, void *target, const void *source, uint64_t bytes)
+{
+    (void)board;
+    takt_unpoison(target, bytes);
+    memcpy(target, source, bytes);
+}

@@ -1,0 +1,104 @@
+/* The link lane's jobs, built from trades. In round r of a collective each member sends to the one
+ * r places after it and receives from the one r places before, so a sum's order is fixed: the
+ * member that owns the part, then the others, going backwards from it. */
+#include <string.h>
+
+#include "arena/poison.h"
+#include "board/host/link.h"
+
+typedef struct part {
+    uint64_t offset;
+    uint64_t bytes;
+} part;
+
+static part part_of(const takt_board_job *job, uint32_t member)
+{
+    if (job->kind != TAKT_BOARD_ALL_REDUCE) {
+        return (part){member * job->bytes, job->bytes};
+    }
+    uint64_t size = takt_round_up(takt_divide_up(job->bytes, job->group->size), TAKT_CACHE_LINE);
+    uint64_t offset = takt_min(member * size, job->bytes);
+    return (part){offset, takt_min(size, job->bytes - offset)};
+}
+
+/* `stage` is the job's own kind, or one of the two halves of an all-reduce. */
+static bool run_rounds(takt_link *link, const takt_board_job *job, takt_board_job_kind stage)
+{
+    const takt_board_group *group = job->group;
+    bool sums = stage == TAKT_BOARD_REDUCE_SCATTER;
+    const unsigned char *source = stage == TAKT_BOARD_ALL_TO_ALL ? job->source : job->target;
+    for (uint32_t round = 1; round < group->size; round++) {
+        uint32_t to = (group->place + round) % group->size;
+        uint32_t from = (group->place + group->size - round) % group->size;
+        part out = part_of(job, stage == TAKT_BOARD_ALL_GATHER ? group->place : to);
+        part in = part_of(job, sums ? group->place : from);
+        takt_combine sum = job->doubles ? TAKT_COMBINE_DOUBLES : TAKT_COMBINE_FLOATS;
+        takt_link_trade trade = {
+            .to = group->members[to],
+            .source = source + out.offset,
+            .source_bytes = out.bytes,
+            .from = group->members[from],
+            .target = (unsigned char *)job->target + in.offset,
+            .target_bytes = in.bytes,
+            .combine = sums ? sum : TAKT_COMBINE_COPY,
+        };
+        if (!takt_link_run_trade(link, &trade)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool send_to(takt_link *link, uint32_t peer, const void *source, uint64_t bytes)
+{
+    return takt_link_run_trade(
+        link, &(takt_link_trade){.to = peer, .source = source, .source_bytes = bytes});
+}
+
+static bool receive_from(takt_link *link, uint32_t peer, void *target, uint64_t bytes)
+{
+    return takt_link_run_trade(
+        link, &(takt_link_trade){.from = peer, .target = target, .target_bytes = bytes});
+}
+
+static bool broadcast(takt_link *link, const takt_board_job *job)
+{
+    const takt_board_group *group = job->group;
+    if (group->place > 0) {
+        return receive_from(link, group->members[0], job->target, job->bytes);
+    }
+    for (uint32_t member = 1; member < group->size; member++) {
+        if (!send_to(link, group->members[member], job->target, job->bytes)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool all_to_all(takt_link *link, const takt_board_job *job)
+{
+    part own = part_of(job, job->group->place);
+    unsigned char *target = (unsigned char *)job->target + own.offset;
+    takt_unpoison(target, own.bytes);
+    memcpy(target, (const unsigned char *)job->source + own.offset, own.bytes);
+    return run_rounds(link, job, job->kind);
+}
+
+bool takt_link_run(takt_link *link, const takt_board_job *job)
+{
+    switch (job->kind) {
+    case TAKT_BOARD_SEND:
+        return send_to(link, job->peer, job->source, job->bytes);
+    case TAKT_BOARD_RECEIVE:
+        return receive_from(link, job->peer, job->target, job->bytes);
+    case TAKT_BOARD_BROADCAST:
+        return broadcast(link, job);
+    case TAKT_BOARD_ALL_REDUCE:
+        return run_rounds(link, job, TAKT_BOARD_REDUCE_SCATTER) &&
+               run_rounds(link, job, TAKT_BOARD_ALL_GATHER);
+    case TAKT_BOARD_ALL_TO_ALL:
+        return all_to_all(link, job);
+    default:
+        return run_rounds(link, job, job->kind);
+    }
+}

@@ -1,0 +1,122 @@
+/* Moving bytes through the slots. */
+#include <string.h>
+
+#include "arena/poison.h"
+#include "board/host/world.h"
+
+static uint64_t label_for(uint32_t reader, uint32_t number)
+{
+    return (uint64_t)(reader + 1) << 32 | number;
+}
+
+/* The slot of the owner's seat that has this label, once there is one; -1 to give up. */
+static int await_slot(takt_link *link, uint32_t owner, uint64_t label)
+{
+    takt_seat *seats = link->world->seats;
+    takt_seat *seat = &seats[owner];
+    /* The ticking thread keeps the deadline, and stops the link when it has passed. */
+    for (;;) {
+        uint32_t heard = takt_bell_listen(&seats[link->rank].bell);
+        uint32_t awaited =
+            label != 0 ? owner : (uint32_t)(atomic_load(&seat->slots[0].label) >> 32) - 1;
+        /* Read first, since a rank may well send its last piece and leave. */
+        bool left = awaited < link->rank_count &&
+                    atomic_load(&seats[awaited].presence) == TAKT_PRESENCE_LEFT;
+        for (int slot = 0; slot < TAKT_LINK_SLOTS; slot++) {
+            if (atomic_load(&seat->slots[slot].label) == label) {
+                return slot;
+            }
+        }
+        if (left) {
+            (void)takt_mishap_note(&link->mishap, takt_fail(&link->mishap.error, TAKT_PEER,
+                                                            "rank %u left the job", awaited));
+        }
+        if (left || atomic_load(&link->stopping)) {
+            return -1;
+        }
+        takt_bell_wait(&seats[link->rank].bell, heard);
+    }
+}
+
+static bool send_piece(takt_link *link, uint32_t to, const void *source, uint64_t bytes)
+{
+    takt_seat *seat = &link->world->seats[link->rank];
+    int slot = await_slot(link, link->rank, 0);
+    if (slot < 0) {
+        return false;
+    }
+    memcpy(seat->data[slot], source, bytes);
+    seat->slots[slot].bytes = bytes;
+    atomic_store(&seat->slots[slot].label, label_for(to, link->peers[to].sent++));
+    takt_bell_ring(&link->world->seats[to].bell);
+    return true;
+}
+
+static void add_floats(float *restrict sum, const float *restrict addend, uint64_t count)
+{
+    /* Runs of a fixed length are what the compiler vectorizes at -O2. */
+    enum {
+        RUN = 16
+    };
+    uint64_t i = 0;
+    for (; i + RUN <= count; i += RUN) {
+        for (unsigned j = 0; j < RUN; j++) {
+            sum[i + j] += addend[i + j];
+        }
+    }
+    for (; i < count; i++) {
+        sum[i] += addend[i];
+    }
+}
+
+static void combine_piece(void *target, const void *piece, uint64_t bytes, takt_combine combine)
+{
+    if (combine == TAKT_COMBINE_FLOATS) {
+        add_floats(target, piece, bytes / sizeof(float));
+    } else if (combine == TAKT_COMBINE_DOUBLES) {
+        for (uint64_t i = 0; i < bytes / sizeof(double); i++) {
+            ((double *)target)[i] += ((const double *)piece)[i];
+        }
+    } else {
+        takt_unpoison(target, bytes);
+        memcpy(target, piece, bytes);
+    }
+}
+
+static bool receive_piece(takt_link *link, uint32_t from, void *target, uint64_t bytes,
+                          takt_combine combine)
+{
+    takt_seat *seat = &link->world->seats[from];
+    int slot = await_slot(link, from, label_for(link->rank, link->peers[from].received++));
+    if (slot < 0) {
+        return false;
+    }
+    if (seat->slots[slot].bytes != bytes) {
+        return takt_mishap_note(&link->mishap,
+                                takt_fail(&link->mishap.error, TAKT_PEER,
+                                          "rank %u sent something else than was expected", from));
+    }
+    combine_piece(target, seat->data[slot], bytes, combine);
+    atomic_store(&seat->slots[slot].label, 0);
+    takt_bell_ring(&seat->bell);
+    return true;
+}
+
+bool takt_link_run_trade(takt_link *link, const takt_link_trade *trade)
+{
+    uint64_t longest = takt_max(trade->source_bytes, trade->target_bytes);
+    for (uint64_t at = 0; at < longest; at += TAKT_LINK_SLOT_BYTES) {
+        if (at < trade->source_bytes &&
+            !send_piece(link, trade->to, trade->source + at,
+                        takt_min(trade->source_bytes - at, TAKT_LINK_SLOT_BYTES))) {
+            return false;
+        }
+        if (at < trade->target_bytes &&
+            !receive_piece(link, trade->from, trade->target + at,
+                           takt_min(trade->target_bytes - at, TAKT_LINK_SLOT_BYTES),
+                           trade->combine)) {
+            return false;
+        }
+    }
+    return true;
+}

@@ -1,0 +1,197 @@
+/* Joining and leaving the shared memory, and noticing that another rank has failed. */
+#include "board/host/world.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#define WATCH_INTERVAL_NS 50000000U
+/* A longer gap means that this rank was not running itself, as after Ctrl-Z of the whole job. */
+#define LONGEST_GAP_NS 500000000U
+
+uint64_t takt_link_world_bytes(uint32_t rank_count)
+{
+    return rank_count > 1 ? sizeof(takt_world) + (uint64_t)rank_count * sizeof(takt_seat) : 0;
+}
+
+void takt_link_reserve(takt_link *link, takt_arena *arena, uint32_t rank_count)
+{
+    *link = (takt_link){
+        .peers = takt_arena_array(arena, TAKT_PURPOSE_RUNTIME, rank_count, sizeof(takt_link_peer)),
+        .rank_count = rank_count,
+    };
+}
+
+static takt_status map_world(takt_world **world, const takt_board_settings *settings,
+                             takt_error *error)
+{
+    uint64_t bytes = takt_link_world_bytes(settings->rank_count);
+    struct stat facts;
+    if (fstat(settings->world_descriptor, &facts) != 0 || (uint64_t)facts.st_size != bytes) {
+        return takt_fail(error, TAKT_INVALID,
+                         "%u ranks share a file of %" PRIu64
+                         " bytes, and world_descriptor is none; give every rank the same layout "
+                         "and a file of takt_world_bytes",
+                         settings->rank_count, bytes);
+    }
+    void *memory =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, settings->world_descriptor, 0);
+    if (memory == MAP_FAILED) {
+        return takt_fail(error, TAKT_SYSTEM,
+                         "cannot map the %s that ranks share: %s; use fewer ranks",
+                         takt_words_bytes(bytes).text, takt_words_errno(errno).text);
+    }
+    *world = memory;
+    return TAKT_OK;
+}
+
+takt_status takt_link_open(takt_link *link, const takt_board_settings *settings, takt_error *error)
+{
+    link->rank = settings->rank;
+    link->timeout_ms = settings->timeout_ms;
+    link->watched_ns = takt_clock_ns();
+    if (link->rank_count == 1) {
+        return TAKT_OK;
+    }
+    takt_status status = map_world(&link->world, settings, error);
+    if (status != TAKT_OK) {
+        return status;
+    }
+    takt_seat *seat = &link->world->seats[link->rank];
+    uint32_t absent = TAKT_PRESENCE_ABSENT;
+    if (!atomic_compare_exchange_strong(&seat->presence, &absent, TAKT_PRESENCE_JOINING)) {
+        takt_link_close(link);
+        return takt_fail(error, TAKT_INVALID,
+                         "rank %u has joined this job before; give each rank its own number, and "
+                         "each start a new shared file",
+                         link->rank);
+    }
+    pthread_mutexattr_t attributes;
+    (void)pthread_mutexattr_init(&attributes);
+    (void)pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    /* Where this is refused, a death still shows as silence. */
+    (void)pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    bool made = pthread_mutex_init(&seat->life, &attributes) == 0;
+    (void)pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_STALLED);
+    if (!made) {
+        (void)pthread_mutex_init(&seat->life, &attributes);
+    }
+    (void)pthread_mutexattr_destroy(&attributes);
+    return TAKT_OK;
+}
+
+void takt_link_announce(takt_link *link, const takt_board_settings *settings,
+                        const takt_error *failure)
+{
+    takt_world *kept = link ? link->world : NULL;
+    takt_world *world = kept;
+    takt_error ignored;
+    if (settings->rank_count == 1 || (!world && map_world(&world, settings, &ignored) != TAKT_OK)) {
+        return;
+    }
+    if (!atomic_exchange(&world->failure_claimed, true)) {
+        world->failure = *failure;
+        atomic_store(&world->failure_written, true);
+    }
+    if (!kept) {
+        (void)munmap(world, takt_link_world_bytes(settings->rank_count));
+    }
+}
+
+void takt_link_attend(takt_link *link, bool arriving)
+{
+    if (!link->world) {
+        return;
+    }
+    takt_seat *seat = &link->world->seats[link->rank];
+    if (arriving) {
+        (void)pthread_mutex_lock(&seat->life);
+        atomic_store(&seat->presence, TAKT_PRESENCE_HERE);
+        return;
+    }
+    atomic_store(&seat->presence, TAKT_PRESENCE_LEFT);
+    (void)pthread_mutex_unlock(&seat->life);
+    for (uint32_t rank = 0; rank < link->rank_count; rank++) {
+        takt_bell_ring(&link->world->seats[rank].bell);
+    }
+}
+
+static takt_presence presence_of(takt_seat *seat)
+{
+    if (atomic_load(&seat->presence) == TAKT_PRESENCE_HERE) {
+        int outcome = pthread_mutex_trylock(&seat->life);
+        if (outcome == EOWNERDEAD) {
+            atomic_store(&seat->presence, TAKT_PRESENCE_DEAD);
+            (void)pthread_mutex_consistent(&seat->life);
+        }
+        if (outcome == EOWNERDEAD || outcome == 0) {
+            (void)pthread_mutex_unlock(&seat->life);
+        }
+    }
+    return (takt_presence)atomic_load(&seat->presence);
+}
+
+static takt_status watch_peer(takt_link *link, uint32_t rank, uint64_t gap_ns, bool expecting,
+                              takt_error *error)
+{
+    takt_seat *seat = &link->world->seats[rank];
+    takt_link_peer *peer = &link->peers[rank];
+    takt_presence presence = presence_of(seat);
+    if (presence == TAKT_PRESENCE_DEAD) {
+        return takt_fail(error, TAKT_PEER, "rank %u died", rank);
+    }
+    uint64_t heartbeat = atomic_load(&seat->heartbeat);
+    bool silent = expecting && heartbeat == peer->heartbeat && presence != TAKT_PRESENCE_LEFT;
+    peer->silent_ns = silent ? peer->silent_ns + gap_ns : 0;
+    peer->heartbeat = heartbeat;
+    if (peer->silent_ns / 1000000 >= link->timeout_ms) {
+        return takt_fail(error, TAKT_TIMEOUT, "rank %u %s for %u.%03u s (--timeout)", rank,
+                         presence == TAKT_PRESENCE_ABSENT ? "has not joined" : "has been silent",
+                         link->timeout_ms / 1000, link->timeout_ms % 1000);
+    }
+    return TAKT_OK;
+}
+
+takt_status takt_link_watch(takt_link *link, bool expecting, bool *own, takt_error *error)
+{
+    *own = true;
+    if (!link->world) {
+        return TAKT_OK;
+    }
+    /* Read before the announcement: a rank that fails announces why, and only then leaves. */
+    takt_status status = takt_mishap_check(&link->mishap, error);
+    uint64_t now = takt_clock_ns();
+    if (status == TAKT_OK && now - link->watched_ns >= WATCH_INTERVAL_NS) {
+        uint64_t gap_ns = takt_min(now - link->watched_ns, LONGEST_GAP_NS);
+        link->watched_ns = now;
+        atomic_fetch_add(&link->world->seats[link->rank].heartbeat, 1);
+        for (uint32_t rank = 0; status == TAKT_OK && rank < link->rank_count; rank++) {
+            status =
+                rank == link->rank ? TAKT_OK : watch_peer(link, rank, gap_ns, expecting, error);
+        }
+    }
+    if (atomic_load(&link->world->failure_written)) {
+        *error = link->world->failure;
+        error->message[TAKT_MESSAGE_BYTES - 1] = '\0';
+        *own = false;
+        return error->status;
+    }
+    return status;
+}
+
+void takt_link_stop(takt_link *link)
+{
+    atomic_store(&link->stopping, true);
+    if (link->world) {
+        takt_bell_ring(&link->world->seats[link->rank].bell);
+    }
+}
+
+void takt_link_close(takt_link *link)
+{
+    if (link->world) {
+        (void)munmap(link->world, takt_link_world_bytes(link->rank_count));
+        link->world = NULL;
+    }
+}

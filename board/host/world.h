@@ -1,0 +1,46 @@
+/* The layout of the memory that host ranks share. All zero is how a job starts. */
+#ifndef TAKT_BOARD_HOST_WORLD_H
+#define TAKT_BOARD_HOST_WORLD_H
+
+#include "board/host/link.h"
+#include "takt_config.h"
+
+typedef enum takt_presence {
+    TAKT_PRESENCE_ABSENT,
+    TAKT_PRESENCE_JOINING,
+    TAKT_PRESENCE_HERE,
+    TAKT_PRESENCE_LEFT,
+    TAKT_PRESENCE_DEAD
+} takt_presence;
+
+typedef struct takt_slot {
+    _Atomic uint64_t label; /* 0 when free; else the reader and the piece's number */
+    uint64_t bytes;
+} takt_slot;
+
+typedef struct takt_seat {
+    _Alignas(TAKT_ARENA_ALIGNMENT) takt_bell bell;
+    _Atomic uint32_t presence;
+    _Atomic uint64_t heartbeat;
+    /* Robust, and held by the link's thread, so the kernel marks it when the process dies. */
+    pthread_mutex_t life;
+    takt_slot slots[TAKT_LINK_SLOTS];
+    _Alignas(TAKT_ARENA_ALIGNMENT) unsigned char data[TAKT_LINK_SLOTS][TAKT_LINK_SLOT_BYTES];
+} takt_seat;
+
+typedef struct takt_world {
+    atomic_bool failure_claimed;
+    atomic_bool failure_written;
+    takt_error failure;
+    takt_seat seats[];
+} takt_world;
+
+/* What one rank keeps to itself about another. */
+typedef struct takt_link_peer {
+    uint32_t sent; /* pieces; the link's thread owns these two */
+    uint32_t received;
+    uint64_t heartbeat; /* the ticking thread owns these two */
+    uint64_t silent_ns;
+} takt_link_peer;
+
+#endif
