@@ -218,8 +218,8 @@ takt_status takt_step(takt_runtime *runtime, takt_error *error);
 takt_status takt_save(takt_runtime *runtime, takt_error *error);
 takt_status takt_digest(takt_runtime *runtime, takt_error *error);
 
-/* Makes the next step that has not got its data end in TAKT_STOPPED on all ranks, once. A running
- * step finishes first. Any thread may call this, and so may a signal handler. */
+/* Makes the next step end in TAKT_STOPPED on all ranks before it starts, once. A step that is
+ * computing finishes first. Any thread may call this, and so may a signal handler. */
 void takt_stop(takt_runtime *runtime);
 
 typedef struct takt_statistics {

@@ -38,7 +38,10 @@ typedef struct takt_setting {
     char value[32];
 } takt_setting;
 
-#define TAKT_MODEL_SETTINGS 16
+/* Writes the number exactly, and the same in every locale. A longer name is cut. */
+takt_setting takt_setting_of(const char *name, double value);
+
+#define TAKT_MODEL_SETTINGS 32
 
 /* All that it points to must last until the runtime is closed. */
 typedef struct takt_model {

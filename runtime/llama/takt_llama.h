@@ -15,12 +15,11 @@ extern "C" {
 typedef struct takt_llama {
     takt_llama_shape shape;
     takt_setting settings[TAKT_MODEL_SETTINGS];
-    char config_json[2048];
+    char config_json[TAKT_LLAMA_CONFIG_BYTES];
 } takt_llama;
 
-/* Checks the shape and fills *model, which points into *llama: keep that in place until the
- * runtime is closed. A zero kv_heads, head_width, norm_epsilon or rope_theta takes its default:
- * heads, hidden / heads, 1e-5 and 10000. */
+/* Completes and checks the shape, and fills *model, which points into *llama: keep that in place
+ * until the runtime is closed. */
 takt_status takt_llama_model(takt_model *model, takt_llama *llama, const takt_llama_shape *shape,
                              takt_error *error);
 

@@ -1,0 +1,61 @@
+#include <inttypes.h>
+
+#include "runtime/compiled.h"
+#include "runtime/config.h"
+#include "takt_llama_shape.h"
+
+takt_status takt_scratch_bytes(const takt_config *config, size_t *bytes, takt_error *error)
+{
+    takt_graph counts;
+    takt_status status = takt_config_check(config, error);
+    if (status == TAKT_OK) {
+        status = takt_describe_count(&counts, config, error);
+    }
+    if (status != TAKT_OK) {
+        return status;
+    }
+    uint64_t jobs = takt_plan_job_bound(&counts, config->pp, config->microbatch_count);
+    if (jobs > TAKT_MAX_JOBS) {
+        return takt_fail(error, TAKT_NO_SPACE,
+                         "a step could take %" PRIu64 " jobs, and this build allows %d "
+                         "(TAKT_MAX_JOBS); use fewer --microbatches or a smaller model",
+                         jobs, TAKT_MAX_JOBS);
+    }
+    uint64_t compiling = sizeof(takt_plan) + TAKT_BLOCK_OVERHEAD +
+                         takt_describe_scratch_bytes(&counts) +
+                         takt_strategy_scratch_bytes(config, &counts);
+    *bytes = (size_t)takt_min(takt_max(compiling, TAKT_FILE_SCRATCH_BYTES), SIZE_MAX);
+    return TAKT_OK;
+}
+
+takt_status takt_compile(takt_plan **plan, const takt_config *config, void *scratch,
+                         size_t scratch_bytes, takt_error *error)
+{
+    *plan = NULL;
+    size_t bound = 0;
+    takt_status status = takt_scratch_bytes(config, &bound, error);
+    if (status != TAKT_OK) {
+        return status;
+    }
+    takt_arena arena = takt_arena_over(scratch, scratch_bytes);
+    takt_plan *made = TAKT_SCRATCH(&arena, takt_plan, 1);
+    if (!made) {
+        return takt_scratch_exhausted(&arena, error);
+    }
+    made->config = *config;
+    made->scratch = arena;
+    status = takt_describe(&made->description, &made->config, &made->scratch, error);
+    if (status == TAKT_OK) {
+        status = takt_strategy_choose(made, error);
+    }
+    if (status == TAKT_OK) {
+        status = takt_plan_verify(&made->step, &made->scratch, error);
+    }
+    *plan = status == TAKT_OK ? made : NULL;
+    return status;
+}
+
+uint32_t takt_rank_count(const takt_plan *plan)
+{
+    return plan->config.pp;
+}

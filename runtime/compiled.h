@@ -1,0 +1,21 @@
+/* What takt_compile leaves in the caller's scratch memory. */
+#ifndef TAKT_RUNTIME_COMPILED_H
+#define TAKT_RUNTIME_COMPILED_H
+
+#include "runtime/describe.h"
+#include "sched/plan.h"
+
+struct takt_plan {
+    takt_config config;
+    takt_description description;
+    takt_step_plan step;
+    const char *schedule_name;
+    takt_recompute recompute; /* never AUTO */
+    takt_arena scratch;       /* the memory that all of this lies in */
+};
+
+/* Chooses what the configuration leaves open, and compiles plan->step. The description is set. */
+takt_status takt_strategy_choose(takt_plan *plan, takt_error *error);
+uint64_t takt_strategy_scratch_bytes(const takt_config *config, const takt_graph *counts);
+
+#endif

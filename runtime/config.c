@@ -1,0 +1,157 @@
+#include "runtime/config.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "io/disk.h"
+#include "io/json.h"
+
+enum {
+    SWAP_KINDS = 15,
+    IDENTITY_BYTES = 96
+};
+
+takt_config takt_config_default(void)
+{
+    return (takt_config){
+        .sequence_length = 64,
+        .microbatch_size = 2,
+        .microbatch_count = 8,
+        .recipe = {.learning_rate = 1e-3,
+                   .beta1 = 0.9,
+                   .beta2 = 0.95,
+                   .epsilon = 1e-8,
+                   .weight_decay = 0.1,
+                   .clip_norm = 1},
+        .pp = 1,
+        .threads = 1,
+        .swap = TAKT_SWAP_AUTO,
+        .checkpoint_keep = 2,
+        .timeout_ms = 60000,
+    };
+}
+
+takt_setting takt_setting_of(const char *name, double value)
+{
+    takt_setting setting = {0};
+    (void)snprintf(setting.name, sizeof setting.name, "%s", name);
+    if (value > -1e15 && value < 1e15 && value == (double)(int64_t)value) {
+        (void)snprintf(setting.value, sizeof setting.value, "%" PRId64, (int64_t)value);
+    } else {
+        (void)snprintf(setting.value, sizeof setting.value, "%.31s", takt_json_number(value).text);
+    }
+    return setting;
+}
+
+static takt_status check_counts(const takt_config *config, takt_error *error)
+{
+    const struct {
+        const char *name;
+        uint64_t value, most;
+    } counts[] = {
+        {"the model's number of layers", config->model.layer_count, TAKT_MAX_LAYERS},
+        {"--seq", config->sequence_length, 1U << 24},
+        {"--micro-batch", config->microbatch_size, 1U << 24},
+        {"--seq times --micro-batch", (uint64_t)config->sequence_length * config->microbatch_size,
+         1U << 24},
+        {"--microbatches", config->microbatch_count, TAKT_MAX_MICROBATCHES},
+        {"--pp", config->pp, TAKT_MAX_RANKS},
+        {"--threads", config->threads, TAKT_MAX_THREADS},
+        {"--timeout, in milliseconds,", config->timeout_ms, UINT32_MAX},
+    };
+    for (size_t i = 0; i < TAKT_COUNT_OF(counts); i++) {
+        if (counts[i].value == 0 || counts[i].value > counts[i].most) {
+            return takt_fail(error, TAKT_INVALID, "%s is %" PRIu64 "; use 1 to %" PRIu64,
+                             counts[i].name, counts[i].value, counts[i].most);
+        }
+    }
+    return TAKT_OK;
+}
+
+static takt_status check_recipe(const takt_recipe *recipe, takt_error *error)
+{
+    const struct {
+        const char *name;
+        double value, least, below;
+        const char *range;
+    } numbers[] = {
+        {"--lr", recipe->learning_rate, 0, FLT_MAX, "0 or more"},
+        {"--min-lr", recipe->min_learning_rate, 0, FLT_MAX, "0 or more"},
+        {"--beta1", recipe->beta1, 0, 1, "0 or more and below 1"},
+        {"--beta2", recipe->beta2, 0, 1, "0 or more and below 1"},
+        {"--eps", recipe->epsilon, 1e-30, FLT_MAX, "1e-30 or more"},
+        {"--weight-decay", recipe->weight_decay, 0, FLT_MAX, "0 or more"},
+        {"--clip", recipe->clip_norm, 0, FLT_MAX, "above 0, or 0 for no clipping"},
+        {"--dropout", recipe->dropout, 0, 1 - FLT_EPSILON, "0 or more and below 1"},
+    };
+    for (size_t i = 0; i < TAKT_COUNT_OF(numbers); i++) {
+        if (!(numbers[i].value >= numbers[i].least && numbers[i].value < numbers[i].below)) {
+            return takt_fail(error, TAKT_INVALID, "%s is %s; use a finite number, %s",
+                             numbers[i].name, takt_setting_of("", numbers[i].value).value,
+                             numbers[i].range);
+        }
+    }
+    if (recipe->decay_steps > 0 && recipe->decay_steps <= recipe->warmup_steps) {
+        return takt_fail(error, TAKT_INVALID,
+                         "--decay-steps %" PRIu64 " ends before --warmup %" PRIu64
+                         " has; give the step at which the decay ends",
+                         recipe->decay_steps, recipe->warmup_steps);
+    }
+    if (recipe->min_learning_rate > recipe->learning_rate) {
+        return takt_fail(error, TAKT_INVALID, "--min-lr is above --lr; lower it");
+    }
+    return TAKT_OK;
+}
+
+static takt_status check_model(const takt_config *config, takt_error *error)
+{
+    const takt_model *model = &config->model;
+    if (!model->describe) {
+        return takt_fail(error, TAKT_INVALID, "there is no model; set config.model");
+    }
+    if (model->setting_count > TAKT_MODEL_SETTINGS || (model->setting_count && !model->settings) ||
+        (model->config_json && strlen(model->config_json) >= 2048)) {
+        return takt_fail(error, TAKT_INVALID,
+                         "a model may have %d settings, and under 2048 bytes of config_json",
+                         TAKT_MODEL_SETTINGS);
+    }
+    if (config->data.identity && strlen(config->data.identity) >= IDENTITY_BYTES) {
+        return takt_fail(error, TAKT_INVALID, "the data's identity must be under %d bytes",
+                         IDENTITY_BYTES);
+    }
+    return TAKT_OK;
+}
+
+static takt_status check_storage(const takt_config *config, takt_error *error)
+{
+    if ((config->swap & ~(uint32_t)SWAP_KINDS) != 0 && config->swap != TAKT_SWAP_AUTO) {
+        return takt_fail(error, TAKT_INVALID, "--swap takes either auto or a list of kinds");
+    }
+    if ((unsigned)config->recompute > TAKT_RECOMPUTE_BUBBLE) {
+        return takt_fail(error, TAKT_INVALID, "--recompute has no mode %u", config->recompute);
+    }
+    if (config->swap & SWAP_KINDS && !config->swap_folders[0]) {
+        return takt_fail(error, TAKT_INVALID, "--swap needs a folder to swap to; add --swap-dir");
+    }
+    if ((config->checkpoint_every_steps || config->checkpoint_every_seconds) &&
+        !config->checkpoint_folder) {
+        return takt_fail(error, TAKT_INVALID,
+                         "--checkpoint-%s needs a folder to save to; add --checkpoint-dir",
+                         config->checkpoint_every_steps ? "every" : "seconds");
+    }
+    return takt_disk_check_engine(config->disk_engine, error);
+}
+
+takt_status takt_config_check(const takt_config *config, takt_error *error)
+{
+    takt_status status = check_model(config, error);
+    if (status == TAKT_OK) {
+        status = check_counts(config, error);
+    }
+    if (status == TAKT_OK) {
+        status = check_recipe(&config->recipe, error);
+    }
+    return status == TAKT_OK ? check_storage(config, error) : status;
+}

@@ -1,0 +1,22 @@
+/* Checking a configuration, and listing it as named values to compare. */
+#ifndef TAKT_RUNTIME_CONFIG_H
+#define TAKT_RUNTIME_CONFIG_H
+
+#include "arena/status.h"
+#include "takt.h"
+
+#define TAKT_RECIPE_SETTINGS 16
+
+takt_status takt_config_check(const takt_config *config, takt_error *error);
+
+/* All that decides the result besides the model and the data. Returns how many there are. */
+uint32_t takt_recipe_list(const takt_config *config, takt_setting settings[TAKT_RECIPE_SETTINGS]);
+
+/* Of step `step`, from 1. */
+double takt_recipe_learning_rate(const takt_recipe *recipe, uint64_t step);
+
+/* The optimizer's kernel but for its count. `update` counts the steps that were not skipped. */
+takt_kernel takt_recipe_adamw(const takt_recipe *recipe, uint64_t step, uint64_t update,
+                              bool decays);
+
+#endif

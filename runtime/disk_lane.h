@@ -1,0 +1,40 @@
+/* The disk lane: a thread that runs the plan's swap jobs, in order, through the swapper. */
+#ifndef TAKT_RUNTIME_DISK_LANE_H
+#define TAKT_RUNTIME_DISK_LANE_H
+
+#include "board/board.h"
+#include "board/worker.h"
+#include "io/swap.h"
+#include "runtime/program.h"
+
+typedef struct takt_disk_lane {
+    bool used;
+    takt_worker worker;
+    takt_mishap mishap;
+    takt_swap swap;
+    pthread_mutex_t turn; /* the store lane uses the swapper too */
+    takt_swap_record *records;
+    const takt_program *program;
+    unsigned char *block;
+    takt_interval *intervals; /* of this lane's jobs; may be null */
+} takt_disk_lane;
+
+/* Takes nothing for a plan that does not swap. */
+void takt_disk_lane_reserve(takt_disk_lane *lane, takt_arena *arena, const takt_rank_plan *rank);
+
+/* Set `program`, `block` and `intervals` first. */
+takt_status takt_disk_lane_open(takt_disk_lane *lane, const takt_rank_plan *rank,
+                                const char *const folders[TAKT_SWAP_FOLDERS],
+                                const takt_disk_options *options, int wake_descriptor,
+                                takt_error *error);
+
+/* Blocking, for the store lane: one tile of swapped state, to or from host memory. */
+takt_status takt_disk_lane_read(takt_disk_lane *lane, uint64_t record, void *tile,
+                                takt_error *error);
+takt_status takt_disk_lane_write(takt_disk_lane *lane, uint64_t record, const void *tile,
+                                 takt_error *error);
+
+/* Once no thread uses it. False as for takt_swap_close. */
+bool takt_disk_lane_close(takt_disk_lane *lane);
+
+#endif

@@ -1,0 +1,228 @@
+/* The errands that go over the state tile by tile, along the plan's store jobs. A tile passes
+ * through one buffer, whether it lives in the board's block or in the swap space. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "arena/mix.h"
+#include "runtime/keeper.h"
+
+static_assert((int)TAKT_STATE_VALUE == TAKT_PLANE_WEIGHT &&
+                  (int)TAKT_STATE_PLANES == TAKT_PLANE_COUNT,
+              "plans and files number the planes alike");
+
+typedef struct tile {
+    const takt_weight_entry *weight;
+    takt_plane plane;
+    uint64_t first; /* among the elements of the weight's part */
+    uint64_t count;
+    takt_operand place;
+    bool on_disk;
+} tile;
+
+static uint32_t tile_count(const takt_keeper *keeper)
+{
+    return takt_program_count(keeper->program, TAKT_LANE_STORE);
+}
+
+static tile tile_at(const takt_keeper *keeper, uint32_t index)
+{
+    const takt_bound_job *bound = takt_program_job(keeper->program, TAKT_LANE_STORE, index);
+    takt_operand place = keeper->program->operands[bound->job.first_touch];
+    return (tile){
+        .weight = &keeper->program->weights[bound->job.subject],
+        .plane = (takt_plane)bound->job.pass,
+        .first = bound->job.part * (TAKT_TILE_BYTES / sizeof(float)),
+        .count = place.bytes / sizeof(float),
+        .place = place,
+        .on_disk = bound->on_disk,
+    };
+}
+
+static takt_status move_tile(takt_keeper *keeper, const tile *t, bool writes, takt_error *error)
+{
+    if (atomic_load(keeper->cancel)) {
+        return takt_fail(error, TAKT_STOPPED, "the runtime is closing");
+    }
+    atomic_fetch_add(&keeper->tiles_moved, 1);
+    if (t->on_disk) {
+        return writes
+                   ? takt_disk_lane_write(keeper->disk_lane, t->place.address, keeper->tile, error)
+                   : takt_disk_lane_read(keeper->disk_lane, t->place.address, keeper->tile, error);
+    }
+    unsigned char *home = takt_board_block(keeper->board) + t->place.address;
+    if (writes) {
+        takt_board_write(keeper->board, home, keeper->tile, t->place.bytes);
+    } else {
+        takt_board_read(keeper->board, keeper->tile, home, t->place.bytes);
+    }
+    return TAKT_OK;
+}
+
+/* The elements from the tile's `at`th on that are neighbours in the whole tensor too; *index gets
+ * the first one's place there. */
+static uint64_t run_at(const tile *t, uint64_t at, uint64_t *index)
+{
+    takt_rectangle part = t->weight->part;
+    uint64_t row = (t->first + at) / part.columns;
+    uint64_t column = (t->first + at) % part.columns;
+    *index = (part.row + row) * t->weight->shape.columns + part.column + column;
+    return takt_min(t->count - at, part.columns - column);
+}
+
+/* Adds the tile to the digests. False if it holds a value that is not finite. */
+static bool add_to_digests(takt_keeper *keeper, const tile *t)
+{
+    enum {
+        EXPONENT_STEP = 1 << 23
+    };
+    uint64_t key = takt_mix_text(t->plane, t->weight->name);
+    uint64_t sum = 0;
+    uint32_t carries = 0;
+    for (uint64_t at = 0; at < t->count;) {
+        uint64_t index = 0;
+        for (uint64_t end = at + run_at(t, at, &index); at < end; at++, index++) {
+            uint32_t bits = 0;
+            memcpy(&bits, (const float *)keeper->tile + at, sizeof bits);
+            sum += takt_mix_at(key + bits, index);
+            carries |= (bits & INT32_MAX) + EXPONENT_STEP;
+        }
+    }
+    keeper->digests.weights += t->plane == TAKT_PLANE_WEIGHT ? sum : 0;
+    keeper->digests.state += sum;
+    return carries >> 31 == 0;
+}
+
+/* Each value is the sum of four uniform numbers, which is close to normal and ten times cheaper. */
+static void draw_fresh(takt_keeper *keeper, const tile *t)
+{
+    const float mean_of_sum = 2 * 65535.0F;
+    const float deviation_of_sum = 37837.227F;
+    float *values = keeper->tile;
+    float scale = t->weight->deviation / deviation_of_sum;
+    uint64_t key = takt_mix_text(keeper->config->recipe.seed, t->weight->name);
+    for (uint64_t at = 0; at < t->count;) {
+        uint64_t index = 0;
+        for (uint64_t end = at + run_at(t, at, &index); at < end; at++, index++) {
+            uint64_t bits = takt_mix_at(key, index);
+            uint64_t pairs = (bits & 0x0000ffff0000ffffU) + (bits >> 16 & 0x0000ffff0000ffffU);
+            int32_t sum = (int32_t)(uint32_t)(pairs + (pairs >> 32));
+            values[at] = t->weight->mean + scale * ((float)sum - mean_of_sum);
+        }
+    }
+}
+
+static takt_status produce_tile(takt_keeper *keeper, const tile *t, bool has_moments,
+                                takt_error *error)
+{
+    if (t->plane != TAKT_PLANE_WEIGHT && !has_moments) {
+        memset(keeper->tile, 0, t->place.bytes);
+        return TAKT_OK;
+    }
+    const takt_weight_entry *weight = t->weight;
+    takt_status status = TAKT_OK;
+    if (keeper->source) {
+        const takt_stored_tensor *tensor = NULL;
+        status =
+            takt_source_find(keeper->source, weight->name, t->plane, weight->shape, &tensor, error);
+        if (status == TAKT_OK) {
+            status = takt_source_read(keeper->source, tensor, t->plane, weight->part, t->first,
+                                      t->count, keeper->tile, error);
+        }
+    } else {
+        draw_fresh(keeper, t);
+    }
+    if (status == TAKT_OK && !add_to_digests(keeper, t) && !has_moments) {
+        return takt_fail(error, TAKT_INVALID,
+                         "the model's %s holds a value that is not finite; start from another copy",
+                         weight->name);
+    }
+    return status;
+}
+
+takt_status takt_keeper_fill(takt_keeper *keeper, bool has_moments, takt_error *error)
+{
+    keeper->digests = (takt_digests){0};
+    takt_status status = TAKT_OK;
+    for (uint32_t i = 0; status == TAKT_OK && i < tile_count(keeper); i++) {
+        tile t = tile_at(keeper, i);
+        status = produce_tile(keeper, &t, has_moments, error);
+        if (status == TAKT_OK) {
+            status = move_tile(keeper, &t, true, error);
+        }
+    }
+    return status;
+}
+
+takt_status takt_keeper_digest(takt_keeper *keeper, takt_error *error)
+{
+    keeper->digests = (takt_digests){0};
+    takt_status status = TAKT_OK;
+    for (uint32_t i = 0; status == TAKT_OK && i < tile_count(keeper); i++) {
+        tile t = tile_at(keeper, i);
+        if (t.plane == TAKT_PLANE_WEIGHT) {
+            status = move_tile(keeper, &t, false, error);
+            (void)add_to_digests(keeper, &t);
+        }
+    }
+    return status;
+}
+
+/* A tensor's slices become one piece, and so do its planes where they cover the same part. */
+static uint32_t list_pieces(takt_keeper *keeper)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < tile_count(keeper);) {
+        tile t = tile_at(keeper, i);
+        takt_piece piece = {t.weight->name, t.weight->shape, t.weight->part,
+                            TAKT_PLANE_BIT(t.plane)};
+        for (i++; i < tile_count(keeper); i++) {
+            tile next = tile_at(keeper, i);
+            if (next.plane != t.plane) {
+                break;
+            }
+            piece.rectangle.rows += next.first == 0 ? next.weight->part.rows : 0;
+        }
+        takt_piece *last = count > 0 ? &keeper->pieces[count - 1] : NULL;
+        if (last && last->name == piece.name &&
+            memcmp(&last->rectangle, &piece.rectangle, sizeof piece.rectangle) == 0) {
+            last->planes |= piece.planes;
+        } else {
+            keeper->pieces[count++] = piece;
+        }
+    }
+    return count;
+}
+
+static takt_status save_tile(takt_keeper *keeper, const tile *t, takt_error *error)
+{
+    takt_status status = move_tile(keeper, t, false, error);
+    if (status != TAKT_OK) {
+        return status;
+    }
+    /* The tile has been copied, so the step may now update it. */
+    takt_gauge_add(&keeper->stored, 1);
+    if (!add_to_digests(keeper, t)) {
+        return takt_fail(error, TAKT_NOT_FINITE,
+                         "%s is no longer finite after step %" PRIu64
+                         ", so that step is not saved; resume with a lower --lr",
+                         t->weight->name, keeper->info->steps);
+    }
+    return takt_shard_append(keeper->shard, keeper->tile, t->count * sizeof(float), error);
+}
+
+takt_status takt_keeper_save(takt_keeper *keeper, takt_error *error)
+{
+    keeper->digests = (takt_digests){0};
+    takt_status status = takt_shard_begin(
+        keeper->shard, &keeper->disk, keeper->config->checkpoint_folder, keeper->info->steps,
+        (takt_shard_place){.pp = keeper->rank}, keeper->pieces, list_pieces(keeper), error);
+    for (uint32_t i = 0; status == TAKT_OK && i < tile_count(keeper); i++) {
+        tile t = tile_at(keeper, i);
+        status = save_tile(keeper, &t, error);
+    }
+    if (status != TAKT_OK) {
+        takt_shard_abandon(keeper->shard);
+        return status;
+    }
+    return takt_shard_finish(keeper->shard, &keeper->receipt, error);
+}

@@ -1,0 +1,43 @@
+/* One rank's share of a plan, bound to addresses and kept in the arena. It never changes. */
+#ifndef TAKT_RUNTIME_PROGRAM_H
+#define TAKT_RUNTIME_PROGRAM_H
+
+#include "runtime/compiled.h"
+
+typedef struct takt_operand {
+    uint64_t address; /* an offset in the board's block, or a swap record */
+    uint64_t bytes;
+} takt_operand;
+
+typedef struct takt_bound_job {
+    takt_job job;   /* first_touch counts operands */
+    uint16_t dying; /* a bit for each operand that nothing will read again */
+    bool on_disk;   /* a store job's tile lies in a swap record */
+} takt_bound_job;
+
+typedef struct takt_program {
+    takt_bound_job *jobs; /* lane after lane */
+    uint32_t lane_start[TAKT_LANE_COUNT + 1];
+    takt_operand *operands;
+    takt_kernel *kernels;       /* by the graph's operations */
+    takt_weight_entry *weights; /* by the graph's weights */
+    uint32_t operation_count;
+    uint32_t tile_count; /* of the whole model */
+} takt_program;
+
+void takt_program_reserve(takt_program *program, takt_arena *arena, const takt_plan *plan,
+                          const takt_rank_plan *rank);
+void takt_program_bind(takt_program *program, const takt_plan *plan, const takt_rank_plan *rank);
+
+static inline uint32_t takt_program_count(const takt_program *program, takt_lane lane)
+{
+    return program->lane_start[lane + 1] - program->lane_start[lane];
+}
+
+static inline const takt_bound_job *takt_program_job(const takt_program *program, takt_lane lane,
+                                                     uint32_t index)
+{
+    return &program->jobs[program->lane_start[lane] + index];
+}
+
+#endif

@@ -1,0 +1,310 @@
+/* Measuring, starting and closing a rank. */
+#include "runtime/runtime.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "arena/mix.h"
+
+enum {
+    TICK_INTERVAL_NS = 100000000,
+    GIVEN_UP_DISK_WAIT_MS = 200
+};
+
+static const takt_rank_plan *plan_of(const takt_plan *plan, uint32_t rank)
+{
+    return &plan->step.ranks[rank];
+}
+
+static takt_board_needs needs_of(const takt_plan *plan, const takt_rank_plan *own)
+{
+    takt_board_needs needs = {.threads = plan->config.threads, .rank_count = takt_rank_count(plan)};
+    needs.block_bytes =
+        own->region_bytes[TAKT_REGION_MEMORY] + needs.rank_count * sizeof(takt_vote);
+    for (uint32_t tick = 0; tick < own->job_count; tick++) {
+        const takt_job *job = &own->jobs[tick];
+        if (job->kind == TAKT_JOB_OPERATION && job->microbatch == 0) {
+            const takt_kernel *kernel = &plan->description.kernels[job->subject];
+            needs.workspace_bytes =
+                takt_max(needs.workspace_bytes, takt_board_workspace_bytes(kernel, needs.threads));
+        }
+    }
+    takt_kernel norm = {TAKT_KERNEL_SUM_SQUARES, .vector = {TAKT_TILE_BYTES / sizeof(float)}};
+    needs.workspace_bytes =
+        takt_max(needs.workspace_bytes, takt_board_workspace_bytes(&norm, needs.threads));
+    return needs;
+}
+
+void takt_runtime_reserve(takt_runtime *runtime, takt_arena *arena, const takt_plan *plan,
+                          uint32_t rank)
+{
+    const takt_config *config = &plan->config;
+    const takt_rank_plan *own = plan_of(plan, rank);
+    takt_board_needs needs = needs_of(plan, own);
+    takt_purpose purpose = TAKT_PURPOSE_RUNTIME;
+    runtime->board = takt_board_reserve(arena, &needs);
+    takt_program_reserve(&runtime->program, arena, plan, own);
+    takt_executor_reserve(&runtime->executor, arena, plan, own);
+    takt_disk_lane_reserve(&runtime->disk_lane, arena, own);
+    takt_keeper_reserve(&runtime->keeper, arena, plan, own);
+    runtime->ballot.votes = takt_arena_array(arena, purpose, needs.rank_count, sizeof(takt_vote));
+    runtime->ballot.block_offset = own->region_bytes[TAKT_REGION_MEMORY];
+    runtime->notices = takt_arena_array(arena, purpose, 1, sizeof(takt_notices));
+    runtime->failure = takt_arena_array(arena, purpose, 1, sizeof(takt_error));
+    runtime->feed.sequences = takt_arena_array(
+        arena, TAKT_PURPOSE_INPUT,
+        (uint64_t)config->microbatch_size * (config->sequence_length + 1), sizeof(uint32_t));
+    uint32_t *members = takt_arena_array(arena, purpose, needs.rank_count, sizeof(uint32_t));
+    for (uint32_t member = 0; members && member < needs.rank_count; member++) {
+        members[member] = member;
+    }
+    runtime->world = (takt_board_group){members, needs.rank_count, rank};
+}
+
+static takt_runtime *take_runtime(takt_arena *arena)
+{
+    return takt_arena_array(arena, TAKT_PURPOSE_RUNTIME, 1, sizeof(takt_runtime));
+}
+
+void takt_measure(const takt_plan *plan, uint32_t rank, takt_usage *usage)
+{
+    assert(rank < takt_rank_count(plan));
+    takt_arena arena = takt_arena_measuring();
+    takt_runtime measured = {0};
+    (void)take_runtime(&arena);
+    takt_runtime_reserve(&measured, &arena, plan, rank);
+    uint32_t rank_count = takt_rank_count(plan);
+    *usage = (takt_usage){
+        .arena_bytes = arena.used,
+        .shared_bytes = takt_world_bytes(plan) / rank_count,
+        .ring_bytes =
+            (uint64_t)TAKT_DISK_RING_BYTES *
+            (unsigned)(measured.disk_lane.used + (plan->config.checkpoint_folder != NULL)),
+    };
+    /* The block is listed by what lies in it at its fullest. */
+    for (unsigned purpose = 0; purpose < TAKT_PURPOSE_CAPACITY; purpose++) {
+        usage->purpose_bytes[purpose] =
+            arena.purpose_bytes[purpose] + plan_of(plan, rank)->peak_purpose_bytes[purpose];
+    }
+    usage->purpose_bytes[TAKT_PURPOSE_PACKING] -= plan_of(plan, rank)->live_peak_bytes;
+}
+
+uint64_t takt_world_bytes(const takt_plan *plan)
+{
+    return takt_board_world_bytes(takt_rank_count(plan));
+}
+
+static takt_fingerprint fingerprint_of(const takt_plan *plan)
+{
+    const takt_strategy *strategy = &plan->step.strategy;
+    const takt_schedule *schedule = &strategy->schedule;
+    const takt_graph *graph = &plan->description.graph;
+    takt_fingerprint print = {.swap = strategy->swap_lead};
+    for (uint32_t i = 0; i < takt_schedule_action_count(schedule); i++) {
+        takt_action action = schedule->actions[i];
+        print.schedule = takt_mix_at(print.schedule + action.rank, action.kind);
+        print.schedule =
+            takt_mix_at(print.schedule + action.microbatch, strategy->stage_start[action.stage]);
+    }
+    size_t cells = (size_t)graph->layer_count * schedule->microbatch_count;
+    for (size_t i = 0; strategy->dropped && i < cells; i++) {
+        print.recompute += strategy->dropped[i] ? takt_mix_at(0, i) : 0;
+    }
+    for (unsigned kind = 0; kind < TAKT_SWAP_KINDS; kind++) {
+        print.swap = takt_mix_at(print.swap, strategy->swap_share[kind]);
+    }
+    print.costs = takt_mix_at(plan->step.rates.link, plan->step.rates.link_latency);
+    for (uint32_t i = 0; i < graph->operation_count; i++) {
+        print.costs = takt_mix_at(print.costs, graph->operations[i].cost);
+    }
+    return print;
+}
+
+static takt_status open_descriptors(takt_runtime *runtime, takt_error *error)
+{
+    runtime->descriptor = epoll_create1(EPOLL_CLOEXEC);
+    runtime->timer_descriptor = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    runtime->settings.wake_descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    struct itimerspec interval = {{0, TICK_INTERVAL_NS}, {0, TICK_INTERVAL_NS}};
+    struct epoll_event readable = {.events = EPOLLIN};
+    int poller = runtime->descriptor;
+    if (poller < 0 || runtime->timer_descriptor < 0 || runtime->settings.wake_descriptor < 0 ||
+        timerfd_settime(runtime->timer_descriptor, 0, &interval, NULL) != 0 ||
+        epoll_ctl(poller, EPOLL_CTL_ADD, runtime->timer_descriptor, &readable) != 0 ||
+        epoll_ctl(poller, EPOLL_CTL_ADD, runtime->settings.wake_descriptor, &readable) != 0) {
+        return takt_fail(error, TAKT_SYSTEM,
+                         "cannot open a descriptor to wait on: %s; raise the limit (ulimit -n)",
+                         takt_words_errno(errno).text);
+    }
+    return TAKT_OK;
+}
+
+static void fill_constants(takt_runtime *runtime, const takt_plan *plan, const takt_rank_plan *own)
+{
+    for (uint32_t i = 0; i < own->buffer_count; i++) {
+        const takt_buffer *buffer = &own->buffers[i];
+        if (buffer->region == TAKT_REGION_MEMORY && buffer->tag != TAKT_NONE) {
+            plan->description.constants[buffer->tag].fill(plan->config.model.context,
+                                                          runtime->keeper.tile, buffer->bytes);
+            takt_board_write(runtime->board, takt_board_block(runtime->board) + buffer->offset,
+                             runtime->keeper.tile, buffer->bytes);
+        }
+    }
+}
+
+static void connect_parts(takt_runtime *runtime)
+{
+    takt_executor *executor = &runtime->executor;
+    takt_keeper *keeper = &runtime->keeper;
+    executor->config = keeper->config = &runtime->config;
+    executor->program = keeper->program = runtime->disk_lane.program = &runtime->program;
+    executor->board = keeper->board = runtime->board;
+    executor->disk = &runtime->disk_lane.worker;
+    executor->stored = &keeper->stored;
+    executor->world = &runtime->world;
+    executor->wake_descriptor = runtime->settings.wake_descriptor;
+    takt_gauge_init(&executor->disk->done, executor->wake_descriptor);
+    runtime->disk_lane.block = takt_board_block(runtime->board);
+    runtime->disk_lane.intervals =
+        executor->intervals ? executor->intervals + runtime->program.lane_start[TAKT_LANE_DISK]
+                            : NULL;
+    keeper->disk_lane = &runtime->disk_lane;
+    keeper->cancel = &runtime->closing;
+    keeper->log = takt_notices_log(runtime->notices);
+    keeper->rank = runtime->world.place;
+    keeper->rank_count = runtime->world.size;
+}
+
+static takt_status open_parts(takt_runtime *runtime, const takt_plan *plan, takt_error *error)
+{
+    const takt_config *config = &runtime->config;
+    const takt_rank_plan *own = plan_of(plan, runtime->world.place);
+    takt_status status = open_descriptors(runtime, error);
+    if (status == TAKT_OK) {
+        status = takt_board_open(runtime->board, &runtime->settings, error);
+    }
+    if (status != TAKT_OK) {
+        return status;
+    }
+    connect_parts(runtime);
+    takt_program_bind(&runtime->program, plan, own);
+    takt_executor_open(&runtime->executor, &plan->step.strategy.schedule, runtime->world.place);
+    fill_constants(runtime, plan, own);
+    takt_disk_options disk = {
+        .settings = {.engine = config->disk_engine,
+                     .timeout_ms = config->timeout_ms,
+                     .require_direct = config->require & TAKT_REQUIRE_DIRECT,
+                     .require_pinned = config->require & TAKT_REQUIRE_PINNED,
+                     .log = runtime->keeper.log},
+        .filesystem = config->filesystem,
+        .cancel = &runtime->closing,
+    };
+    int wake = runtime->settings.wake_descriptor;
+    status =
+        takt_disk_lane_open(&runtime->disk_lane, own, config->swap_folders, &disk, wake, error);
+    return status == TAKT_OK ? takt_keeper_open(&runtime->keeper, &disk, wake, error) : status;
+}
+
+static takt_status check_place(const takt_plan *plan, const takt_place *place, takt_error *error)
+{
+    if (place->rank >= takt_rank_count(plan)) {
+        return takt_fail(error, TAKT_INVALID, "there is no rank %u in a job of %u; count from 0",
+                         place->rank, takt_rank_count(plan));
+    }
+    takt_usage usage;
+    takt_measure(plan, place->rank, &usage);
+    if (!place->memory || place->memory_bytes < usage.arena_bytes) {
+        takt_error_set(error, TAKT_NO_SPACE,
+                       "rank %u needs %" PRIu64 " bytes and was given %zu; give it more, or set "
+                       "--memory so that takt plans for less:",
+                       place->rank, usage.arena_bytes, place->memory ? place->memory_bytes : 0);
+        takt_usage_append(&usage, error);
+        return TAKT_NO_SPACE;
+    }
+    if ((uintptr_t)place->memory % TAKT_ARENA_ALIGNMENT != 0) {
+        return takt_fail(error, TAKT_INVALID, "rank %u's memory must start at a multiple of %d",
+                         place->rank, TAKT_ARENA_ALIGNMENT);
+    }
+    return TAKT_OK;
+}
+
+takt_status takt_init(takt_runtime **runtime, const takt_plan *plan, const takt_place *place,
+                      takt_error *error)
+{
+    *runtime = NULL;
+    takt_board_settings settings = {
+        .rank = place->rank,
+        .rank_count = takt_rank_count(plan),
+        .world_descriptor = place->world_descriptor,
+        .timeout_ms = plan->config.timeout_ms,
+        .isa = plan->config.isa,
+    };
+    takt_status status = check_place(plan, place, error);
+    if (status != TAKT_OK) {
+        takt_board_announce(NULL, &settings, error);
+        return status;
+    }
+    takt_arena arena = takt_arena_guarded(place->memory, place->memory_bytes);
+    takt_runtime *made = take_runtime(&arena);
+    takt_runtime_reserve(made, &arena, plan, place->rank);
+    takt_arena_seal(&arena);
+    made->arena = arena;
+    made->config = plan->config;
+    made->settings = settings;
+    made->fingerprint = fingerprint_of(plan);
+    made->position.loss = NAN;
+    status = open_parts(made, plan, error);
+    if (status != TAKT_OK) {
+        takt_board_announce(made->board, &settings, error);
+        (void)takt_close(made);
+        return status;
+    }
+    *runtime = made;
+    return TAKT_OK;
+}
+
+/* False if a thread is stuck in a disk. */
+static bool close_disks(takt_runtime *runtime)
+{
+    atomic_store(&runtime->closing, true);
+    takt_worker_stop(&runtime->disk_lane.worker);
+    takt_worker_stop(&runtime->keeper.worker);
+    uint32_t wait_ms = runtime->failure->status == TAKT_TIMEOUT ? GIVEN_UP_DISK_WAIT_MS
+                                                                : runtime->config.timeout_ms;
+    if (!takt_thread_join_within(&runtime->disk_lane.worker.thread, wait_ms) ||
+        !takt_thread_join_within(&runtime->keeper.worker.thread, wait_ms)) {
+        return false;
+    }
+    bool closed = takt_disk_lane_close(&runtime->disk_lane);
+    return takt_keeper_close(&runtime->keeper) && closed;
+}
+
+bool takt_close(takt_runtime *runtime)
+{
+    if (!runtime) {
+        return true;
+    }
+    bool closed = close_disks(runtime);
+    takt_board_close(runtime->board);
+    for (char line[TAKT_NOTICE_BYTES]; takt_notices_take(runtime->notices, line);) {
+        bool speaks = runtime->world.place == 0 && runtime->failure->status == TAKT_OK;
+        takt_notices_say(runtime->notices, speaks && runtime->loaded ? &runtime->config.log : NULL,
+                         line);
+    }
+    /* A stuck thread may yet wake the eventfd, so its number must not be given to another file. */
+    const int descriptors[] = {runtime->descriptor, runtime->timer_descriptor,
+                               closed ? runtime->settings.wake_descriptor : -1};
+    for (size_t i = 0; i < TAKT_COUNT_OF(descriptors); i++) {
+        if (descriptors[i] >= 0) {
+            (void)close(descriptors[i]);
+        }
+    }
+    takt_arena arena = runtime->arena;
+    takt_arena_release(&arena);
+    return closed;
+}

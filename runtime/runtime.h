@@ -1,0 +1,130 @@
+/* One rank. runtime.c brings it up and down, tick.c drives its rounds of voting, and each task_*.c
+ * says what a task concludes from them. */
+#ifndef TAKT_RUNTIME_RUNTIME_H
+#define TAKT_RUNTIME_RUNTIME_H
+
+#include "runtime/vote.h"
+
+typedef enum takt_task {
+    TAKT_TASK_NONE,
+    TAKT_TASK_LOAD,
+    TAKT_TASK_STEP,
+    TAKT_TASK_SAVE,
+    TAKT_TASK_DIGEST
+} takt_task;
+
+typedef enum takt_phase {
+    TAKT_PHASE_PREPARING,
+    TAKT_PHASE_VOTING,
+    TAKT_PHASE_RUNNING
+} takt_phase;
+
+/* All ranks change this together, on the same votes. */
+typedef enum takt_saving {
+    TAKT_SAVING_NOTHING,
+    TAKT_SAVING_SHARDS,
+    TAKT_SAVING_MANIFEST
+} takt_saving;
+
+/* Where training stands: with the state itself, all that a checkpoint holds. */
+typedef struct takt_position {
+    uint64_t steps, tokens, sequences, skipped_steps;
+    uint64_t recent_skips[TAKT_CHECKPOINT_RECENT_SKIPS];
+    uint32_t recent_skip_count;
+    unsigned char cursor[TAKT_CURSOR_BYTES];
+    double loss;
+} takt_position;
+
+/* The next step's data, as far as it has come. */
+typedef struct takt_feed {
+    uint32_t *sequences; /* what the callback fills */
+    uint32_t microbatches;
+    bool ended;
+    unsigned char cursor[TAKT_CURSOR_BYTES];
+} takt_feed;
+
+/* Hashes of what the plan chose, for ranks to compare. */
+typedef struct takt_fingerprint {
+    uint64_t schedule, recompute, swap, costs;
+} takt_fingerprint;
+
+struct takt_runtime {
+    takt_config config;
+    takt_arena arena;
+    takt_board_settings settings;
+    takt_board_group world;
+    takt_fingerprint fingerprint;
+    int descriptor;
+    int timer_descriptor;
+
+    takt_board *board;
+    takt_program program;
+    takt_executor executor;
+    takt_disk_lane disk_lane;
+    takt_keeper keeper;
+    takt_ballot ballot;
+    takt_notices *notices;
+    atomic_bool stop_wanted;
+    atomic_bool closing;
+
+    takt_task task;
+    takt_phase phase;
+    unsigned round; /* the task's own count of how far it is */
+    bool settles;   /* the next vote waits for the keeper */
+    uint64_t voted_ns;
+    takt_error *failure; /* its status is TAKT_OK until there is one */
+
+    bool loaded;
+    takt_position position;
+    takt_feed feed;
+    takt_clip_result result;
+    uint64_t resumed_step;
+    uint64_t digest;
+    uint64_t digest_step;
+
+    takt_saving saving;
+    bool has_saved;       /* or has begun to; */
+    uint64_t saving_step; /* this step */
+    uint64_t saved_step;  /* durable */
+    bool save_is_reported;
+    uint64_t save_began_ns;
+    uint64_t save_wait_ns;
+};
+
+/* Takes everything that a rank needs from the arena. *runtime starts zeroed. */
+void takt_runtime_reserve(takt_runtime *runtime, takt_arena *arena, const takt_plan *plan,
+                          uint32_t rank);
+
+static inline takt_vote *takt_runtime_vote(const takt_runtime *runtime)
+{
+    return &runtime->ballot.votes[runtime->world.place];
+}
+
+/* Each returns TAKT_PENDING for another round, or the task's outcome. */
+takt_status takt_load_conclude(takt_runtime *runtime, takt_error *error);
+takt_status takt_step_conclude(takt_runtime *runtime, takt_error *error);
+takt_status takt_save_conclude(takt_runtime *runtime, takt_error *error);
+takt_status takt_digest_conclude(takt_runtime *runtime);
+
+/* Fills the first vote of a load with this rank's settings. */
+void takt_load_introduce(takt_runtime *runtime, takt_vote *vote);
+
+/* Asks for data. TAKT_PENDING while it is too early to vote; else sets the vote's `data`. */
+takt_status takt_step_prepare(takt_runtime *runtime, takt_vote *vote, takt_error *error);
+
+/* Once the executor has finished. */
+takt_status takt_step_finish(takt_runtime *runtime, takt_error *error);
+
+/* Starts saving the present state in the background; no save may be under way. */
+void takt_saving_begin(takt_runtime *runtime);
+
+/* Moves a save on by the latest votes. Called in every round, before the task concludes. */
+void takt_saving_advance(takt_runtime *runtime);
+
+/* Reports a save as soon as this rank knows that it is durable. Called in every tick. */
+void takt_saving_report(takt_runtime *runtime);
+
+/* The sum of the keepers' digests in the latest votes. */
+takt_digests takt_votes_digests(const takt_runtime *runtime);
+
+#endif

@@ -1,0 +1,199 @@
+/* A load: the ranks compare their settings, settle on a checkpoint that all of them find whole, and
+ * fill their state. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "arena/mix.h"
+#include "runtime/config.h"
+#include "runtime/runtime.h"
+
+/* What the votes of each round report. The two in the middle repeat for each checkpoint tried. */
+enum {
+    SETTINGS,
+    CHOICE,
+    VERDICT,
+    FILLED,
+    CHOICE_AFTER_DAMAGE
+};
+
+enum {
+    JOB_SETTINGS = 12,
+    MAX_SETTINGS = TAKT_MODEL_SETTINGS + TAKT_RECIPE_SETTINGS + JOB_SETTINGS
+};
+
+static_assert(MAX_SETTINGS * sizeof(uint32_t) <= TAKT_NOTICE_BYTES, "a vote holds their hashes");
+
+static takt_setting hash_setting(const char *name, uint64_t hash)
+{
+    return takt_setting_of(name, (double)(hash >> 32 ^ (uint32_t)hash));
+}
+
+/* Causes come before their effects, so that the first to differ is the one to name. */
+static uint32_t list_settings(const takt_runtime *runtime, takt_setting settings[MAX_SETTINGS])
+{
+    const takt_config *config = &runtime->config;
+    const takt_start *start = &runtime->keeper.start;
+    const takt_setting job[JOB_SETTINGS] = {
+        takt_setting_of("--pp", config->pp),
+        takt_setting_of("--checkpoint-dir", config->checkpoint_folder != NULL),
+        hash_setting("--checkpoint-every", config->checkpoint_every_steps),
+        takt_setting_of("--skip-nonfinite", config->max_skipped_steps),
+        takt_setting_of("--model", start->model_folder != NULL),
+        hash_setting("--resume", takt_mix_at(start->resume, start->resume_step)),
+        hash_setting("--data",
+                     takt_mix_text(0, config->data.identity ? config->data.identity : "")),
+        hash_setting("--memory", config->memory_limit_bytes),
+        hash_setting("--threads or --costs", runtime->fingerprint.costs),
+        hash_setting("--recompute", runtime->fingerprint.recompute),
+        hash_setting("--swap", runtime->fingerprint.swap),
+        hash_setting("--schedule or --chunks", runtime->fingerprint.schedule),
+    };
+    uint32_t count = takt_recipe_list(config, settings);
+    for (uint32_t i = 0; i < config->model.setting_count; i++) {
+        settings[count++] = config->model.settings[i];
+    }
+    memcpy(settings + count, job, sizeof job);
+    return count + JOB_SETTINGS;
+}
+
+void takt_load_introduce(takt_runtime *runtime, takt_vote *vote)
+{
+    takt_setting settings[MAX_SETTINGS];
+    uint32_t count = list_settings(runtime, settings);
+    for (uint32_t i = 0; i < count; i++) {
+        vote->settings[i] = (uint32_t)takt_mix_text(i, settings[i].value);
+    }
+}
+
+static takt_status compare_settings(const takt_runtime *runtime, takt_error *error)
+{
+    const takt_vote *votes = runtime->ballot.votes;
+    takt_setting settings[MAX_SETTINGS];
+    uint32_t count = list_settings(runtime, settings);
+    for (uint32_t i = 0; i < count; i++) {
+        for (uint32_t rank = 1; rank < runtime->world.size; rank++) {
+            if (votes[rank].settings[i] != votes[0].settings[i]) {
+                return takt_fail(error, TAKT_INVALID,
+                                 "ranks 0 and %u differ in %.31s; give all ranks the same flags",
+                                 rank, settings[i].name);
+            }
+        }
+    }
+    if (runtime->keeper.start.resume && !runtime->config.checkpoint_folder) {
+        return takt_fail(error, TAKT_INVALID, "--resume needs a folder; add --checkpoint-dir");
+    }
+    return TAKT_OK;
+}
+
+/* The log of rank 0, which speaks for all; null on the others. */
+static const takt_log *job_log(const takt_runtime *runtime)
+{
+    return runtime->world.place == 0 ? &runtime->config.log : NULL;
+}
+
+static takt_status go_on(takt_runtime *runtime, unsigned round, takt_errand errand)
+{
+    runtime->round = round;
+    runtime->keeper.damaged = false;
+    if (errand != TAKT_ERRAND_CHOOSE || runtime->world.place == 0) {
+        takt_keeper_send(&runtime->keeper, errand);
+    }
+    return TAKT_PENDING;
+}
+
+static takt_status follow_choice(takt_runtime *runtime, takt_error *error)
+{
+    const char *folder = runtime->config.checkpoint_folder;
+    takt_keeper *keeper = &runtime->keeper;
+    keeper->has_chosen = runtime->ballot.votes[0].has_chosen;
+    keeper->chosen = runtime->ballot.votes[0].chosen;
+    if (runtime->round == CHOICE_AFTER_DAMAGE) {
+        /* The message still names the damage that was found last. */
+        if (!keeper->has_chosen) {
+            takt_error_append(error, "; no checkpoint in %s is whole, and nothing was changed",
+                              folder);
+            return TAKT_DAMAGED;
+        }
+        takt_log_format(job_log(runtime), TAKT_LOG_NOTICE, "%s; trying step %" PRIu64 " instead",
+                        error->message, keeper->chosen.step);
+    }
+    if (keeper->has_chosen) {
+        return go_on(runtime, VERDICT, TAKT_ERRAND_VERIFY);
+    }
+    if (keeper->start.resume) {
+        takt_log_format(job_log(runtime), TAKT_LOG_NOTICE,
+                        "there is no checkpoint in %s yet, so training starts at step 1", folder);
+    }
+    return go_on(runtime, FILLED, TAKT_ERRAND_LOAD);
+}
+
+static takt_status follow_verdict(takt_runtime *runtime, takt_error *error)
+{
+    for (uint32_t rank = 0; rank < runtime->world.size; rank++) {
+        const takt_vote *vote = &runtime->ballot.votes[rank];
+        if (vote->damaged) {
+            takt_error_set(error, TAKT_DAMAGED, "%s", vote->notice);
+            return runtime->keeper.start.resume_step > 0
+                       ? TAKT_DAMAGED
+                       : go_on(runtime, CHOICE_AFTER_DAMAGE, TAKT_ERRAND_CHOOSE);
+        }
+    }
+    return go_on(runtime, FILLED, TAKT_ERRAND_LOAD);
+}
+
+static takt_status adopt_position(takt_runtime *runtime, takt_error *error)
+{
+    const takt_checkpoint_info *info = runtime->keeper.info;
+    /* The files were verified before they were read; this covers the reading. */
+    if (takt_votes_digests(runtime).state != info->state_digest) {
+        return takt_fail(error, TAKT_DAMAGED,
+                         "the state read from step %" PRIu64 " in %s is not the state that was "
+                         "saved; check the disk and the model, or choose another --resume-step",
+                         info->steps, runtime->config.checkpoint_folder);
+    }
+    takt_position *position = &runtime->position;
+    *position = (takt_position){
+        .steps = info->steps,
+        .tokens = info->tokens,
+        .sequences = info->sequences,
+        .skipped_steps = info->skipped_steps,
+        .recent_skip_count = info->recent_skip_count,
+        .loss = info->loss,
+    };
+    memcpy(position->recent_skips, info->recent_skips, sizeof position->recent_skips);
+    memcpy(position->cursor, info->cursor, info->cursor_bytes);
+    memcpy(runtime->feed.cursor, position->cursor, TAKT_CURSOR_BYTES);
+    runtime->has_saved = true;
+    runtime->resumed_step = runtime->saving_step = runtime->saved_step = info->steps;
+    return TAKT_OK;
+}
+
+static takt_status finish_load(takt_runtime *runtime, takt_error *error)
+{
+    takt_status status = runtime->keeper.has_chosen ? adopt_position(runtime, error) : TAKT_OK;
+    runtime->loaded = status == TAKT_OK;
+    runtime->digest = takt_votes_digests(runtime).weights;
+    runtime->digest_step = runtime->position.steps;
+    runtime->save_began_ns = takt_clock_ns();
+    return status;
+}
+
+takt_status takt_load_conclude(takt_runtime *runtime, takt_error *error)
+{
+    switch (runtime->round) {
+    case SETTINGS: {
+        takt_status status = compare_settings(runtime, error);
+        if (status != TAKT_OK) {
+            return status;
+        }
+        return runtime->config.checkpoint_folder ? go_on(runtime, CHOICE, TAKT_ERRAND_CHOOSE)
+                                                 : go_on(runtime, FILLED, TAKT_ERRAND_LOAD);
+    }
+    case VERDICT:
+        return follow_verdict(runtime, error);
+    case FILLED:
+        return finish_load(runtime, error);
+    default:
+        return follow_choice(runtime, error);
+    }
+}

@@ -1,0 +1,279 @@
+/* Ticks: the rounds that every task is made of, and the watch over ranks and disks. */
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "runtime/runtime.h"
+
+enum {
+    ROUNDS_PER_TICK = 4
+};
+
+static void begin(takt_runtime *runtime, takt_task task)
+{
+    if (runtime->failure->status != TAKT_OK) {
+        return;
+    }
+    assert(runtime->task == TAKT_TASK_NONE);
+    runtime->task = task;
+    runtime->phase = TAKT_PHASE_PREPARING;
+    runtime->round = 0;
+    runtime->settles = task != TAKT_TASK_STEP;
+    takt_wake(runtime->settings.wake_descriptor);
+}
+
+void takt_load_begin(takt_runtime *runtime, const takt_start *start)
+{
+    if (!runtime->loaded) {
+        runtime->keeper.start = *start;
+        runtime->keeper.start.resume |= start->resume_step > 0;
+    }
+    begin(runtime, TAKT_TASK_LOAD);
+}
+
+void takt_step_begin(takt_runtime *runtime)
+{
+    begin(runtime, TAKT_TASK_STEP);
+}
+
+void takt_save_begin(takt_runtime *runtime)
+{
+    begin(runtime, TAKT_TASK_SAVE);
+}
+
+void takt_digest_begin(takt_runtime *runtime)
+{
+    begin(runtime, TAKT_TASK_DIGEST);
+}
+
+void takt_stop(takt_runtime *runtime)
+{
+    atomic_store(&runtime->stop_wanted, true);
+    takt_wake(runtime->settings.wake_descriptor);
+}
+
+int takt_descriptor(const takt_runtime *runtime)
+{
+    return runtime->descriptor;
+}
+
+static const char *task_name(unsigned task)
+{
+    static const char names[][16] = {"nothing", "a load", "a step", "a save", "a digest"};
+    return names[task < TAKT_COUNT_OF(names) ? task : 0];
+}
+
+static bool is_introduction(const takt_runtime *runtime)
+{
+    return runtime->task == TAKT_TASK_LOAD && runtime->round == 0;
+}
+
+static void fill_vote(takt_runtime *runtime, takt_vote *vote)
+{
+    const takt_keeper *keeper = &runtime->keeper;
+    uint64_t every_ns = (uint64_t)runtime->config.checkpoint_every_seconds * 1000000000U;
+    vote->task = (uint8_t)runtime->task;
+    vote->stop = atomic_load(&runtime->stop_wanted);
+    vote->save_is_due = every_ns > 0 && takt_clock_ns() - runtime->save_began_ns >= every_ns;
+    vote->keeper_is_idle = takt_worker_is_idle(&keeper->worker);
+    if (vote->keeper_is_idle) {
+        vote->has_chosen = keeper->has_chosen;
+        vote->chosen = keeper->chosen;
+        vote->damaged = keeper->damaged;
+        vote->digests = keeper->digests;
+        vote->receipt = keeper->receipt;
+    }
+    if (is_introduction(runtime)) {
+        takt_load_introduce(runtime, vote);
+    } else if (vote->damaged) {
+        memcpy(vote->notice, keeper->mishap.error.message, sizeof vote->notice - 1);
+    } else {
+        (void)takt_notices_take(runtime->notices, vote->notice);
+    }
+}
+
+/* TAKT_OK once the vote is cast. */
+static takt_status cast_vote(takt_runtime *runtime, takt_error *error)
+{
+    if (runtime->loaded == (runtime->task == TAKT_TASK_LOAD)) {
+        return takt_fail(error, TAKT_INVALID, "call takt_load once, before any other task");
+    }
+    if (runtime->settles && !takt_worker_is_idle(&runtime->keeper.worker)) {
+        return TAKT_PENDING;
+    }
+    takt_vote *vote = memset(takt_runtime_vote(runtime), 0, sizeof(takt_vote));
+    takt_status status =
+        runtime->task == TAKT_TASK_STEP ? takt_step_prepare(runtime, vote, error) : TAKT_OK;
+    if (status == TAKT_OK) {
+        fill_vote(runtime, vote);
+        takt_ballot_cast(&runtime->ballot, &runtime->executor);
+    }
+    return status;
+}
+
+static takt_status conclude(takt_runtime *runtime, takt_error *error)
+{
+    const takt_vote *votes = runtime->ballot.votes;
+    for (uint32_t rank = 0; rank < runtime->world.size; rank++) {
+        if (votes[rank].task != votes[0].task) {
+            return takt_fail(error, TAKT_INVALID,
+                             "rank 0 began %s and rank %u %s; all ranks must do the same tasks, so "
+                             "give them the same --steps",
+                             task_name(votes[0].task), rank, task_name(votes[rank].task));
+        }
+        if (!is_introduction(runtime) && !votes[rank].damaged && votes[rank].notice[0]) {
+            takt_notices_say(runtime->notices,
+                             runtime->world.place == 0 ? &runtime->config.log : NULL,
+                             votes[rank].notice);
+        }
+    }
+    takt_saving_advance(runtime);
+    switch (runtime->task) {
+    case TAKT_TASK_LOAD:
+        return takt_load_conclude(runtime, error);
+    case TAKT_TASK_STEP:
+        return takt_step_conclude(runtime, error);
+    case TAKT_TASK_SAVE:
+        return takt_save_conclude(runtime, error);
+    default:
+        return takt_digest_conclude(runtime);
+    }
+}
+
+static takt_status advance(takt_runtime *runtime, takt_error *error)
+{
+    for (unsigned round = 0; round < ROUNDS_PER_TICK; round++) {
+        takt_status status = TAKT_OK;
+        if (runtime->phase == TAKT_PHASE_PREPARING) {
+            status = cast_vote(runtime, error);
+            if (status != TAKT_OK) {
+                return status;
+            }
+            runtime->phase = TAKT_PHASE_VOTING;
+        }
+        if (runtime->phase == TAKT_PHASE_VOTING) {
+            if (!takt_ballot_is_counted(&runtime->ballot, &runtime->executor)) {
+                return TAKT_PENDING;
+            }
+            runtime->phase = TAKT_PHASE_PREPARING;
+            status = conclude(runtime, error);
+            runtime->voted_ns = takt_clock_ns();
+        } else {
+            status = takt_executor_advance(&runtime->executor, error);
+            if (status != TAKT_OK) {
+                return status;
+            }
+            runtime->phase = TAKT_PHASE_PREPARING;
+            status = takt_step_finish(runtime, error);
+        }
+        if (status != TAKT_PENDING) {
+            return status;
+        }
+    }
+    takt_wake(runtime->settings.wake_descriptor);
+    return TAKT_PENDING;
+}
+
+static takt_status watch_ranks(takt_runtime *runtime, takt_error *error)
+{
+    bool own = false;
+    takt_status status =
+        takt_board_poll(runtime->board, runtime->task != TAKT_TASK_NONE, &own, error);
+    if (status == TAKT_OK || !own) {
+        return status;
+    }
+    const takt_job *job =
+        runtime->phase == TAKT_PHASE_RUNNING ? takt_executor_awaited(&runtime->executor) : NULL;
+    if (job) {
+        takt_error_append(error, " while rank %u waited for the job \"%s\" of step %llu",
+                          runtime->world.place, takt_job_describe(job).text,
+                          (unsigned long long)runtime->executor.step);
+    } else {
+        takt_error_append(error, " while rank %u waited for the job \"vote\" after step %llu",
+                          runtime->world.place, (unsigned long long)runtime->position.steps);
+    }
+    takt_error_append(error, "; find out why, and start again with --resume");
+    return status;
+}
+
+static takt_status watch_disks(takt_runtime *runtime, takt_error *error)
+{
+    const takt_config *config = &runtime->config;
+    takt_status status = takt_mishap_check(&runtime->disk_lane.mishap, error);
+    if (status == TAKT_OK) {
+        status = takt_mishap_check(&runtime->keeper.mishap, error);
+    }
+    if (status == TAKT_OK && runtime->disk_lane.used) {
+        status = takt_disk_watch(&runtime->disk_lane.swap.disk, config->swap_folders[0], error);
+    }
+    if (status == TAKT_OK && config->checkpoint_folder) {
+        status = takt_disk_watch(&runtime->keeper.disk, config->checkpoint_folder, error);
+    }
+    if (status != TAKT_OK && status != TAKT_INVALID && runtime->world.size > 1) {
+        takt_error_prefix(error, "rank %u: ", runtime->world.place);
+    }
+    return status;
+}
+
+takt_status takt_tick(takt_runtime *runtime, takt_error *error)
+{
+    /* Cleared first, so that whatever happens from here on makes the descriptor readable again. */
+    uint64_t count = 0;
+    (void)!read(runtime->settings.wake_descriptor, &count, sizeof count);
+    (void)!read(runtime->timer_descriptor, &count, sizeof count);
+
+    takt_error *failure = runtime->failure;
+    if (failure->status == TAKT_OK) {
+        takt_status status = watch_disks(runtime, failure);
+        if (status == TAKT_OK) {
+            status = watch_ranks(runtime, failure);
+        }
+        takt_saving_report(runtime);
+        if (status == TAKT_OK && runtime->task != TAKT_TASK_NONE) {
+            status = advance(runtime, failure);
+        }
+        runtime->task = status == TAKT_PENDING ? runtime->task : TAKT_TASK_NONE;
+        failure->status = takt_is_failure(status) ? status : TAKT_OK;
+        if (!takt_is_failure(status)) {
+            return status;
+        }
+        takt_board_announce(runtime->board, &runtime->settings, failure);
+    }
+    *error = *failure;
+    return error->status;
+}
+
+static takt_status finish(takt_runtime *runtime, takt_error *error)
+{
+    /* Every wait of a task has a deadline, which ticks keep, except the wait for data. */
+    takt_status status = takt_tick(runtime, error);
+    while (status == TAKT_PENDING) {
+        (void)poll(&(struct pollfd){.fd = runtime->descriptor, .events = POLLIN}, 1, -1);
+        status = takt_tick(runtime, error);
+    }
+    return status;
+}
+
+takt_status takt_load(takt_runtime *runtime, const takt_start *start, takt_error *error)
+{
+    takt_load_begin(runtime, start);
+    return finish(runtime, error);
+}
+
+takt_status takt_step(takt_runtime *runtime, takt_error *error)
+{
+    takt_step_begin(runtime);
+    return finish(runtime, error);
+}
+
+takt_status takt_save(takt_runtime *runtime, takt_error *error)
+{
+    takt_save_begin(runtime);
+    return finish(runtime, error);
+}
+
+takt_status takt_digest(takt_runtime *runtime, takt_error *error)
+{
+    takt_digest_begin(runtime);
+    return finish(runtime, error);
+}

@@ -1,0 +1,40 @@
+/* How ranks agree between steps: each casts a vote, all get all votes, and all draw the same
+ * conclusion from them. Every task is a series of such rounds. */
+#ifndef TAKT_RUNTIME_VOTE_H
+#define TAKT_RUNTIME_VOTE_H
+
+#include "runtime/executor.h"
+#include "runtime/keeper.h"
+#include "runtime/notices.h"
+
+typedef struct takt_vote {
+    uint8_t task;
+    uint8_t data; /* TAKT_OK, TAKT_PENDING or TAKT_END */
+    bool stop;
+    bool save_is_due; /* by this rank's clock; rank 0's counts */
+    bool keeper_is_idle;
+    /* The keeper's results, if it is idle. */
+    bool has_chosen;
+    bool damaged;
+    takt_step_id chosen;
+    takt_digests digests;
+    takt_receipt receipt;
+    union {
+        char notice[TAKT_NOTICE_BYTES];                          /* with `damaged`, what is */
+        uint32_t settings[TAKT_NOTICE_BYTES / sizeof(uint32_t)]; /* in the first round: hashes */
+    };
+} takt_vote;
+
+typedef struct takt_ballot {
+    takt_vote *votes; /* one for each rank */
+    uint64_t block_offset;
+    uint64_t counted_at; /* the copy lane's count once the votes are in */
+} takt_ballot;
+
+/* Sends this rank's entry of `votes`. */
+void takt_ballot_cast(takt_ballot *ballot, takt_executor *executor);
+
+/* False, with an alarm set, until all votes are in. */
+bool takt_ballot_is_counted(const takt_ballot *ballot, const takt_executor *executor);
+
+#endif
