@@ -234,6 +234,7 @@ takt_status takt_disk_open(takt_disk *disk, const takt_disk_options *options, ta
         disk->options.settings.timeout_ms = DEFAULT_TIMEOUT_MS;
     }
     disk->timed_out = false;
+    disk->holding_back = false;
     disk->writes.unfinished = 0;
     disk->reads.unfinished = 0;
     status = start_engine(disk, engine, error);

@@ -83,6 +83,7 @@ typedef struct takt_disk {
     bool locked;
     bool told_unpinned;
     bool timed_out;
+    bool holding_back; /* the latest write stays ready until another transfer gets further */
     uint32_t writable_files;
     uint64_t turns;
     takt_disk_buffer buffers[TAKT_DISK_MAX_BUFFERS];
@@ -170,6 +171,10 @@ static inline unsigned char *takt_disk_memory(const takt_disk *disk, uint32_t in
 
 /* Starts a taken buffer's transfer; only "pwrite" waits for it. Transfers end in any order. */
 void takt_disk_submit(takt_disk *disk, uint32_t index, const takt_transfer *transfer);
+
+/* Starts a write that was held back because every other buffer was in flight. Holding it lets the
+ * disk go on at once when they end, but one who is not going to wait for that should call this. */
+void takt_disk_kick(takt_disk *disk);
 
 /* Waits for the buffer's read, and reports how it went. */
 takt_status takt_disk_await(takt_disk *disk, uint32_t index, takt_error *error);

@@ -9,6 +9,7 @@
 
 enum {
     SLICE_MS = 10, /* how often a wait looks at the cancel flag */
+    MIN_BUFFERS_TO_HOLD_BACK = 4,
     NS_PER_MS = 1000000
 };
 
@@ -184,7 +185,8 @@ static bool run_engine(takt_disk *disk, uint32_t wait_ms)
     bool progress = false;
     for (uint32_t index = 0; index < disk->buffer_count; index++) {
         takt_disk_buffer *buffer = &disk->buffers[index];
-        if (buffer->state == TAKT_BUFFER_READY) {
+        bool held = disk->holding_back && buffer->turn == disk->turns;
+        if (buffer->state == TAKT_BUFFER_READY && !held) {
             buffer->state = TAKT_BUFFER_IN_FLIGHT;
             int refusal = takt_engine_submit(disk, index);
             progress |= refusal < 0 && note_result(disk, buffer, refusal);
@@ -195,6 +197,7 @@ static bool run_engine(takt_disk *disk, uint32_t wait_ms)
     for (uint32_t i = 0; i < count; i++) {
         progress |= note_result(disk, &disk->buffers[ended[i].index], ended[i].result);
     }
+    disk->holding_back &= !progress;
     uint64_t now = now_ns();
     bool watched = wait_ms > 0 || disk->engine == TAKT_ENGINE_PWRITE;
     advance_meter(&disk->writes, now, watched);
@@ -251,6 +254,15 @@ void takt_disk_submit(takt_disk *disk, uint32_t index, const takt_transfer *tran
         meter->since_ns = now_ns();
         meter->since_bytes = meter->bytes;
     }
+    /* Disks tend to report many writes at once, and would then idle while a buffer is filled. */
+    disk->holding_back = disk->buffer_count >= MIN_BUFFERS_TO_HOLD_BACK &&
+                         disk->writes.unfinished == disk->buffer_count;
+    (void)takt_disk_poll(disk);
+}
+
+void takt_disk_kick(takt_disk *disk)
+{
+    disk->holding_back = false;
     (void)takt_disk_poll(disk);
 }
 

@@ -281,6 +281,7 @@ static takt_status send_and_settle(takt_swap *swap, uint64_t bytes, takt_error *
     takt_status status = settle(swap, 0, error);
     if (status == TAKT_OK) {
         send_buffer(swap);
+        takt_disk_kick(&swap->disk);
         status = settle(swap, bytes, error);
     }
     return takt_swap_name_flag(status, error);

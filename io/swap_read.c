@@ -2,7 +2,6 @@
  * checks them, in order, as they end. */
 #include <inttypes.h>
 
-#include "arena/ring.h"
 #include "io/checksum.h"
 #include "io/swap.h"
 
@@ -12,10 +11,21 @@ enum {
     IN_PLACE_BYTES = 65536
 };
 
+/* For each buffer, one in flight and one that waits for its check. */
+enum {
+    MAX_PIECES = 2 * TAKT_DISK_MAX_BUFFERS
+};
+
 typedef struct cursor {
     const takt_swap_request *request;
     uint64_t done; /* of the request's extent */
 } cursor;
+
+typedef struct piece {
+    takt_transfer transfer;
+    uint32_t buffer;
+    bool has_buffer; /* a read in place needs one only until it ends */
+} piece;
 
 typedef struct reading {
     takt_checksum checksum; /* of the request that `checked` is in */
@@ -23,8 +33,9 @@ typedef struct reading {
     const takt_swap_request *end;
     cursor started;
     cursor checked;
-    uint32_t buffers[TAKT_DISK_MAX_BUFFERS];
-    takt_ring pending; /* over `buffers`: those between the cursors */
+    uint64_t pieces_started;
+    uint64_t pieces_checked;
+    piece pieces[MAX_PIECES]; /* those between the cursors, by their number modulo the size */
 } reading;
 
 /* Moves on, and then past the requests that have no bytes left. */
@@ -87,10 +98,12 @@ static takt_status start_reads(reading *state, takt_error *error)
     takt_disk *disk = &state->swap->disk;
     takt_status status = TAKT_OK;
     while (status == TAKT_OK && state->started.request < state->end) {
+        uint64_t pending = state->pieces_started - state->pieces_checked;
         uint32_t index = 0;
-        if (state->pending.count == 0) {
+        if (pending == 0) {
             status = takt_disk_take(disk, &index, error);
-        } else if (!takt_disk_try_take(disk, &index)) {
+        } else if (pending == (uint64_t)2 * disk->buffer_count ||
+                   !takt_disk_try_take(disk, &index)) {
             break;
         }
         if (status != TAKT_OK) {
@@ -98,7 +111,7 @@ static takt_status start_reads(reading *state, takt_error *error)
         }
         takt_transfer transfer = plan_transfer(state);
         transfer.memory = transfer.memory ? transfer.memory : takt_disk_memory(disk, index);
-        (void)takt_ring_push(&state->pending, index);
+        state->pieces[state->pieces_started++ % MAX_PIECES] = (piece){transfer, index, true};
         status = takt_disk_file_settle(disk, transfer.file, transfer.offset, transfer.bytes, error);
         if (status == TAKT_OK) {
             takt_disk_submit(disk, index, &transfer);
@@ -138,17 +151,42 @@ static takt_status check_transfer(reading *state, const takt_transfer *transfer,
     return TAKT_OK;
 }
 
+static void give_buffer(takt_disk *disk, piece *read)
+{
+    if (read->has_buffer) {
+        takt_disk_give(disk, read->buffer);
+        read->has_buffer = false;
+    }
+}
+
+static void give_unneeded_buffers(reading *state)
+{
+    takt_disk *disk = &state->swap->disk;
+    for (uint64_t number = state->pieces_checked; number < state->pieces_started; number++) {
+        piece *read = &state->pieces[number % MAX_PIECES];
+        const takt_disk_buffer *buffer = &disk->buffers[read->buffer];
+        if (buffer->state == TAKT_BUFFER_LOADED && buffer->failure == 0 &&
+            read->transfer.memory != takt_disk_memory(disk, read->buffer)) {
+            give_buffer(disk, read);
+        }
+    }
+}
+
 static takt_status finish_oldest_read(reading *state, takt_error *error)
 {
     takt_disk *disk = &state->swap->disk;
-    uint32_t index = state->buffers[state->pending.oldest];
-    takt_status status = takt_disk_await(disk, index, error);
+    piece *oldest = &state->pieces[state->pieces_checked % MAX_PIECES];
+    takt_status status =
+        oldest->has_buffer ? takt_disk_await(disk, oldest->buffer, error) : TAKT_OK;
     if (status == TAKT_OK) {
-        status = check_transfer(state, &disk->buffers[index].transfer, error);
+        /* The disk gets its next work before the processor starts on the checksum. */
+        give_unneeded_buffers(state);
+        status = start_reads(state, error);
     }
+    status = status != TAKT_OK ? status : check_transfer(state, &oldest->transfer, error);
     if (status == TAKT_OK) {
-        (void)takt_ring_pop(&state->pending, &index);
-        takt_disk_give(disk, index);
+        give_buffer(disk, oldest);
+        state->pieces_checked++;
     }
     return status;
 }
@@ -157,12 +195,16 @@ static takt_status finish_oldest_read(reading *state, takt_error *error)
 static void abandon_reads(reading *state)
 {
     takt_disk *disk = &state->swap->disk;
-    for (uint32_t index = 0; takt_ring_pop(&state->pending, &index);) {
-        takt_disk_buffer *buffer = &disk->buffers[index];
+    for (; state->pieces_checked < state->pieces_started; state->pieces_checked++) {
+        piece *read = &state->pieces[state->pieces_checked % MAX_PIECES];
+        takt_disk_buffer *buffer = &disk->buffers[read->buffer];
         takt_error ignored;
-        (void)takt_disk_await(disk, index, &ignored);
+        if (!read->has_buffer) {
+            continue;
+        }
+        (void)takt_disk_await(disk, read->buffer, &ignored);
         if (buffer->state == TAKT_BUFFER_FILLING || buffer->state == TAKT_BUFFER_LOADED) {
-            takt_disk_give(disk, index);
+            give_buffer(disk, read);
         } else {
             buffer->transfer.kind = TAKT_TRANSFER_READ_AHEAD; /* anyone's, if it ever ends */
         }
@@ -184,7 +226,6 @@ takt_status takt_swap_read(takt_swap *swap, const takt_swap_request *requests, s
         return status;
     }
     reading state = {.swap = swap, .end = requests + count, .started = {requests, 0}};
-    state.pending = (takt_ring){.entries = state.buffers, .capacity = TAKT_DISK_MAX_BUFFERS};
     advance(&state.started, 0, state.end);
     state.checked = state.started;
     while (status == TAKT_OK && state.checked.request < state.end) {

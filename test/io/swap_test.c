@@ -237,6 +237,19 @@ DISK_TEST_ON("sim", a_buffer_is_reused_as_soon_as_its_own_write_ends)
     CU_ASSERT(comes_back(rig, swap, record, data) && takt_swap_close(swap));
 }
 
+DISK_TEST_ON("sim", the_last_buffer_stays_ready_until_the_disk_has_room_or_a_kick)
+{
+    takt_swap *swap = open_swap(rig, MIB, 4, BLOCK);
+    sim_disk_set_faults(rig->sim, (sim_faults){.silent = true});
+    (void)put(rig, swap, 0, disk_rig_noise(rig, MIB), 4 * BLOCK);
+    CU_ASSERT_EQUAL(swap->disk.buffers[2].state, TAKT_BUFFER_IN_FLIGHT);
+    CU_ASSERT_EQUAL(swap->disk.buffers[3].state, TAKT_BUFFER_READY);
+    REQUIRE_OK(takt_swap_kick(swap, &rig->error), &rig->error);
+    CU_ASSERT_EQUAL(swap->disk.buffers[3].state, TAKT_BUFFER_IN_FLIGHT);
+    sim_disk_set_faults(rig->sim, (sim_faults){0});
+    CU_ASSERT(takt_swap_close(swap));
+}
+
 DISK_TEST_ON("sim", the_space_is_striped_and_each_folder_claims_only_its_share)
 {
     const unsigned char *data = disk_rig_noise(rig, 5 * MIB);
