@@ -152,6 +152,9 @@ static takt_status pin(takt_disk *disk, takt_error *error)
         disk->engine = TAKT_ENGINE_URING_UNREGISTERED;
     }
     int locking = lock_memory(disk, SYS_mlock);
+    if (locking == -EAGAIN) {
+        (void)lock_memory(disk, SYS_munlock); /* this failure alone leaves a part locked */
+    }
     disk->locked = locking == 0;
     disk->pinned = disk->locked;
     if (locking < 0 && disk->options.settings.require_pinned) {

@@ -206,7 +206,7 @@ static uint32_t pwrite_collect(takt_disk *disk, takt_completion *ended, uint32_t
 int takt_engine_start(takt_disk *disk)
 {
     memset(disk->kernel, 0, TAKT_ENGINE_STATE_BYTES);
-    switch (disk->engine) {
+    switch (atomic_load(&disk->engine)) {
     case TAKT_ENGINE_PWRITE:
         return 0;
     case TAKT_ENGINE_LIBAIO:
@@ -218,7 +218,7 @@ int takt_engine_start(takt_disk *disk)
 
 void takt_engine_stop(takt_disk *disk, bool idle)
 {
-    switch (disk->engine) {
+    switch (atomic_load(&disk->engine)) {
     case TAKT_ENGINE_PWRITE:
         break;
     case TAKT_ENGINE_LIBAIO:
@@ -235,7 +235,7 @@ void takt_engine_stop(takt_disk *disk, bool idle)
 int takt_engine_submit(takt_disk *disk, uint32_t index)
 {
     takt_transfer rest = remainder_of(&disk->buffers[index]);
-    switch (disk->engine) {
+    switch (atomic_load(&disk->engine)) {
     case TAKT_ENGINE_PWRITE:
         return 0;
     case TAKT_ENGINE_LIBAIO:
@@ -248,7 +248,7 @@ int takt_engine_submit(takt_disk *disk, uint32_t index)
 uint32_t takt_engine_collect(takt_disk *disk, takt_completion ended[TAKT_DISK_MAX_BUFFERS],
                              uint32_t wait_ms)
 {
-    switch (disk->engine) {
+    switch (atomic_load(&disk->engine)) {
     case TAKT_ENGINE_PWRITE:
         return pwrite_collect(disk, ended, wait_ms);
     case TAKT_ENGINE_LIBAIO:

@@ -56,8 +56,8 @@ takt_status takt_writer_append(takt_writer *writer, const void *data, uint64_t b
         }
         uint32_t count = (uint32_t)takt_min(bytes - at, disk->buffer_bytes - writer->filled);
         takt_checksum_copy(&writer->checksum,
-                            takt_disk_memory(disk, writer->buffer) + writer->filled,
-                            (const unsigned char *)data + at, count);
+                           takt_disk_memory(disk, writer->buffer) + writer->filled,
+                           (const unsigned char *)data + at, count);
         writer->filled += count;
         writer->bytes += count;
         at += count;

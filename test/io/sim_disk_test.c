@@ -264,7 +264,7 @@ DISK_TEST_ON("sim", threads_share_a_disk)
     for (size_t i = 0; i < TAKT_COUNT_OF(threads); i++) {
         pthread_join(threads[i], NULL);
     }
-    CU_ASSERT_EQUAL(sim_disk_operations(rig->sim), 4 * 2 * 200);
+    CU_ASSERT_EQUAL(sim_disk_operations(rig->sim), (uint64_t)4 * 2 * 200);
     CU_ASSERT_EQUAL(sim_disk_used_bytes(rig->sim), 200);
     CU_ASSERT_EQUAL(disk_rig_count_names(rig->options.filesystem, "disk"), 200);
 }

@@ -134,6 +134,23 @@ DISK_TEST_ON("sim", reading_ahead_starts_only_when_calls_move_forward)
     CU_ASSERT(takt_disk_close(disk));
 }
 
+TEST_ON_EVERY_DISK(a_range_past_4_gib_is_read_from_where_it_lies)
+{
+    const uint64_t far = ((uint64_t)4 << 30) + 5;
+    const char *path = disk_rig_path(rig, "sparse");
+    int file = takt_fs_open(rig->options.filesystem, path, TAKT_OPEN_CREATE);
+    REQUIRE(takt_fs_write(rig->options.filesystem, file, "tail", 4, far) == 4);
+    REQUIRE(takt_fs_close(rig->options.filesystem, file) == 0);
+    takt_disk *disk = disk_rig_open(rig, 2, BUFFER);
+    takt_reader reader;
+    char *got = memset(test_memory(40004), 'x', 40004);
+    REQUIRE_OK(takt_reader_open(&reader, disk, path, &rig->error), &rig->error);
+    REQUIRE_OK(takt_reader_read(&reader, far - 40000, got, 40004, &rig->error), &rig->error);
+    CU_ASSERT(memcmp(got, test_memory(40000), 40000) == 0 && memcmp(got + 40000, "tail", 4) == 0);
+    takt_reader_close(&reader);
+    CU_ASSERT(takt_disk_close(disk));
+}
+
 TEST_ON_EVERY_DISK(missing_wrong_and_cut_files_are_named)
 {
     takt_disk *disk = disk_rig_open(rig, 2, BLOCK);
