@@ -223,6 +223,9 @@ takt_status takt_input_json(const takt_input *input, takt_arena *scratch, takt_j
         return status;
     }
     status = takt_json_parse(text, input->bytes, scratch, object, error);
+    if (status == TAKT_INVALID) {
+        takt_error_append(error, "; correct the file or copy it again");
+    }
     return takt_input_blame(input, status, error);
 }
 

@@ -78,7 +78,7 @@ static takt_status open_among_steps(exporter *self, const char *folder,
 {
     takt_status status = TAKT_END;
     for (int attempt = 0; status == TAKT_END && attempt < TAKT_SURVEY_ATTEMPTS; attempt++) {
-        takt_step_id id;
+        takt_step_id id = {0};
         status = settings->has_step
                      ? takt_steps_find(self->disk, folder, settings->step, &id, error)
                      : open_newest(self, folder, &settings->log,

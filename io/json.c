@@ -100,7 +100,7 @@ takt_status takt_json_parse(const char *text, size_t bytes, takt_arena *scratch,
     }
     if (bytes >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0 ||
                        (text[0] == '\0') != (text[1] == '\0'))) {
-        return takt_fail(error, TAKT_INVALID, "it looks like UTF-16; save it as UTF-8");
+        return takt_fail(error, TAKT_INVALID, "it looks like UTF-16, and JSON must be UTF-8");
     }
     if (bytes >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0) {
         text += 3;

@@ -1,5 +1,6 @@
 /* Reading a Llama's config.json, as transformers 4 and 5 write it. Unknown keys are skipped, and a
  * null stands for the default. */
+#include <math.h>
 #include <string.h>
 
 #include "io/llama_folder.h"
@@ -18,12 +19,33 @@ static void refuse(config_reader *reader, const char *key, takt_json value, cons
     }
 }
 
+/* Within 32 bits either side of 0. Some tools write 64 as 64.0. */
+static bool read_whole(takt_json value, int64_t *whole)
+{
+    double number = 0;
+    if (!takt_json_double(value, &number) || fabs(number) > UINT32_MAX) {
+        return false;
+    }
+    *whole = (int64_t)number;
+    return (double)*whole == number;
+}
+
+static bool read_token(takt_json value, uint32_t *token)
+{
+    int64_t number = 0;
+    bool good = read_whole(value, &number) && number >= 0;
+    *token = good ? (uint32_t)number : 0;
+    return good;
+}
+
 static void read_size(config_reader *reader, takt_json object, const char *key, bool required,
                       uint32_t *size)
 {
     takt_json value = takt_json_member(object, key);
-    if ((required || takt_json_is_set(value)) &&
-        (!takt_json_unsigned32(value, size) || *size == 0)) {
+    int64_t number = 0;
+    if (read_whole(value, &number) && number > 0) {
+        *size = (uint32_t)number;
+    } else if (required || takt_json_is_set(value)) {
         refuse(reader, key, value, "it must be a whole number above 0");
     }
 }
@@ -54,7 +76,7 @@ static void require_number(config_reader *reader, takt_json object, const char *
     takt_json value = takt_json_member(object, key);
     double number = 0;
     if (takt_json_is_set(value) && (!takt_json_double(value, &number) || number != wanted)) {
-        refuse(reader, key, value, remedy);
+        refuse(reader, key, value, value.kind == TAKT_JSON_NUMBER ? remedy : "it must be a number");
     }
 }
 
@@ -119,14 +141,13 @@ static void read_padding(config_reader *reader, takt_json config, takt_llama_sha
 {
     takt_json value = takt_json_member(config, "pad_token_id");
     shape->has_padding = takt_json_is_set(value);
-    if (!shape->has_padding || takt_json_unsigned32(value, &shape->padding_token)) {
+    if (!shape->has_padding || read_token(value, &shape->padding_token)) {
         return;
     }
     /* Early conversions wrote -1, which PyTorch counts from the end. */
-    double number = 0;
-    if (takt_json_double(value, &number) && number < 0 && -number <= shape->vocab &&
-        (double)(int64_t)number == number) {
-        shape->padding_token = (uint32_t)(shape->vocab + (int64_t)number);
+    int64_t number = 0;
+    if (read_whole(value, &number) && -number <= shape->vocab) {
+        shape->padding_token = (uint32_t)(shape->vocab + number);
     } else {
         refuse(reader, "pad_token_id", value, "it must be a token of the vocabulary, or null");
     }
@@ -139,12 +160,11 @@ static void read_carried_tokens(takt_json config, takt_llama_shape *shape)
     takt_json end = takt_json_member(config, "eos_token_id");
     shape->begin_token = begin.kind ? 0 : 1; /* transformers' defaults */
     shape->end_tokens[0] = end.kind ? 0 : 2;
-    shape->has_begin = !begin.kind || takt_json_unsigned32(begin, &shape->begin_token);
-    shape->end_token_count = !end.kind || takt_json_unsigned32(end, &shape->end_tokens[0]);
+    shape->has_begin = !begin.kind || read_token(begin, &shape->begin_token);
+    shape->end_token_count = !end.kind || read_token(end, &shape->end_tokens[0]);
     for (takt_json at = takt_json_first(end);
          at.kind && shape->end_token_count < TAKT_LLAMA_MAX_END_TOKENS; at = takt_json_next(at)) {
-        shape->end_token_count +=
-            takt_json_unsigned32(at, &shape->end_tokens[shape->end_token_count]);
+        shape->end_token_count += read_token(at, &shape->end_tokens[shape->end_token_count]);
     }
 }
 

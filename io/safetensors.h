@@ -11,8 +11,7 @@ enum {
     TAKT_KEY_BYTES = TAKT_TENSOR_NAME_BYTES + 96, /* a name, and a checkpoint's suffix */
     TAKT_HEADER_MAX_BYTES = 100000000,            /* as in the safetensors library */
     TAKT_HEADER_WINDOW_BYTES = 256 << 10,         /* bounds one entry, or the metadata */
-    /* For the window's tokens; headers take about half as many as fit. */
-    TAKT_HEADER_SCRATCH_BYTES = 1 << 20
+    TAKT_HEADER_SCRATCH_BYTES = 1280 << 10 /* the tokens of a window full of the shortest entries */
 };
 
 typedef struct takt_header_entry {

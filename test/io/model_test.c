@@ -133,7 +133,8 @@ TEST(missing_and_null_values_take_their_defaults)
                   shape->norm_epsilon == 1e-6 && shape->rope_theta == 10000 && !shape->tied &&
                   shape->rope_factor == 0 && shape->has_begin == !nulls);
     }
-    REQUIRE_OK(parse(self, config_with("\"pad_token_id\": -1")), &self->error);
+    REQUIRE_OK(parse(self, config_with("\"pad_token_id\": -1, \"vocab_size\": 256.0")),
+               &self->error);
     CU_ASSERT(shape->has_padding && shape->padding_token == 255);
 }
 
@@ -179,6 +180,7 @@ TEST(what_would_change_the_result_is_refused_by_name)
         {"\"rope_scaling\": 2", "rope_scaling is 2"},
         {"\"hidden_size\": null", "hidden_size is null"},
         {"\"hidden_size\": \"64\"", "hidden_size is \"64\""},
+        {"\"hidden_size\": 64.5", "hidden_size is 64.5"},
         {"\"hidden_size\": 66", "4 does not divide hidden_size 66"},
         {"\"vocab_size\": 4000000000", "vocab_size is 4000000000"},
         {"\"num_key_value_heads\": 0", "num_key_value_heads is 0"},
@@ -307,7 +309,7 @@ TEST(a_changed_header_byte_is_read_or_refused_but_never_overruns)
     const char *header = "{" ENTRY("a", "[1,2]", "[0,8]") "," ENTRY("b", "[1]", "[8,12]") "}";
     put_tensors(self, WEIGHTS, header, 12);
     for (uint64_t bit = 0; bit < 8 * (8 + strlen(header)); bit++) {
-        float values[2];
+        float values[2] = {0};
         saving_flip(path, bit);
         takt_status status = load(self, "a", (takt_tensor_shape){2, 1, 2}, values);
         REQUIRE(status == TAKT_INVALID || (status == TAKT_OK && values[0] == 0x1.0402p-121F));
