@@ -103,11 +103,8 @@ static takt_status empty_pruned(takt_disk *disk, const char *step_folder, takt_e
     if (status == TAKT_OK) {
         status = takt_access_sync_folder(disk, step_folder, error);
     }
-    if (status == TAKT_OK) {
-        status = takt_access_remove(disk, step_folder, TAKT_PRUNED_NAME, error);
-    }
-    /* In case the folder stays. */
-    return status == TAKT_OK ? takt_access_sync_folder(disk, step_folder, error) : status;
+    return status == TAKT_OK ? takt_access_remove(disk, step_folder, TAKT_PRUNED_NAME, error)
+                             : status;
 }
 
 static takt_status empty_committed(takt_disk *disk, const char *step_folder, takt_error *error)
