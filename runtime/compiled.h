@@ -14,6 +14,9 @@ struct takt_plan {
     takt_arena scratch;       /* the memory that all of this lies in */
 };
 
+/* The memory of the ranks at one place in the pipeline, for whatever plan->step now holds. */
+void takt_plan_usage(const takt_plan *plan, uint32_t pp_rank, takt_usage *usage);
+
 /* Chooses what the configuration leaves open, and compiles plan->step. The description is set. */
 takt_status takt_strategy_choose(takt_plan *plan, takt_error *error);
 uint64_t takt_strategy_scratch_bytes(const takt_config *config, const takt_graph *counts);

@@ -74,6 +74,12 @@ static takt_runtime *take_runtime(takt_arena *arena)
 void takt_measure(const takt_plan *plan, uint32_t rank, takt_usage *usage)
 {
     assert(rank < takt_rank_count(plan));
+    takt_plan_usage(plan, rank, usage);
+}
+
+void takt_plan_usage(const takt_plan *plan, uint32_t pp_rank, takt_usage *usage)
+{
+    uint32_t rank = pp_rank;
     takt_arena arena = takt_arena_measuring();
     takt_runtime measured = {0};
     (void)take_runtime(&arena);

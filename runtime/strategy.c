@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "runtime/compiled.h"
-#include "sched/csv.h"
 
 static const takt_rates nominal_rates = {
     .link_latency = 20000,
@@ -25,8 +24,7 @@ static takt_status build_schedule(takt_plan *plan, takt_schedule *schedule, takt
                                           error);
     }
     if (config->schedule_csv) {
-        return takt_schedule_from_csv(schedule, arena, config->schedule_csv,
-                                      config->schedule_csv_bytes, error);
+        return takt_fail(error, TAKT_INVALID, "schedule files cannot be read yet");
     }
     return takt_schedule_named(schedule, arena, plan->schedule_name, config->pp, config->chunks,
                                config->microbatch_count, error);
@@ -84,6 +82,5 @@ uint64_t takt_strategy_scratch_bytes(const takt_config *config, const takt_graph
     uint32_t chunks = (uint32_t)takt_divide_up(counts->layer_count, config->pp);
     return takt_plan_scratch_bytes(counts, config->pp, config->microbatch_count,
                                    config->swap_folders[0] != NULL) +
-           takt_schedule_scratch_bytes(config->pp, chunks, config->microbatch_count) +
-           takt_csv_scratch_bytes(config->schedule_csv_bytes);
+           takt_schedule_scratch_bytes(config->pp, chunks, config->microbatch_count);
 }
