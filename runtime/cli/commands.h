@@ -1,0 +1,16 @@
+/* takt's commands. Each gets its parsed flags, and writes to standard output. */
+#ifndef TAKT_CLI_COMMANDS_H
+#define TAKT_CLI_COMMANDS_H
+
+#include "runtime/cli/options.h"
+
+typedef takt_status command_function(cli_options *options, takt_error *error);
+
+command_function command_train, command_export, command_inspect;
+
+/* Buffered. A failed write shows when it is flushed. */
+extern const takt_sink standard_output;
+
+takt_status flush_standard_output(takt_error *error);
+
+#endif

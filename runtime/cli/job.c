@@ -1,0 +1,122 @@
+#include "runtime/cli/job.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "runtime/cli/machine.h"
+#include "runtime/cli/words.h"
+
+takt_status read_schedule_file(takt_config *config, takt_error *error)
+{
+    /* No schedule's name has a dot or a slash. */
+    if (!config->schedule || !strpbrk(config->schedule, "./")) {
+        return TAKT_OK;
+    }
+    const char *text = NULL;
+    takt_status status =
+        read_whole_file("--schedule", config->schedule, &text, &config->schedule_csv_bytes, error);
+    config->schedule_csv = text;
+    return status;
+}
+
+static takt_status read_costs_file(cli_options *options, takt_error *error)
+{
+    if (!options->costs) {
+        return TAKT_OK;
+    }
+    if (strchr(options->costs, ',') && access(options->costs, F_OK) != 0) {
+        return refuse(error,
+                      "--costs %s: F,I,W,C is for 'takt plan' without a model; with one, give the "
+                      "file that 'takt profile' wrote",
+                      options->costs);
+    }
+    size_t bytes = 0;
+    return read_whole_file("--costs", options->costs, &options->config.costs_json, &bytes, error);
+}
+
+static takt_status read_shape(cli_options *options, takt_error *error)
+{
+    takt_llama_shape *shape = &options->shape;
+    if (!options_have_model(options)) {
+        return refuse(error, "no model is given; give --model DIR, or the shape of a fresh one, as "
+                             "in --layers 4 --hidden 128 --heads 4");
+    }
+    if (!options->start.model_folder) {
+        if (shape->norm_epsilon == 0 || shape->rope_theta == 0) {
+            return refuse(error, "%s is 0; give a larger number",
+                          shape->rope_theta == 0 ? "--rope-theta" : "--norm-eps");
+        }
+        if (shape->head_width % 2 != 0) {
+            return refuse(error, "--head-dim %u: rotary positions need an even width",
+                          shape->head_width);
+        }
+        shape->ffn = shape->ffn ? shape->ffn : shape->hidden * 3 - shape->hidden / 4;
+        return takt_llama_shape_complete(shape, error);
+    }
+    void *scratch = NULL;
+    takt_status status = map_scratch(&scratch, TAKT_FILE_SCRATCH_BYTES, "reading --model", error);
+    if (status == TAKT_OK) {
+        status = takt_llama_shape_read(options->start.model_folder, scratch,
+                                       TAKT_FILE_SCRATCH_BYTES, shape, error);
+        (void)munmap(scratch, TAKT_FILE_SCRATCH_BYTES);
+    }
+    return status;
+}
+
+takt_status job_open(cli_job *job, cli_options *options, takt_error *error)
+{
+    *job = (cli_job){.options = options};
+    takt_config *config = &options->config;
+    if (config->threads == 0) {
+        uint32_t share = usable_cores() / config->pp / options->dp / options->tp / options->sp;
+        config->threads = share < 1 ? 1 : share > TAKT_MAX_THREADS ? TAKT_MAX_THREADS : share;
+    }
+    takt_status status = read_shape(options, error);
+    if (status == TAKT_OK) {
+        status = takt_llama_model(&config->model, &job->llama, &options->shape, error);
+    }
+    if (status == TAKT_OK) {
+        status = read_schedule_file(config, error);
+    }
+    return status == TAKT_OK ? read_costs_file(options, error) : status;
+}
+
+static void copy_figures(cli_job *job)
+{
+    takt_plan_summarize(job->plan, &job->summary);
+    (void)snprintf(job->schedule, sizeof job->schedule, "%s", job->summary.schedule);
+    job->summary.schedule = job->schedule;
+    job->rank_count = takt_rank_count(job->plan);
+    for (uint32_t rank = 0; rank < job->rank_count; rank++) {
+        takt_usage usage;
+        takt_measure(job->plan, rank, &usage);
+        job->total_bytes += usage.arena_bytes + usage.shared_bytes + usage.ring_bytes;
+        if (usage.arena_bytes > job->arena_bytes) {
+            job->arena_bytes = usage.arena_bytes;
+        }
+    }
+}
+
+takt_status job_compile(cli_job *job, takt_error *error)
+{
+    const takt_config *config = &job->options->config;
+    takt_status status = takt_scratch_bytes(config, &job->scratch_bytes, error);
+    if (status == TAKT_OK) {
+        status = map_scratch(&job->scratch, job->scratch_bytes, "planning", error);
+    }
+    if (status == TAKT_OK) {
+        status = takt_compile(&job->plan, config, job->scratch, job->scratch_bytes, error);
+    }
+    if (status == TAKT_OK) {
+        copy_figures(job);
+    }
+    return status;
+}
+
+void job_drop_scratch(cli_job *job)
+{
+    job->plan = NULL;
+    (void)madvise(job->scratch, job->scratch_bytes, MADV_DONTNEED);
+}

@@ -1,0 +1,38 @@
+/* What the command line asks of the system. */
+#ifndef TAKT_CLI_MACHINE_H
+#define TAKT_CLI_MACHINE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "takt_status.h"
+
+/* Zeros, of which only what is touched takes memory. `what` names them in the error. */
+takt_status map_scratch(void **memory, size_t bytes, const char *what, takt_error *error);
+
+/* Zeros that processes forked later share with this one. */
+takt_status map_shared(void **memory, size_t bytes, takt_error *error);
+
+/* Zeros in huge pages where the system has them. No more than `bytes` ever becomes resident. */
+takt_status map_arena(void **memory, size_t bytes, takt_error *error);
+
+/* All of a file or a pipe, with a zero byte after it. It lasts until the process ends. */
+takt_status read_whole_file(const char *flag, const char *path, const char **text, size_t *bytes,
+                            takt_error *error);
+
+/* Goes on after short writes. Returns 0 or an errno. */
+int write_all(int descriptor, const char *bytes, size_t count);
+
+/* By the affinity mask and the control group's quota. */
+uint32_t usable_cores(void);
+
+/* Memory and swap space together. */
+uint64_t machine_memory_bytes(void);
+
+uint64_t clock_ns(void);
+
+/* The width of standard output if it is a terminal that takes escape codes, else 0. */
+uint32_t terminal_columns(void);
+
+#endif

@@ -1,0 +1,16 @@
+/* Standard error, as the launcher and all its ranks share it. */
+#ifndef TAKT_CLI_MESSAGES_H
+#define TAKT_CLI_MESSAGES_H
+
+#include <stdbool.h>
+
+#include "takt_status.h"
+
+takt_log messages_log(bool quiet);
+
+/* From now on a message first wipes the progress line, if it would land on it. */
+void messages_share_terminal(void);
+
+void messages_print_error(const takt_error *error);
+
+#endif

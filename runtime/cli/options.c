@@ -1,0 +1,315 @@
+#include "runtime/cli/options.h"
+
+#include <assert.h>
+#include <stdio.h>
+
+#include "runtime/cli/words.h"
+
+static_assert(sizeof(takt_recompute) == sizeof(uint32_t) && sizeof(takt_format) == sizeof(uint32_t),
+              "FLAG_CHOICE fills 32 bits");
+
+static const flag_choice recomputes[] = {
+    {.name = "none", .value = TAKT_RECOMPUTE_NONE},
+    {.name = "full", .value = TAKT_RECOMPUTE_FULL},
+    {.name = "advance", .value = TAKT_RECOMPUTE_ADVANCE},
+    {.name = "bubble", .value = TAKT_RECOMPUTE_BUBBLE},
+    {.name = "auto", .value = TAKT_RECOMPUTE_AUTO},
+    {0},
+};
+
+static const flag_choice swaps[] = {
+    {.name = "activations", .value = TAKT_SWAP_ACTIVATIONS},
+    {.name = "optimizer", .value = TAKT_SWAP_OPTIMIZER},
+    {.name = "gradients", .value = TAKT_SWAP_GRADIENTS},
+    {.name = "weights", .value = TAKT_SWAP_WEIGHTS},
+    {.name = "all",
+     .value = TAKT_SWAP_ACTIVATIONS | TAKT_SWAP_OPTIMIZER | TAKT_SWAP_GRADIENTS | TAKT_SWAP_WEIGHTS,
+     .alone = true},
+    {.name = "none", .alone = true},
+    {.name = "auto", .value = TAKT_SWAP_AUTO, .alone = true},
+    {0},
+};
+
+static const flag_choice changes[] = {
+    {.name = "data", .value = TAKT_CHANGE_DATA},
+    {.name = "recipe", .value = TAKT_CHANGE_RECIPE},
+    {.name = "model", .value = TAKT_CHANGE_MODEL},
+    {0},
+};
+
+static const flag_choice requirements[] = {
+    {.name = "pinned", .value = TAKT_REQUIRE_PINNED},
+    {.name = "direct", .value = TAKT_REQUIRE_DIRECT},
+    {.name = "seal", .unbuilt = true},
+    {0},
+};
+
+static const flag_choice formats[] = {
+    {.name = "text", .value = TAKT_FORMAT_TEXT},
+    {.name = "json", .value = TAKT_FORMAT_JSON},
+    {.name = "csv", .value = TAKT_FORMAT_CSV},
+    {.name = "svg", .value = TAKT_FORMAT_SVG},
+    {.name = "trace", .value = TAKT_FORMAT_TRACE},
+    {.name = "header", .unbuilt = true},
+    {0},
+};
+
+static const flag_choice dtypes[] = {{.name = "fp32"}, {.name = "bf16", .unbuilt = true}, {0}};
+static const flag_choice file_dtypes[] = {
+    {.name = "fp32"}, {.name = "bf16"}, {.name = "fp16"}, {0}};
+
+enum {
+    JOB_COMMANDS = COMMAND_TRAIN | COMMAND_PLAN | COMMAND_PROFILE,
+    /* `takt plan` takes all of train's flags, so that a command line can be tried as it is. */
+    RUN_COMMANDS = COMMAND_TRAIN | COMMAND_PLAN,
+    ALL_COMMANDS = JOB_COMMANDS | COMMAND_EXPORT | COMMAND_INSPECT
+};
+
+#define HEADING(title, bits)                                                                       \
+    {                                                                                              \
+        .name = (title), .kind = FLAG_HEADING, .commands = (bits)                                  \
+    }
+#define FLAG(flag_name, value, type, field, ...)                                                   \
+    {                                                                                              \
+        .name = (flag_name), .placeholder = (value), .kind = FLAG_##type,                          \
+        .offset = offsetof(cli_options, field), .help = __VA_ARGS__                                \
+    }
+
+static const flag flags[] = {
+    HEADING("Model", JOB_COMMANDS),
+    FLAG("--model", "DIR", TEXT, start.model_folder, "a Hugging Face Llama folder to start from"),
+    FLAG("--layers", "N", COUNT32, shape.layers, "or a fresh model of this many blocks", .least = 1,
+         .most = TAKT_MAX_LAYERS - 2),
+    FLAG("--hidden", "N", COUNT32, shape.hidden, "its width", .least = 1),
+    FLAG("--heads", "N", COUNT32, shape.heads, "its attention heads", .least = 1),
+    FLAG("--kv-heads", "N", COUNT32, shape.kv_heads, "its key-value heads (default --heads)",
+         .least = 1),
+    FLAG("--head-dim", "N", COUNT32, shape.head_width, "a head's width (default hidden / heads)",
+         .least = 1),
+    FLAG("--ffn", "N", COUNT32, shape.ffn, "the MLP's width (default 2.75 x hidden)", .least = 1),
+    FLAG("--vocab", "N", COUNT32, shape.vocab, "tokens in its vocabulary", .least = 1),
+    FLAG("--tied", NULL, SWITCH, shape.tied, "its head shares the embedding's weights"),
+    FLAG("--norm-eps", "X", REAL, shape.norm_epsilon, "RMSNorm's epsilon"),
+    FLAG("--rope-theta", "X", REAL, shape.rope_theta, "the base of rotary positions"),
+
+    HEADING("Data and length", JOB_COMMANDS),
+    FLAG("--data", "FILE", TEXT, data, "text, read as bytes"),
+    FLAG("--shuffle", NULL, SWITCH, shuffle, "permute the data's windows anew in each epoch"),
+    FLAG("--seq", "N", COUNT32, config.sequence_length, "tokens in a sequence", .least = 1),
+    FLAG("--micro-batch", "N", COUNT32, config.microbatch_size, "sequences in a microbatch",
+         .least = 1),
+    FLAG("--microbatches", "N", COUNT32, config.microbatch_count, "microbatches in a step",
+         .least = 1),
+    FLAG("--steps", "N", COUNT64, steps, "train until step N, counted from the start of training"),
+    HEADING("Data and length", RUN_COMMANDS),
+    FLAG("--more-steps", "N", COUNT64, more_steps, "or N steps from wherever this run resumes",
+         .least = 1),
+    FLAG("--endless", NULL, SWITCH, endless, "or until SIGTERM or SIGINT"),
+
+    HEADING("Recipe", JOB_COMMANDS),
+    FLAG("--lr", "X", REAL, config.recipe.learning_rate, "the learning rate"),
+    FLAG("--warmup", "N", COUNT64, config.recipe.warmup_steps, "steps in which it rises to --lr"),
+    FLAG("--decay-steps", "N", COUNT64, config.recipe.decay_steps,
+         "it then follows a cosine down to --min-lr at step N"),
+    FLAG("--min-lr", "X", REAL, config.recipe.min_learning_rate, "the rate from that step on"),
+    FLAG("--beta1", "X", REAL, config.recipe.beta1, "AdamW's first beta"),
+    FLAG("--beta2", "X", REAL, config.recipe.beta2, "AdamW's second beta"),
+    FLAG("--eps", "X", REAL, config.recipe.epsilon, "AdamW's epsilon"),
+    FLAG("--weight-decay", "X", REAL, config.recipe.weight_decay, "acts on matrices only"),
+    FLAG("--clip", "X", REAL, config.recipe.clip_norm, "the largest gradient norm; 0 for no limit"),
+    FLAG("--dropout", "P", REAL, config.recipe.dropout, "on the output of attention and MLP"),
+    FLAG("--seed", "N", COUNT64, config.recipe.seed, "for fresh weights, dropout and shuffling"),
+    FLAG("--skip-nonfinite", "N", COUNT32, config.max_skipped_steps,
+         "skip up to N steps, over all of training, whose loss or norm is not finite"),
+    FLAG("--dtype", "TYPE", NAME, dtype, "of the arithmetic", .choices = dtypes),
+
+    HEADING("Layout", JOB_COMMANDS),
+    FLAG("--pp", "N", COUNT32, config.pp, "pipeline ranks, each a process", .least = 1,
+         .most = TAKT_MAX_RANKS),
+    FLAG("--dp", "N", COUNT32, dp, "data-parallel replicas; only 1 is built", .least = 1),
+    FLAG("--tp", "N", COUNT32, tp, "tensor-parallel ranks; only 1 is built", .least = 1),
+    FLAG("--sp", "N", COUNT32, sp, "sequence-parallel ranks; only 1 is built", .least = 1),
+    FLAG("--chunks", "N", COUNT32, config.chunks, "stages on each rank (default: the schedule's)",
+         .least = 1),
+    FLAG("--threads", "N", COUNT32, config.threads,
+         "compute threads on each rank (default: usable cores / ranks)", .least = 1,
+         .most = TAKT_MAX_THREADS),
+    FLAG("--schedule", "NAME|FILE", TEXT, config.schedule,
+         "gpipe, 1f1b, eager-1f1b, interleaved, zb-h1, zb-v, v-half, v-min, dualpipe-v, auto (the "
+         "default), or a file in PyTorch's CSV"),
+    FLAG("--costs", "FILE", TEXT, costs, "plan by what 'takt profile' measured"),
+
+    HEADING("Memory", JOB_COMMANDS),
+    FLAG("--memory", "SIZE", SIZE, config.memory_limit_bytes,
+         "the most that one rank's arena may take, as in 512M; takt chooses what other flags leave "
+         "open"),
+    FLAG("--recompute", "MODE", CHOICE, config.recompute,
+         "when dropped activations are rebuilt (default auto)", .choices = recomputes),
+    FLAG("--swap", "LIST", LIST, config.swap, "what to keep on disk (default auto)",
+         .choices = swaps),
+    FLAG("--swap-dir", "DIR", TEXTS, config.swap_folders, "where; repeat it to stripe over drives",
+         .most = TAKT_SWAP_FOLDERS),
+
+    HEADING("Checkpoints", RUN_COMMANDS),
+    FLAG("--checkpoint-dir", "DIR", TEXT, config.checkpoint_folder,
+         "save here after the last step, and on SIGTERM or SIGINT"),
+    FLAG("--checkpoint-every", "N", COUNT64, config.checkpoint_every_steps,
+         "and every N steps, while training goes on"),
+    FLAG("--checkpoint-seconds", "N", COUNT32, config.checkpoint_every_seconds,
+         "and every N seconds"),
+    FLAG("--checkpoint-keep", "N", COUNT32, config.checkpoint_keep, "keep the newest N",
+         .least = 1),
+    FLAG("--resume", NULL, SWITCH, start.resume,
+         "go on from the newest whole checkpoint, if there is one"),
+    FLAG("--resume-step", "N", COUNT64, start.resume_step, "go on from that of step N", .least = 1),
+    FLAG("--allow-change", "LIST", LIST, start.changes, "what may differ from the checkpoint",
+         .choices = changes),
+
+    HEADING("Machine", JOB_COMMANDS),
+    FLAG("--timeout", "SECONDS", SECONDS, config.timeout_ms,
+         "how long a rank waits for a silent peer or disk"),
+    FLAG("--require", "LIST", LIST, config.require, "fail at init rather than go on without",
+         .choices = requirements),
+    FLAG("--isa", "NAME", TEXT, config.isa, "avx512, avx2 or portable (default: the best here)"),
+    FLAG("--disk-engine", "NAME", TEXT, config.disk_engine,
+         "io_uring, io_uring-unregistered, libaio or pwrite (default: the first that works)"),
+
+    HEADING("Without a model", COMMAND_PLAN),
+    FLAG("--activations", "U", REAL, activations,
+         "microbatches' worth of activations that a rank may hold; --costs then takes F,I,W,C "
+         "(default 1,1,1,0)"),
+
+    HEADING("Export", COMMAND_EXPORT),
+    FLAG("--dtype", "TYPE", NAME, export.dtype, "of the weights (default fp32)",
+         .choices = file_dtypes),
+    FLAG("--step", "N", COUNT64, export.step, "that checkpoint, and not the newest"),
+
+    HEADING("Output", COMMAND_PLAN),
+    FLAG("--format", "NAME", CHOICE, format, "what to write (default text)", .choices = formats),
+    FLAG("--columns", "N", COUNT32, columns, "the width of text (default: the terminal's)",
+         .least = 40, .most = 1000),
+    HEADING("Output", ALL_COMMANDS),
+    FLAG("--json", NULL, SWITCH, json, "JSON, and nothing else, on standard output"),
+    FLAG("--quiet", NULL, SWITCH, quiet, "only notices and errors on standard error"),
+    HEADING("Output", RUN_COMMANDS),
+    FLAG("--print-every", "N", COUNT64, print_every_steps,
+         "without --json, keep a line for every N steps", .least = 1),
+};
+
+#define SHAPE_FLAGS                                                                                \
+    "--layers --hidden --heads --kv-heads --head-dim --ffn --vocab --tied --norm-eps --rope-theta"
+
+static const struct {
+    const char *any_of;
+    const char *needs;
+} needs[] = {
+    {SHAPE_FLAGS, "--layers"},
+    {SHAPE_FLAGS, "--hidden"},
+    {SHAPE_FLAGS, "--heads"},
+    {"--checkpoint-every --checkpoint-seconds --checkpoint-keep --resume --resume-step",
+     "--checkpoint-dir"},
+    {"--min-lr", "--decay-steps"},
+};
+
+static const struct {
+    const char *one;
+    const char *other;
+    const char *remedy;
+} conflicts[] = {
+    {"--model", SHAPE_FLAGS, "a model folder has its own shape"},
+    {"--steps", "--more-steps --endless", "each says when to stop"},
+    {"--more-steps", "--endless", "each says when to stop"},
+    {"--activations", "--model --layers", "a model's memory is limited by --memory"},
+};
+
+cli_options options_default(const char *command, unsigned command_bit)
+{
+    cli_options options = {
+        .parser = {.flags = flags,
+                   .flag_count = COUNT_OF(flags),
+                   .command = command,
+                   .command_bit = command_bit},
+        .config = takt_config_default(),
+        .shape = {.vocab = 256, .norm_epsilon = 1e-5, .rope_theta = 10000},
+        .steps = command_bit == COMMAND_PROFILE ? 6 : 100,
+        .dp = 1,
+        .tp = 1,
+        .sp = 1,
+        .trace_steps = 100,
+    };
+    options.config.threads = 0; /* job_open counts the cores */
+    return options;
+}
+
+static takt_status check_combinations(const flag_parser *parser, takt_error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(conflicts); i++) {
+        const char *other = flags_given(parser, conflicts[i].other);
+        if (other && flags_given(parser, conflicts[i].one)) {
+            return refuse(error, "%s and %s do not go together: %s; drop one", conflicts[i].one,
+                          other, conflicts[i].remedy);
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(needs); i++) {
+        const char *given = flags_given(parser, needs[i].any_of);
+        if (given && !flags_given(parser, needs[i].needs)) {
+            return refuse(error, "%s needs %s; give that too", given, needs[i].needs);
+        }
+    }
+    return TAKT_OK;
+}
+
+static takt_status check_axes(const cli_options *options, takt_error *error)
+{
+    const struct {
+        const char *flag;
+        const char *name;
+        uint32_t ranks;
+    } axes[] = {
+        {"--dp", "data", options->dp},
+        {"--tp", "tensor", options->tp},
+        {"--sp", "sequence", options->sp},
+    };
+    for (size_t i = 0; i < COUNT_OF(axes); i++) {
+        if (axes[i].ranks != 1) {
+            return refuse(error, "%s %u: %s parallelism is not built in this release; use --pp",
+                          axes[i].flag, axes[i].ranks, axes[i].name);
+        }
+    }
+    return TAKT_OK;
+}
+
+takt_status options_parse(cli_options *options, char **arguments, takt_error *error)
+{
+    takt_status status = flags_parse(&options->parser, arguments, options, error);
+    if (status == TAKT_OK) {
+        status = check_combinations(&options->parser, error);
+    }
+    if (status == TAKT_OK) {
+        status = check_axes(options, error);
+    }
+    options->export.has_step = flags_given(&options->parser, "--step") != NULL;
+    options->config.trace = options->trace != NULL;
+    return status;
+}
+
+const char *recompute_name(takt_recompute recompute)
+{
+    const flag_choice *choice = recomputes;
+    while (choice->name && choice->value != recompute) {
+        choice++;
+    }
+    return choice->name;
+}
+
+void print_swap_names(uint32_t swap)
+{
+    const char *separator = "";
+    for (const flag_choice *choice = swaps; !choice->alone; choice++) {
+        if (swap & choice->value) {
+            printf("%s%s", separator, choice->name);
+            separator = ",";
+        }
+    }
+    printf("%s", *separator ? "" : "none");
+}

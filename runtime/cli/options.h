@@ -1,0 +1,60 @@
+/* Every flag of every command, and where its value goes. */
+#ifndef TAKT_CLI_OPTIONS_H
+#define TAKT_CLI_OPTIONS_H
+
+#include "runtime/cli/flags.h"
+#include "takt_checkpoint.h"
+#include "takt_report.h"
+
+enum {
+    COMMAND_TRAIN = 1,
+    COMMAND_PLAN = 2,
+    COMMAND_PROFILE = 4,
+    COMMAND_EXPORT = 8,
+    COMMAND_INSPECT = 16
+};
+
+typedef struct cli_options {
+    flag_parser parser;
+
+    takt_config config;
+    takt_start start;
+    takt_llama_shape shape;
+    takt_export_settings export;
+
+    const char *data;
+    bool shuffle;
+    uint64_t steps;
+    uint64_t more_steps;
+    bool endless;
+    uint32_t dp, tp, sp;
+    const char *dtype;
+    const char *costs; /* a file, or F,I,W,C */
+    double activations;
+
+    bool json;
+    bool quiet;
+    uint64_t print_every_steps;
+    const char *trace;
+    uint64_t trace_steps;
+    takt_format format;
+    uint32_t columns;
+} cli_options;
+
+/* The defaults of a command, with the parser ready for it. */
+cli_options options_default(const char *command, unsigned command_bit);
+
+/* Parses, and refuses flags that contradict each other. */
+takt_status options_parse(cli_options *options, char **arguments, takt_error *error);
+
+static inline bool options_have_model(const cli_options *options)
+{
+    return options->start.model_folder || options->shape.layers != 0;
+}
+
+const char *recompute_name(takt_recompute recompute);
+
+/* Prints TAKT_SWAP_ bits as --swap takes them. */
+void print_swap_names(uint32_t swap);
+
+#endif

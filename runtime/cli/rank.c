@@ -1,0 +1,191 @@
+#include "runtime/cli/rank.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "runtime/cli/commands.h"
+#include "runtime/cli/machine.h"
+#include "runtime/cli/progress.h"
+#include "runtime/cli/words.h"
+
+enum {
+    POLL_MS = 1000 /* a safety net: the runtime's descriptor is readable ten times a second */
+};
+
+typedef struct rank_state {
+    cli_job *job;
+    takt_runtime *runtime;
+    rank_report *report;
+    bool prints_steps;
+} rank_state;
+
+static takt_runtime *_Atomic runtime_to_stop;
+static volatile sig_atomic_t stop_asked;
+
+static void ask_to_stop(int number)
+{
+    (void)number;
+    stop_asked = 1;
+    takt_runtime *runtime = runtime_to_stop;
+    if (runtime) {
+        takt_stop(runtime);
+    }
+}
+
+/* Ticks until the task that was begun ends. `times` may be null. */
+static takt_status finish_task(rank_state *self, tick_times *times)
+{
+    struct pollfd wake = {.fd = takt_descriptor(self->runtime), .events = POLLIN};
+    for (;;) {
+        uint64_t start = clock_ns();
+        takt_status status = takt_tick(self->runtime, &self->report->error);
+        if (times) {
+            tick_times_add(times, clock_ns() - start);
+        }
+        if (status != TAKT_PENDING) {
+            takt_statistics_read(self->runtime, &self->report->statistics);
+            return status;
+        }
+        (void)poll(&wake, 1, POLL_MS);
+    }
+}
+
+/* A reader that pauses, such as a pager, pauses training; the ticks keep the other ranks from
+ * taking that for death. A reader that has gone stops the run as SIGTERM would. */
+static takt_status print_line(rank_state *self, const char *text, size_t length)
+{
+    struct pollfd waits[] = {
+        {.fd = STDOUT_FILENO, .events = POLLOUT},
+        {.fd = takt_descriptor(self->runtime), .events = POLLIN},
+    };
+    takt_status status = TAKT_OK;
+    while (length > 0 && status == TAKT_OK && self->report->output_errno == 0) {
+        if (poll(waits, COUNT_OF(waits), POLL_MS) > 0 && waits[0].revents != 0) {
+            self->report->output_errno = write_all(STDOUT_FILENO, text, length);
+            if (self->report->output_errno != 0) {
+                takt_stop(self->runtime);
+            }
+            break;
+        }
+        status = takt_tick(self->runtime, &self->report->error);
+        length = stop_asked && poll(waits, 1, 0) <= 0 ? 0 : length;
+    }
+    return status;
+}
+
+static uint64_t last_step_of(const cli_options *options, uint64_t first_step)
+{
+    if (options->endless || options->more_steps > UINT64_MAX - first_step) {
+        return UINT64_MAX;
+    }
+    return options->more_steps ? first_step + options->more_steps : options->steps;
+}
+
+static takt_status train(rank_state *self)
+{
+    const cli_options *options = self->job->options;
+    const takt_statistics *statistics = &self->report->statistics;
+    uint64_t first_step = statistics->steps;
+    uint64_t last_step = last_step_of(options, first_step);
+    uint64_t start_ns = clock_ns();
+    progress_meter meter = progress_start(options, first_step, last_step);
+    takt_status status = TAKT_OK;
+    while (status == TAKT_OK && statistics->steps < last_step) {
+        takt_step_begin(self->runtime);
+        status = finish_task(self, &self->report->ticks);
+        if (status == TAKT_OK && self->prints_steps) {
+            progress_line line = progress_step(&meter, statistics);
+            status = print_line(self, line.text, line.length);
+        }
+    }
+    self->report->training_ns = clock_ns() - start_ns;
+    self->report->stopped = status == TAKT_STOPPED;
+    if (meter.line_open) {
+        (void)write_all(STDOUT_FILENO, "\n", 1);
+    }
+    return status == TAKT_STOPPED || status == TAKT_END ? TAKT_OK : status;
+}
+
+static takt_status open_runtime(rank_state *self, uint32_t rank, int world_descriptor)
+{
+    takt_usage usage;
+    takt_measure(self->job->plan, rank, &usage);
+    takt_place place = {
+        .memory_bytes = usage.arena_bytes,
+        .rank = rank,
+        .world_descriptor = world_descriptor,
+    };
+    takt_status status = map_arena(&place.memory, place.memory_bytes, &self->report->error);
+    if (status == TAKT_OK) {
+        status = takt_init(&self->runtime, self->job->plan, &place, &self->report->error);
+    }
+    if (world_descriptor >= 0) {
+        (void)close(world_descriptor);
+    }
+    job_drop_scratch(self->job);
+    return status;
+}
+
+static takt_status load(rank_state *self)
+{
+    takt_start start = self->job->options->start;
+    start.scratch = self->job->scratch;
+    start.scratch_bytes = self->job->scratch_bytes;
+    takt_load_begin(self->runtime, &start);
+    takt_status status = finish_task(self, NULL);
+    job_drop_scratch(self->job);
+    return status;
+}
+
+/* Both tasks set the digest. Before the first step there is nothing that a save would keep. */
+static takt_status conclude(rank_state *self)
+{
+    if (!self->job->options->config.checkpoint_folder || self->report->statistics.steps == 0) {
+        takt_digest_begin(self->runtime);
+        return finish_task(self, NULL);
+    }
+    uint64_t start_ns = clock_ns();
+    takt_save_begin(self->runtime);
+    takt_status status = finish_task(self, NULL);
+    self->report->last_save_ns = clock_ns() - start_ns;
+    return status;
+}
+
+static void copy_texts(rank_report *report)
+{
+    takt_statistics *statistics = &report->statistics;
+    (void)snprintf(report->isa, sizeof report->isa, "%s", statistics->isa ? statistics->isa : "");
+    (void)snprintf(report->disk_engine, sizeof report->disk_engine, "%s",
+                   statistics->swap.engine ? statistics->swap.engine : "");
+    statistics->isa = NULL;
+    statistics->swap.engine = NULL;
+}
+
+void rank_run(cli_job *job, uint32_t rank, int world_descriptor, rank_report *report, void *context)
+{
+    (void)context;
+    rank_state self = {
+        .job = job,
+        .report = report,
+        .prints_steps = rank == 0,
+    };
+    takt_status status = open_runtime(&self, rank, world_descriptor);
+    if (status == TAKT_OK) {
+        runtime_to_stop = self.runtime;
+        launch_catch_stop_signals(ask_to_stop);
+        status = load(&self);
+    }
+    if (status == TAKT_OK) {
+        status = train(&self);
+    }
+    if (status == TAKT_OK) {
+        status = conclude(&self);
+    }
+    copy_texts(report);
+    /* Before closing, which a dead disk can hold up. */
+    report->failed = status != TAKT_OK;
+    runtime_to_stop = NULL;
+    (void)takt_close(self.runtime);
+}

@@ -1,0 +1,101 @@
+/* `takt train`, and `takt profile`, which is a short run that reports its costs. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "runtime/cli/commands.h"
+#include "runtime/cli/machine.h"
+#include "runtime/cli/messages.h"
+#include "runtime/cli/rank.h"
+#include "runtime/cli/summary.h"
+#include "runtime/cli/words.h"
+#include "takt_data_file.h"
+
+/* Costs do not depend on which tokens they are. */
+static takt_status make_up_tokens(void *context, const takt_batch *batch, takt_error *error)
+{
+    (void)error;
+    const takt_llama_shape *shape = context;
+    for (size_t i = 0; i < batch->sequences * ((size_t)batch->length + 1); i++) {
+        batch->tokens[i] = (uint32_t)(i * 2654435761U % shape->vocab);
+    }
+    return TAKT_OK;
+}
+
+static takt_status open_data(cli_options *options, takt_file_data *file, takt_error *error)
+{
+    if (!options->data) {
+        options->config.data = (takt_data){.read = make_up_tokens, .context = &options->shape};
+        return TAKT_OK;
+    }
+    takt_file_data_settings settings = {
+        .path = options->data,
+        .sequence_length = options->config.sequence_length,
+        .vocabulary = options->shape.vocab,
+        .shuffle = options->shuffle,
+        .seed = options->config.recipe.seed,
+    };
+    options->config.data = (takt_data){0};
+    takt_status status = takt_file_data_open(file, &settings, error);
+    if (status == TAKT_OK) {
+        options->config.data = takt_data_from_file(file);
+    }
+    return status;
+}
+
+/* Linux would grant the mappings, and kill a rank once they are touched. */
+static takt_status check_room(const cli_job *job, takt_error *error)
+{
+    uint64_t present = machine_memory_bytes();
+    if (job->total_bytes > present) {
+        return fail(error, TAKT_NO_SPACE,
+                    "this run needs %s and the machine has %s; give --memory and --swap-dir",
+                    as_bytes((double)job->total_bytes).text, as_bytes((double)present).text);
+    }
+    return TAKT_OK;
+}
+
+static takt_status prepare(cli_job *job, cli_options *options, takt_file_data *file,
+                           takt_error *error)
+{
+    takt_status status = job_open(job, options, error);
+    if (status == TAKT_OK) {
+        status = open_data(options, file, error);
+    }
+    if (status == TAKT_OK) {
+        status = job_compile(job, error);
+    }
+    return status == TAKT_OK ? check_room(job, error) : status;
+}
+
+takt_status command_train(cli_options *options, takt_error *error)
+{
+    if (!options->data && options_have_model(options)) {
+        return refuse(error, "--data is missing; give a text file to train on");
+    }
+    static cli_job job;
+    static takt_file_data file;
+    takt_status status = prepare(&job, options, &file, error);
+    if (status != TAKT_OK) {
+        return status;
+    }
+    if (!options->json) {
+        print_layout(&job, file.token_count);
+        if (terminal_columns() > 0) {
+            messages_share_terminal();
+        }
+    }
+    rank_report *reports = NULL;
+    status = launch(&job, rank_run, NULL, &reports, error);
+    if (status != TAKT_OK) {
+        return status;
+    }
+    if (reports[0].output_errno != 0) {
+        return fail(error, TAKT_IO,
+                    "cannot write to standard output: %s; training stopped after step %" PRIu64
+                    "%s",
+                    strerror(reports[0].output_errno), reports[0].statistics.steps,
+                    options->config.checkpoint_folder ? ", which is saved for --resume" : "");
+    }
+    print_summary(&job, reports);
+    return TAKT_OK;
+}
