@@ -35,8 +35,11 @@ def main() -> None:
             test.run(result)
             if not result.wasSuccessful():
                 failed += 1
-                for case, trace in result.errors + result.failures:
+                faults = result.errors + result.failures
+                for case, trace in faults[:3]:
                     print(f"FAIL {case}\n{trace}")
+                if len(faults) > 3:
+                    print(f"    and {len(faults) - 3} more of its cases")
                 print(f"    replay: python3 {sys.argv[0]} {name}")
             elif result.skipped:
                 skipped += 1
