@@ -1,8 +1,12 @@
-/* The named schedules. Each is written for a count of microbatches that suits it, and the surplus
- * ones are left out, which can neither deadlock a schedule nor raise its memory. */
+/* The named schedules. Some are written for a count of microbatches that suits them, and the
+ * surplus ones are left out, which can neither deadlock a schedule nor raise its memory. */
 #include <string.h>
 
-#include "sched/schedule.h"
+#include "sched/block.h"
+
+enum {
+    CLOSING_SWEEPS = 4
+};
 
 typedef enum pattern {
     GPIPE,
@@ -11,6 +15,8 @@ typedef enum pattern {
     INTERLEAVED,
     ZB_H1,
     ZB_V,
+    V_HALF,
+    V_MIN,
     DUALPIPE_V,
     PATTERN_COUNT
 } pattern;
@@ -27,6 +33,8 @@ static const struct {
     [INTERLEAVED] = {"interleaved", 2, true, TAKT_PLACEMENT_LOOP},
     [ZB_H1] = {"zb-h1", 1, false, TAKT_PLACEMENT_LOOP},
     [ZB_V] = {"zb-v", 2, false, TAKT_PLACEMENT_V},
+    [V_HALF] = {"v-half", 2, false, TAKT_PLACEMENT_V},
+    [V_MIN] = {"v-min", 2, false, TAKT_PLACEMENT_V},
     [DUALPIPE_V] = {"dualpipe-v", 2, false, TAKT_PLACEMENT_V},
 };
 
@@ -187,6 +195,47 @@ static void write_row(row *out, pattern which)
     }
 }
 
+/* V-Half and V-Min repeat a building block whose passes all take the same time. */
+static bool write_from_block(takt_schedule *schedule, takt_arena *scratch, pattern which)
+{
+    uint32_t ranks = schedule->rank_count;
+    takt_stage_cost *stages = TAKT_SCRATCH(scratch, takt_stage_cost, 2 * (uint64_t)ranks);
+    takt_planner_problem problem = {.rank_count = ranks,
+                                    .chunk_count = 2,
+                                    .microbatch_count = schedule->microbatch_count,
+                                    .costs.stages = stages};
+    takt_search search;
+    takt_block block;
+    if (!stages || !takt_search_reserve(&search, scratch, &problem) ||
+        !takt_block_reserve(&block, scratch, &search)) {
+        return false;
+    }
+    for (uint32_t stage = 0; stage < 2 * ranks; stage++) {
+        stages[stage] = (takt_stage_cost){
+            .forward = 1, .input = 1, .weight = 1, .forward_bytes = 1, .weight_bytes = 1};
+    }
+    (void)takt_search_open(&search, &problem,
+                           (takt_search_setting){.placement = TAKT_PLACEMENT_V, .cap = UINT64_MAX});
+    /* The wait at the loss keeps the backward passes off the forward passes' slots. */
+    takt_block_shape half = {.down = {1, 1}, .turn = {0, ranks % 2 == 0 ? 3 : 0, 1}};
+    takt_block_shape least = {.turn = {0, ranks % 3 == 0 ? 2 : 0, 0}};
+    (void)takt_block_place(&block, &search, which == V_HALF ? &half : &least);
+    takt_block_repeat(&block, &search);
+    if (which == V_HALF) {
+        /* Its block is loose, so the first and last microbatches can close up in the same memory.
+         */
+        int64_t peak = takt_search_sweep(&search, TAKT_SWEEP_MEASURE, 0).peak;
+        for (uint32_t rank = 0; rank < ranks; rank++) {
+            search.ranks[rank].limit = peak;
+        }
+        for (unsigned round = 0; round < CLOSING_SWEEPS; round++) {
+            (void)takt_search_sweep(&search, TAKT_SWEEP_SHORTEN, 0);
+        }
+    }
+    takt_search_store(&search, schedule, false);
+    return true;
+}
+
 const char *takt_schedule_name(unsigned index)
 {
     return index < PATTERN_COUNT ? patterns[index].name : NULL;
@@ -242,6 +291,12 @@ takt_status takt_schedule_named(takt_schedule *schedule, takt_arena *arena, cons
     if (!takt_schedule_reserve(schedule, arena, patterns[which].placement,
                                (uint64_t)3 * rank_count * chunk_count * microbatch_count)) {
         return takt_scratch_exhausted(arena, error);
+    }
+    if (which == V_HALF || which == V_MIN) {
+        uint64_t mark = arena->used;
+        bool written = write_from_block(schedule, arena, which);
+        takt_arena_rewind(arena, mark);
+        return written ? TAKT_OK : takt_scratch_exhausted(arena, error);
     }
     for (uint32_t rank = 0; rank < rank_count; rank++) {
         schedule->row_start[rank + 1] = schedule->row_start[rank];

@@ -15,12 +15,12 @@ typedef struct takt_planner_problem {
     uint32_t microbatch_count;
     takt_placement placement;
     /* Every pass counts as dropped: `rebuild` is added to the backward and `rebuilt_bytes` is not
-     * used. A stage gets only B actions if its `weight` time and `weight_bytes` are 0, or if its
-     * rank has no room for `weight_bytes`. */
+     * used. A stage gets only B actions if its `weight` time and `weight_bytes` are 0. Where
+     * `weight_bytes` exceed `forward_bytes`, the planner also tries doing without them. */
     takt_costs costs;
     const uint64_t *limit_bytes; /* [rank_count]; null for no limit */
-    /* How many moves to try, each some tens of nanoseconds. 0 is a default that grows with the
-     * problem, up to about a second. */
+    /* How many moves to try, each about a tenth of a microsecond. 0 is a default that grows with
+     * the problem, to about a second at 16 ranks and 64 microbatches. */
     uint64_t effort;
 } takt_planner_problem;
 

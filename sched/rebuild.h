@@ -19,8 +19,8 @@ typedef struct takt_rebuild_request {
     /* By takt_schedule_pass: which passes drop activations. Drops that bubble cancels are cleared
      * here, so afterwards the table goes with the new schedule into takt_schedule_replay. */
     bool *dropped;
-    /* [rank_count], or null for no limit: bubble moves no R up, and cancels no drop, that would
-     * take its rank past this. */
+    /* [rank_count], or null for no limit: bubble moves no R up that would take its rank past this.
+     * A cancelled drop needs no more than advance does. */
     const uint64_t *limit_bytes;
     uint32_t cancelled_count; /* set by the call */
 } takt_rebuild_request;

@@ -1,0 +1,257 @@
+#include "sched/contest.h"
+
+#include <string.h>
+
+enum {
+    FIRST_SWEEPS = 5,
+    TIMED_QUARTERS = 2,
+    TIMED_STRETCH = 8,
+    MISSES_BEFORE_STRETCH = 12,
+    HEAT_SIXTEENTHS = 16,
+    HEAT_STEPS = 2,
+    BLOCK_SIXTEENTHS = 5,
+    MISS_LIMIT = 1024, /* by then the period is longer than any microbatch's life */
+};
+
+bool takt_contest_reserve(takt_contest *contest, takt_arena *arena,
+                          const takt_planner_problem *problem)
+{
+    *contest = (takt_contest){.problem = problem, .scratch = arena};
+    if (!takt_search_reserve(&contest->search, arena, problem) ||
+        !takt_block_reserve(&contest->block, arena, &contest->search)) {
+        return false;
+    }
+    size_t job_count = contest->search.job_count;
+    contest->trial.rows = TAKT_SCRATCH(arena, uint32_t, (TAKT_CONTEST_PLACES + 1) * job_count);
+    for (size_t place = 0; contest->trial.rows && place < TAKT_CONTEST_PLACES; place++) {
+        contest->places[place].rows = contest->trial.rows + (place + 1) * job_count;
+    }
+    return contest->trial.rows != NULL;
+}
+
+bool takt_score_beats(takt_score one, takt_score other)
+{
+    if (one.makespan != other.makespan) {
+        return one.makespan < other.makespan;
+    }
+    return one.peak != other.peak ? one.peak < other.peak : one.peak_sum < other.peak_sum;
+}
+
+int64_t takt_contest_bound(takt_contest *contest, takt_search_setting setting)
+{
+    contest->trial.setting = setting;
+    return takt_search_open(&contest->search, contest->problem, setting)
+               ? takt_search_bound(&contest->search)
+               : INT64_MAX;
+}
+
+static size_t rows_bytes(const takt_contest *contest)
+{
+    return contest->search.job_count * sizeof(uint32_t);
+}
+
+static void record(takt_contest *contest, takt_score score)
+{
+    contest->trial.score = score;
+    memcpy(contest->trial.rows, contest->search.rows, rows_bytes(contest));
+}
+
+static void begin_trial(takt_contest *contest)
+{
+    contest->search.backward = true;
+    record(contest, takt_search_sweep(&contest->search, TAKT_SWEEP_MEASURE, 0));
+}
+
+void takt_contest_resume(takt_contest *contest, const takt_entrant *entrant)
+{
+    contest->trial.setting = entrant->setting;
+    (void)takt_search_open(&contest->search, contest->problem, entrant->setting);
+    memcpy(contest->search.rows, entrant->rows, rows_bytes(contest));
+    begin_trial(contest);
+}
+
+/* Sweeps with a noise that falls from `heat` to nothing. */
+static void anneal(takt_contest *contest, uint64_t sweep_count, int64_t heat)
+{
+    for (uint64_t left = sweep_count;
+         left-- > 0 && contest->trial.score.makespan > contest->goal;) {
+        int64_t noise = heat / (int64_t)sweep_count * (int64_t)left;
+        takt_score score = takt_search_sweep(&contest->search, TAKT_SWEEP_SHORTEN, noise);
+        if (takt_score_beats(score, contest->trial.score)) {
+            record(contest, score);
+        }
+    }
+}
+
+/* Lets the trial take this place if it is better, and rise from there. Yields whether it leads. */
+static bool promote(takt_contest *contest, uint32_t place)
+{
+    takt_entrant *rising = &contest->trial;
+    for (place++; place > 0 && takt_score_beats(rising->score, contest->places[place - 1].score);
+         place--) {
+        takt_entrant displaced = contest->places[place - 1];
+        contest->places[place - 1] = *rising;
+        *rising = displaced;
+        rising = &contest->places[place - 1];
+    }
+    return place == 0;
+}
+
+/* Gives the search's new rows their first sweeps, and a place if they earn one. */
+static int64_t enter(takt_contest *contest)
+{
+    takt_search_setting setting = contest->trial.setting;
+    begin_trial(contest);
+    anneal(contest, FIRST_SWEEPS, 0);
+    takt_score score = contest->trial.score;
+    /* An equal makespan is most likely the same schedule, which gets only one place. */
+    uint32_t place = 0;
+    while (place < contest->place_count &&
+           contest->places[place].score.makespan != score.makespan) {
+        place++;
+    }
+    if (place == contest->place_count && place < TAKT_CONTEST_PLACES) {
+        contest->places[contest->place_count++].score.makespan = INT64_MAX;
+    }
+    (void)promote(contest, takt_min32(place, TAKT_CONTEST_PLACES - 1));
+    contest->trial.setting = setting;
+    return score.makespan;
+}
+
+static bool is_decided(const takt_contest *contest, int64_t bound)
+{
+    return contest->place_count > 0 &&
+           contest->places[0].score.makespan <= takt_later(bound, contest->goal);
+}
+
+/* One microbatch at a time, which fits if anything does. */
+static void enter_serial(takt_contest *contest)
+{
+    takt_search *search = &contest->search;
+    for (uint32_t rank = 0; rank < search->rank_count; rank++) {
+        search->ranks[rank].front = takt_search_row(search, rank);
+    }
+    for (uint32_t microbatch = 0; microbatch < search->microbatch_count; microbatch++) {
+        for (uint32_t link = 0; link < 2 * search->rank_count * search->chunk_count; link++) {
+            uint32_t stream = takt_search_chain(search, link);
+            takt_search_rank *rank = &search->ranks[search->streams[0][stream].rank];
+            *rank->front++ = takt_search_job(search, stream, microbatch);
+            if (stream % TAKT_STREAM_KINDS == TAKT_STREAM_INPUT) {
+                *rank->front++ = takt_search_job(search, stream + 1, microbatch);
+            }
+        }
+    }
+    (void)enter(contest);
+}
+
+static void enter_patterns(takt_contest *contest, int64_t bound)
+{
+    takt_search *search = &contest->search;
+    uint64_t mark = contest->scratch->used;
+    uint32_t probe = takt_min32(search->rank_count, search->rank_count * search->chunk_count - 1);
+    /* The thrifty patterns first, since the contest ends with the first to reach the bound. */
+    static const char names[][12] = {"v-min",      "v-half",      "zb-v",       "1f1b", "zb-h1",
+                                     "dualpipe-v", "interleaved", "eager-1f1b", "gpipe"};
+    for (size_t index = 0; index < TAKT_COUNT_OF(names) && !is_decided(contest, bound); index++) {
+        takt_schedule pattern;
+        takt_error wrong_chunks;
+        if (takt_schedule_named(&pattern, contest->scratch, names[index], search->rank_count,
+                                search->chunk_count, search->microbatch_count,
+                                &wrong_chunks) == TAKT_OK &&
+            pattern.stage_rank[probe] ==
+                search->streams[0][TAKT_STREAM_KINDS * (size_t)probe].rank) {
+            takt_search_load(search, &pattern);
+            if (takt_search_fits(search)) {
+                (void)enter(contest);
+            }
+        }
+        takt_arena_rewind(contest->scratch, mark);
+    }
+}
+
+static takt_block_shape draw_shape(takt_search *search, uint32_t stretch, uint32_t longest_wait)
+{
+    takt_block_shape shape = {.timed = takt_search_draw(search, 4) < TIMED_QUARTERS};
+    shape.stretch = stretch / 2;
+    shape.stretch += takt_search_draw(search, stretch / 2 + (shape.timed ? TIMED_STRETCH : 1));
+    shape.split = takt_search_draw(search, search->rank_count + 1);
+    uint32_t waits = 1 + takt_search_draw(search, longest_wait);
+    for (int side = 0; side < 2; side++) {
+        shape.down[side] = takt_search_draw(search, waits + 1);
+        shape.up[side] = takt_search_draw(search, waits);
+    }
+    for (int turn = 0; turn < 3; turn++) {
+        shape.turn[turn] = takt_search_draw(search, 3);
+    }
+    return shape;
+}
+
+/* Random blocks, whose period grows while they do not fit and shrinks when one does. */
+static void enter_blocks(takt_contest *contest, int64_t bound, uint64_t effort)
+{
+    takt_search *search = &contest->search;
+    uint64_t last_move = takt_size_add(search->moves, effort);
+    uint32_t stretch = 0;
+    uint32_t entered = 0;
+    for (uint32_t misses = 0; misses < MISS_LIMIT && !is_decided(contest, bound) &&
+                              (search->moves < last_move || entered < 2);) {
+        takt_block_shape shape = draw_shape(search, stretch, 3);
+        if (takt_block_place(&contest->block, search, &shape)) {
+            takt_block_repeat(&contest->block, search);
+            (void)enter(contest);
+            entered++;
+            misses = 0;
+            stretch -= (stretch + 3) / 4;
+        } else if (++misses % MISSES_BEFORE_STRETCH == 0) {
+            stretch = takt_min32(stretch + stretch / 4 + 2, 1U << 24);
+        }
+    }
+}
+
+/* Anneals the first places in turn, each from the best that it has been. */
+static void run_round(takt_contest *contest, uint32_t place_count, uint64_t effort)
+{
+    takt_search *search = &contest->search;
+    place_count = takt_min32(place_count, contest->place_count);
+    for (uint32_t place = 0; place < place_count && !is_decided(contest, 0); place++) {
+        uint64_t sweep_count = effort / place_count / search->job_count;
+        if (sweep_count > 0) {
+            takt_contest_resume(contest, &contest->places[place]);
+            anneal(contest, sweep_count,
+                   (search->grain * HEAT_SIXTEENTHS / 16) >> takt_search_draw(search, HEAT_STEPS));
+            (void)promote(contest, place);
+        }
+    }
+}
+
+void takt_contest_run(takt_contest *contest, const takt_search_setting *settings,
+                      uint32_t setting_count, int64_t goal, uint64_t effort)
+{
+    int64_t bounds[TAKT_CONTEST_SETTINGS];
+    int64_t lowest = INT64_MAX;
+    for (uint32_t index = 0; index < setting_count; index++) {
+        bounds[index] = takt_contest_bound(contest, settings[index]);
+        lowest = bounds[index] < lowest ? bounds[index] : lowest;
+    }
+    contest->goal = takt_later(goal, lowest);
+    contest->place_count = 0;
+    for (uint32_t index = 0; index < setting_count; index++) {
+        if (takt_contest_bound(contest, settings[index]) < INT64_MAX) {
+            if (contest->place_count == 0) {
+                enter_serial(contest);
+            }
+            enter_patterns(contest, bounds[index]);
+        }
+    }
+    uint64_t first_move = contest->search.moves;
+    for (uint32_t index = 0; index < setting_count; index++) {
+        if (takt_contest_bound(contest, settings[index]) < INT64_MAX) {
+            enter_blocks(contest, bounds[index], effort / 16 * BLOCK_SIXTEENTHS / setting_count);
+        }
+    }
+    effort -= takt_min(effort, contest->search.moves - first_move);
+    static const uint8_t finalists[] = {TAKT_CONTEST_PLACES, 4, 2, 1, 1};
+    for (size_t round = 0; round < TAKT_COUNT_OF(finalists); round++) {
+        run_round(contest, finalists[round], effort / TAKT_COUNT_OF(finalists));
+    }
+}
