@@ -4,10 +4,12 @@
 
 enum {
     LINE_FLOATS = TAKT_CACHE_LINE / sizeof(float),
-    LOOKAHEADS = 2
+    LOOKAHEADS = 2,
+    TERMS_PER_FETCH = 4,
+    MOST_FETCHES = DEPTH_BLOCK / TERMS_PER_FETCH
 };
 
-/* A block of a matrix that will be needed soon. A few of its lines are fetched before each tile,
+/* A block of a matrix that will be needed soon. A few of its lines are fetched during each tile,
  * so that the wait for memory hides behind arithmetic. */
 typedef struct lookahead {
     const float *row;
@@ -22,11 +24,19 @@ static lookahead look_ahead(const float *first, size_t stride, size_t rows, size
     return (lookahead){first, stride, rows, columns, 0, takt_divide_up(lines, tiles)};
 }
 
-INLINE void fetch_some(lookahead *ahead)
+/* The lines that one tile fetches. They are spread over its terms, since a burst would fill the
+ * core's queue of misses and stall the loads of the tile itself. */
+typedef struct fetches {
+    const float *lines[MOST_FETCHES];
+    size_t count;
+} fetches;
+
+INLINE size_t list_some(lookahead *ahead, const float **lines, size_t count)
 {
     lookahead now = *ahead;
-    for (size_t line = 0; line < now.lines_per_tile && now.rows > 0; line++) {
-        __builtin_prefetch(now.row + now.column, 0, 2);
+    size_t end = takt_min(count + now.lines_per_tile, MOST_FETCHES);
+    for (; count < end && now.rows > 0; count++) {
+        lines[count] = now.row + now.column;
         now.column += LINE_FLOATS;
         if (now.column >= now.columns) {
             now.column = 0;
@@ -35,6 +45,7 @@ INLINE void fetch_some(lookahead *ahead)
         }
     }
     *ahead = now;
+    return count;
 }
 
 /* c[rows, columns] = a[rows, depth] b[depth, columns] + addend, with rows <= TILE_ROWS. */
@@ -115,8 +126,8 @@ INLINE void add_outer_product(tile sums, const float *a, size_t row_step, const 
 }
 
 /* The last three arguments are constants, so that the sums stay in registers. */
-INLINE void multiply_tile(const strip *job, size_t column, size_t rows, size_t vectors,
-                          bool transposed)
+INLINE void multiply_tile(const strip *job, size_t column, const fetches *wanted, size_t rows,
+                          size_t vectors, bool transposed)
 {
     tile sums;
     UNROLLED
@@ -131,38 +142,53 @@ INLINE void multiply_tile(const strip *job, size_t column, size_t rows, size_t v
     const float *a = job->a;
     const float *b = job->panels + column * job->panel_depth;
     size_t depth = job->depth;
+    size_t k = 0;
+    size_t turns = rows == TILE_ROWS ? takt_min(wanted->count, depth / TERMS_PER_FETCH) : 0;
+    for (size_t turn = 0; turn < turns; turn++) {
+        __builtin_prefetch(wanted->lines[turn], 0, 2);
+#pragma GCC unroll 1
+        for (size_t i = 0; i < TERMS_PER_FETCH; i++, k++) {
+            add_outer_product(sums, a + k * depth_step, row_step, b + k * TILE_COLUMNS, rows,
+                              vectors);
+        }
+    }
 #pragma GCC unroll 2
-    for (size_t k = 0; k < depth; k++) {
+    for (; k < depth; k++) {
         add_outer_product(sums, a + k * depth_step, row_step, b + k * TILE_COLUMNS, rows, vectors);
     }
     store_tile(job, column, sums, rows, vectors);
 }
 
-INLINE void fetch_for_tile(const strip *job, size_t column, size_t rows)
+/* The tile's own part of c comes first, since it is needed soonest. */
+INLINE void list_fetches(const strip *job, size_t column, fetches *wanted)
 {
-    UNROLLED
-    for (size_t i = 0; i < LOOKAHEADS; i++) {
-        fetch_some(&job->ahead[i]);
-    }
+    size_t count = 0;
     const float *c = (job->addend ? job->addend : job->c) + column;
     for (size_t i = 0; i < TILE_COLUMNS && column + i < job->columns; i += LINE_FLOATS) {
         UNROLLED
-        for (size_t row = 0; row < rows; row++) {
-            __builtin_prefetch(c + row * job->c_stride + i);
+        for (size_t row = 0; row < TILE_ROWS; row++) {
+            wanted->lines[count++] = c + row * job->c_stride + i;
         }
     }
+    UNROLLED
+    for (size_t i = 0; i < LOOKAHEADS; i++) {
+        count = list_some(&job->ahead[i], wanted->lines, count);
+    }
+    wanted->count = count;
 }
 
 INLINE void multiply_tiles(const strip *job, size_t rows, bool transposed)
 {
+    fetches wanted;
+    wanted.count = 0;
     for (size_t column = 0; column < job->columns; column += TILE_COLUMNS) {
-        if (job->ahead) {
-            fetch_for_tile(job, column, rows);
+        if (rows == TILE_ROWS && job->ahead) {
+            list_fetches(job, column, &wanted);
         }
         if (TILE_COLUMNS / SUM_LANES > 1 && job->columns - column <= TILE_COLUMNS / 2) {
-            multiply_tile(job, column, rows, TILE_VECTORS / 2, transposed);
+            multiply_tile(job, column, &wanted, rows, TILE_VECTORS / 2, transposed);
         } else {
-            multiply_tile(job, column, rows, TILE_VECTORS, transposed);
+            multiply_tile(job, column, &wanted, rows, TILE_VECTORS, transposed);
         }
     }
 }
