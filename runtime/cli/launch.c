@@ -37,12 +37,30 @@ typedef struct launcher {
     child children[TAKT_MAX_RANKS];
     uint32_t running;
     sigset_t signals;
-    uint64_t stop_asked_ns;
     bool killed;
     takt_error error; /* a failure that the launcher saw for itself */
 } launcher;
 
 static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
+
+static _Atomic uint64_t stop_asked_ns;
+
+static bool is_second_request(void)
+{
+    return stop_asked_ns != 0 && clock_ns() - stop_asked_ns > ECHO_NS;
+}
+
+/* For when the ranks have ended, and printing the outcome may wait for a reader. */
+static void end_on_second_request(int number)
+{
+    (void)number;
+    if (is_second_request()) {
+        _exit(1);
+    }
+    if (stop_asked_ns == 0) {
+        stop_asked_ns = clock_ns();
+    }
+}
 
 static bool stops_us(int number)
 {
@@ -183,13 +201,13 @@ static void watch_suspended(launcher *self)
 
 static void handle_stop_signal(launcher *self)
 {
-    if (self->stop_asked_ns == 0) {
-        self->stop_asked_ns = clock_ns();
+    if (stop_asked_ns == 0) {
+        stop_asked_ns = clock_ns();
         signal_ranks(self, SIGTERM);
         const takt_log *log = &self->job->options->config.log;
         log->write(log->context, TAKT_LOG_INFO,
                    "stopping at the end of this step; a second signal ends the run at once");
-    } else if (clock_ns() - self->stop_asked_ns > ECHO_NS) {
+    } else if (is_second_request()) {
         if (self->error.status == TAKT_OK) {
             (void)fail(&self->error, TAKT_PEER, "a second signal ended the run without saving");
         }
@@ -272,9 +290,6 @@ takt_status launch(cli_job *job, rank_function *run, void *context, rank_report 
     }
     job_drop_scratch(job);
     supervise(&self);
-    /* Printing the outcome may wait for a reader, so a signal has to end the process again. */
-    if (self.stop_asked_ns == 0 || clock_ns() - self.stop_asked_ns > ECHO_NS) {
-        (void)sigprocmask(SIG_UNBLOCK, &self.signals, NULL);
-    }
+    launch_catch_stop_signals(end_on_second_request);
     return conclude(&self, error);
 }

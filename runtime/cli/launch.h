@@ -33,7 +33,7 @@ typedef void rank_function(cli_job *job, uint32_t rank, int world_descriptor, ra
 takt_status launch(cli_job *job, rank_function *run, void *context, rank_report **reports,
                    takt_error *error);
 
-/* For a rank: from now on the signals that ask for a stop call `handler`. */
+/* From now on the signals that ask for a stop call `handler`. */
 void launch_catch_stop_signals(void (*handler)(int));
 
 #endif
