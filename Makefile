@@ -96,9 +96,9 @@ run:
 	@$(MAKE) $(parallel) all build/demo/text.txt
 	$(BUILD)/takt train --layers 4 --hidden 128 --heads 4 --kv-heads 2 --ffn 352 \
 	  --data build/demo/text.txt --shuffle --seq 128 --micro-batch 1 --microbatches 8 \
-	  --lr 3e-3 --warmup 20 --more-steps 200 \
+	  --lr 3e-3 --warmup 20 --more-steps 150 --print-every 10 \
 	  --pp 2 --recompute full --swap activations --swap-dir build/demo/swap \
-	  --checkpoint-dir build/demo/checkpoints --checkpoint-every 100 --resume --allow-change data
+	  --checkpoint-dir build/demo/checkpoints --checkpoint-every 50 --resume --allow-change data
 	@echo "Another 'make run' goes on from here; 'rm -r build/demo' starts over."
 
 ## Remove build/
