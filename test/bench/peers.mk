@@ -1,0 +1,24 @@
+# takt beside PyTorch. PYTHON= names one or several interpreters that have it; without that it is
+# installed under build/. BENCH= passes flags on, as in BENCH=--help.
+
+peer_environment := $(if $(PYTHON),,build/venv/peer/installed)
+peer_pythons := $(or $(PYTHON),build/venv/peer/bin/python)
+bench = python3 test/bench/$(1)_bench.py --takt $(BUILD)/takt $(BENCH)
+
+.PHONY: bench bench-memory bench-checkpoint bench-predict
+
+## Compare training speed and memory with PyTorch's best mode; installs it unless PYTHON= has it
+bench: all $(peer_environment)
+	@$(call bench,train) --python $(peer_pythons)
+
+## Train 1.2 GB of state in 256 MiB, beside the same run in memory
+bench-memory: all
+	@$(call bench,memory)
+
+## Compare a 1 GiB checkpoint with safetensors and with PyTorch's async_save
+bench-checkpoint: all $(peer_environment)
+	@$(call bench,checkpoint) --python $(firstword $(peer_pythons))
+
+## Compare the step time that a plan predicts from `takt profile` with the measured one
+bench-predict: all
+	@$(call bench,predict)

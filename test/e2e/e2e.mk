@@ -1,0 +1,9 @@
+.PHONY: test-kills test-export
+
+## Kill a real run at random 100 times, and compare its digest with an unbroken one's
+test-kills: all
+	@$(test_environment) TAKT_TEST_KILLS=100 python3 test/e2e/failure_test.py killed_at_random
+
+## Check that transformers loads an export and computes takt's loss; installs PyTorch unless PYTHON= has it
+test-export: all $(peer_environment)
+	@$(test_environment) $(firstword $(peer_pythons)) test/e2e/transformers_check.py
