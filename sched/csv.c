@@ -62,8 +62,8 @@ static int next_character(reader *in)
     return character == 0xfeff || character == 0xa0 || character == 0x1a ? ' ' : character;
 }
 
-/* Reads up to a separator, which it yields. No cell holds one, except for the semicolon of an
- * overlapped pair, so all kinds count at once and quotes carry no meaning. */
+/* Reads up to a separator, which it yields. Only an overlapped pair holds one, which a spreadsheet
+ * may have changed into its own, so all kinds count at once and quotes carry no meaning. */
 static int read_cell(reader *in, char cell[CELL_LIMIT + 1])
 {
     size_t length = 0;
@@ -71,11 +71,13 @@ static int read_cell(reader *in, char cell[CELL_LIMIT + 1])
     bool spaced = false;
     for (;;) {
         int character = next_character(in);
-        if (character == END || character == '\n' || character == ',' || character == '\t' ||
-            character == '|' || (character == ';' && !in_pair) || length == CELL_LIMIT) {
+        bool separates = character > 0 && character < 0x7f && strchr(",;\t|", character);
+        if (character == END || character == '\n' || (separates && !in_pair) ||
+            length == CELL_LIMIT) {
             cell[length] = '\0';
             return character;
         }
+        character = separates ? ';' : character;
         in_pair = character == '(' || (in_pair && character != ')');
         if (character == ' ' || character == '"') {
             spaced = length > 0 && !in_pair;

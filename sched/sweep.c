@@ -7,7 +7,7 @@
 
 enum {
     RANK_BITS = 16,
-    REACH = 8 /* how far down a row a move looks */
+    REACH = 8 /* how far down a row a move usually looks */
 };
 
 typedef struct sweep {
@@ -133,7 +133,12 @@ static inline uint32_t choose(sweep *run, const takt_search_rank *rank)
     passed over = {.start = start, .end = start, .held = rank->held, .peak = rank->held};
     int64_t best_gain = 0;
     uint32_t best = 0;
-    uint32_t reach = takt_min32(rank->left, REACH);
+    uint32_t reach = REACH;
+    if (start - rank->clock > 2 * run->search->grain) {
+        /* What could fill a long wait lies as far off as the pipeline is deep. */
+        reach += 2 * run->search->rank_count;
+    }
+    reach = takt_min32(reach, rank->left);
     for (uint32_t depth = 1; depth < reach; depth++) {
         const takt_stream *stream = &run->streams[job & run->stream_mask];
         /* An input that is not sent yet can only be better off after the move. */
