@@ -15,6 +15,7 @@
 
 enum {
     HUGE_PAGE_BYTES = 2 << 20,
+    SMALL_ARENA_BYTES = 16 << 20,
     MAX_FILE_BYTES = 64 << 20
 };
 
@@ -50,7 +51,9 @@ takt_status map_arena(void **memory, size_t bytes, takt_error *error)
     if (status == TAKT_OK) {
         size_t lead = -(uintptr_t)*memory % HUGE_PAGE_BYTES;
         *memory = (char *)*memory + lead;
-        (void)madvise(*memory, bytes, MADV_HUGEPAGE);
+        /* io_uring charges a whole huge page to `ulimit -l` for a buffer that touches it, and a
+         * small arena gains little in return. */
+        (void)madvise(*memory, bytes, bytes < SMALL_ARENA_BYTES ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
     }
     return status;
 }

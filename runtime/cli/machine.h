@@ -14,7 +14,7 @@ takt_status map_scratch(void **memory, size_t bytes, const char *what, takt_erro
 /* Zeros that processes forked later share with this one. */
 takt_status map_shared(void **memory, size_t bytes, takt_error *error);
 
-/* Zeros in huge pages where the system has them. No more than `bytes` ever becomes resident. */
+/* Zeros, in huge pages if they are many. No more than `bytes` ever becomes resident. */
 takt_status map_arena(void **memory, size_t bytes, takt_error *error);
 
 /* All of a file or a pipe, with a zero byte after it. It lasts until the process ends. */
