@@ -21,7 +21,7 @@ takt_status takt_scratch_bytes(const takt_config *config, size_t *bytes, takt_er
                          "(TAKT_MAX_JOBS); use fewer --microbatches or a smaller model",
                          jobs, TAKT_MAX_JOBS);
     }
-    uint64_t compiling = sizeof(takt_plan) + TAKT_BLOCK_OVERHEAD +
+    uint64_t compiling = sizeof(takt_plan) + TAKT_BLOCK_OVERHEAD + TAKT_REPORT_SCRATCH_BYTES +
                          takt_describe_scratch_bytes(&counts) +
                          takt_strategy_scratch_bytes(config, &counts);
     *bytes = (size_t)takt_min(takt_max(compiling, TAKT_FILE_SCRATCH_BYTES), SIZE_MAX);

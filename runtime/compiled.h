@@ -14,6 +14,10 @@ struct takt_plan {
     takt_arena scratch;       /* the memory that all of this lies in */
 };
 
+/* What takt_plan_write needs whatever the jobs. For each job it uses less than the compiler's
+ * passes did, in the memory that they gave back. */
+#define TAKT_REPORT_SCRATCH_BYTES (((uint64_t)96 << 10) + (uint64_t)256 * TAKT_MAX_RANKS)
+
 /* The memory of the ranks at one place in the pipeline, for whatever plan->step now holds. */
 void takt_plan_usage(const takt_plan *plan, uint32_t pp_rank, takt_usage *usage);
 
