@@ -20,6 +20,8 @@ typedef struct command {
 
 static const command commands[] = {
     {"train", "", "Trains a Llama across pipeline ranks.", command_train, COMMAND_TRAIN, 0},
+    {"plan", "", "Shows the schedule, memory and swap traffic of a run, without training.",
+     command_plan, COMMAND_PLAN, 0},
     {"export", " CHECKPOINT_DIR OUT_DIR",
      "Writes the newest whole checkpoint as a Hugging Face folder.", command_export, COMMAND_EXPORT,
      2},
@@ -119,8 +121,7 @@ static void prepare_process(void)
             (void)open("/dev/null", O_RDWR);
         }
     }
-    /* A closed pipe and a file size limit become errors, which leave time to save and explain. */
-    (void)signal(SIGPIPE, SIG_IGN);
+    /* A file size limit then gives an error that names the file. */
     (void)signal(SIGXFSZ, SIG_IGN);
 }
 

@@ -194,6 +194,8 @@ static const flag flags[] = {
     HEADING("Output", RUN_COMMANDS),
     FLAG("--print-every", "N", COUNT64, print_every_steps,
          "without --json, keep a line for every N steps", .least = 1),
+    FLAG("--trace", "FILE", TEXT, trace, "record the real timeline, for ui.perfetto.dev"),
+    FLAG("--trace-steps", "N", COUNT64, trace_steps, "of this run's first N steps", .least = 1),
 };
 
 #define SHAPE_FLAGS                                                                                \
@@ -209,6 +211,7 @@ static const struct {
     {"--checkpoint-every --checkpoint-seconds --checkpoint-keep --resume --resume-step",
      "--checkpoint-dir"},
     {"--min-lr", "--decay-steps"},
+    {"--trace-steps", "--trace"},
 };
 
 static const struct {

@@ -8,6 +8,7 @@
 #include "runtime/cli/commands.h"
 #include "runtime/cli/machine.h"
 #include "runtime/cli/progress.h"
+#include "runtime/cli/trace.h"
 #include "runtime/cli/words.h"
 
 enum {
@@ -18,6 +19,7 @@ typedef struct rank_state {
     cli_job *job;
     takt_runtime *runtime;
     rank_report *report;
+    trace_file *trace;
     bool prints_steps;
 } rank_state;
 
@@ -99,6 +101,9 @@ static takt_status train(rank_state *self)
             progress_line line = progress_step(&meter, statistics);
             status = print_line(self, line.text, line.length);
         }
+        if (status == TAKT_OK && statistics->steps - first_step <= options->trace_steps) {
+            trace_step(self->trace, self->runtime);
+        }
     }
     self->report->training_ns = clock_ns() - start_ns;
     self->report->stopped = status == TAKT_STOPPED;
@@ -165,10 +170,10 @@ static void copy_texts(rank_report *report)
 
 void rank_run(cli_job *job, uint32_t rank, int world_descriptor, rank_report *report, void *context)
 {
-    (void)context;
     rank_state self = {
         .job = job,
         .report = report,
+        .trace = context,
         .prints_steps = rank == 0,
     };
     takt_status status = open_runtime(&self, rank, world_descriptor);

@@ -1,5 +1,6 @@
 /* `takt train`, and `takt profile`, which is a short run that reports its costs. */
 #include <inttypes.h>
+#include <signal.h>
 #include <string.h>
 
 #include "runtime/cli/commands.h"
@@ -7,6 +8,7 @@
 #include "runtime/cli/messages.h"
 #include "runtime/cli/rank.h"
 #include "runtime/cli/summary.h"
+#include "runtime/cli/trace.h"
 #include "runtime/cli/words.h"
 #include "takt_data_file.h"
 
@@ -67,6 +69,17 @@ static takt_status prepare(cli_job *job, cli_options *options, takt_file_data *f
     return status == TAKT_OK ? check_room(job, error) : status;
 }
 
+static takt_status run_ranks(cli_job *job, rank_report **reports, takt_error *error)
+{
+    trace_file trace;
+    takt_status status = trace_open(&trace, job, error);
+    if (status == TAKT_OK) {
+        status = launch(job, rank_run, &trace, reports, error);
+        trace_close(&trace);
+    }
+    return status;
+}
+
 takt_status command_train(cli_options *options, takt_error *error)
 {
     if (!options->data && options_have_model(options)) {
@@ -78,6 +91,8 @@ takt_status command_train(cli_options *options, takt_error *error)
     if (status != TAKT_OK) {
         return status;
     }
+    /* A reader that goes away must leave time to save. */
+    (void)signal(SIGPIPE, SIG_IGN);
     if (!options->json) {
         print_layout(&job, file.token_count);
         if (terminal_columns() > 0) {
@@ -85,7 +100,7 @@ takt_status command_train(cli_options *options, takt_error *error)
         }
     }
     rank_report *reports = NULL;
-    status = launch(&job, rank_run, NULL, &reports, error);
+    status = run_ranks(&job, &reports, error);
     if (status != TAKT_OK) {
         return status;
     }

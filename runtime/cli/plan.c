@@ -1,0 +1,85 @@
+/* `takt plan`: of a model, or of a pipeline of equal stages. */
+#include <stdlib.h>
+
+#include "runtime/cli/commands.h"
+#include "runtime/cli/job.h"
+#include "runtime/cli/machine.h"
+#include "runtime/cli/words.h"
+
+static takt_status read_costs(const char *text, takt_sketch *sketch, takt_error *error)
+{
+    double *costs[] = {&sketch->forward, &sketch->input, &sketch->weight, &sketch->transfer};
+    const char *at = text;
+    for (size_t i = 0; i < COUNT_OF(costs); i++) {
+        at = read_real(at, costs[i]);
+        if (!at || *at != (i + 1 < COUNT_OF(costs) ? ',' : '\0')) {
+            return refuse(error,
+                          "--costs %s: without a model, give four numbers F,I,W,C, none negative, "
+                          "as in 1,1,1,0",
+                          text);
+        }
+        at++;
+    }
+    return TAKT_OK;
+}
+
+static takt_status plan_sketch(cli_options *options, const takt_output *output, takt_error *error)
+{
+    takt_config *config = &options->config;
+    const char *stray =
+        flags_given(&options->parser, "--memory --swap --swap-dir --seq --micro-batch --data");
+    if (stray) {
+        return refuse(error, "%s needs a model; give --model or --layers, or drop it", stray);
+    }
+    if (options->activations == 0 && flags_given(&options->parser, "--activations")) {
+        return refuse(error, "--activations 0 leaves no room for a microbatch; give more");
+    }
+    takt_status status = read_schedule_file(config, error);
+    takt_sketch sketch = {
+        .pp = config->pp,
+        .chunks = config->chunks,
+        .microbatch_count = config->microbatch_count,
+        .activations = options->activations,
+        .schedule_csv = config->schedule_csv,
+        .schedule_csv_bytes = config->schedule_csv_bytes,
+        .schedule = config->schedule,
+        .recompute = config->recompute,
+        .log = config->log,
+    };
+    size_t bytes = 0;
+    void *scratch = NULL;
+    if (status == TAKT_OK) {
+        status = read_costs(options->costs ? options->costs : "1,1,1,0", &sketch, error);
+    }
+    if (status == TAKT_OK) {
+        status = takt_sketch_scratch_bytes(&sketch, &bytes, error);
+    }
+    if (status == TAKT_OK) {
+        status = map_scratch(&scratch, bytes, "planning", error);
+    }
+    return status == TAKT_OK ? takt_sketch_write(&sketch, scratch, bytes, output, error) : status;
+}
+
+takt_status command_plan(cli_options *options, takt_error *error)
+{
+    uint32_t terminal = terminal_columns();
+    const char *no_colour = getenv("NO_COLOR");
+    takt_output output = {
+        .sink = standard_output,
+        .format = options->format,
+        .columns = options->columns ? options->columns : terminal,
+        .colour = terminal > 0 && !(no_colour && *no_colour),
+    };
+    if (options->json && !flags_given(&options->parser, "--format")) {
+        output.format = TAKT_FORMAT_JSON;
+    }
+    if (!options_have_model(options)) {
+        return plan_sketch(options, &output, error);
+    }
+    static cli_job job;
+    takt_status status = job_open(&job, options, error);
+    if (status == TAKT_OK) {
+        status = job_compile(&job, error);
+    }
+    return status == TAKT_OK ? takt_plan_write(job.plan, &output, error) : status;
+}
