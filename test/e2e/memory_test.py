@@ -1,0 +1,87 @@
+"""Memory is fixed at the start, exact, and within its limit."""
+
+import os
+import re
+import resource
+import shutil
+import subprocess
+
+from driver import SANITIZED, TEXT, TINY, TaktTest
+from harness import main
+
+MIB = 1 << 20
+# 100 MiB of training state, and little arithmetic.
+LARGE = (
+    "--layers 8 --hidden 256 --heads 4 --ffn 704 --seq 16 --micro-batch 1 --microbatches 2",
+    "--threads 1 --data",
+    TEXT,
+)
+
+
+class Memory(TaktTest):
+    def test_a_longer_run_makes_no_more_calls_for_memory(self):
+        if SANITIZED:
+            self.skipTest("the sanitizer maps memory of its own")
+        if not shutil.which("strace") or subprocess.run(["strace", "-o/dev/null", "true"]).returncode:
+            self.skipTest("strace is missing or not permitted")
+        calls = []
+        for steps in (2, 12):
+            strace = ["strace", "-f", "-o", "calls", "-e", "trace=mmap,mremap,brk"]
+            run = ("train", TINY, "--pp 2 --threads 2 --recompute full --swap all --swap-dir swap --trace t")
+            saving = f"--steps {steps} --checkpoint-every 1 --checkpoint-dir saved{steps}"
+            self.succeeded(self.start(run, saving, under=strace).finish())
+            calls.append(sorted(re.findall(r"(mmap|mremap|brk)\(", (self.folder / "calls").read_text())))
+        self.assertIn("mmap", calls[0])
+        self.assertEqual(calls[0], calls[1])
+
+    def test_arena_bytes_is_exact(self):
+        run = (TINY, "--steps 1 --pp 2 --schedule 1f1b --recompute full")
+        needed = self.train(run).done["arena_bytes"]
+        self.assertEqual(self.train(run, "--memory", needed).done["arena_bytes"], needed)
+        self.refused(("train", run, "--memory", needed - 1), "--memory", "weights", "activations")
+
+    def test_a_limit_that_cannot_be_met_names_one_that_can(self):
+        for flags in ("", "--swap-dir swap", "--pp 2"):
+            result = self.refused(("train", LARGE, flags, "--memory 1M"), "--memory")
+            least = re.findall(r"--memory (\d+[KMG]?)\b", result.err)[-1]
+            self.train(LARGE, flags, "--steps 1 --memory", least)
+
+    def test_recompute_is_chosen_when_the_limit_asks_for_it(self):
+        run = (TINY, "--steps 2 --seq 256 --dropout 0.1 --microbatches 4")
+        layout = "--pp 2 --schedule gpipe"
+        free, least = (self.train(run, layout, mode).done for mode in ("", "--recompute full"))
+        limit = (free["arena_bytes"] + least["arena_bytes"]) // 2
+        (result,) = self.same_bits(run, [(layout, "--memory", limit)])
+        self.assertEqual(free["recompute"], "none")
+        self.assertNotEqual(result.done["recompute"], "none")
+        self.assertTrue(least["arena_bytes"] < result.done["arena_bytes"] <= limit, result)
+
+    def test_a_model_larger_than_the_limit_is_made_saved_resumed_exported_and_loaded_within_it(self):
+        limit = 40 * MIB
+        small = ("--swap-dir swap --memory", limit)
+        unlimited = self.train(LARGE, "--steps 2").done
+        self.assertGreater(unlimited["arena_bytes"], 2 * limit)
+        runs = [self.train(LARGE, small, "--checkpoint-dir saved --resume --steps", n).done for n in (1, 2)]
+        self.takt("export saved out")
+        runs.append(self.train("--model out --seq 16 --steps 0 --threads 1 --data", TEXT, small).done)
+        self.assertEqual({run["digest"] for run in runs[1:]}, {unlimited["digest"]})
+        for run in runs:
+            self.assertLessEqual(run["arena_bytes"], limit)
+            if not SANITIZED:
+                self.assertLessEqual(run["peak_rss_bytes"], run["arena_bytes"] + 16 * MIB)
+
+    def test_without_lockable_memory_it_says_so_once_unless_pinning_is_required(self):
+        if SANITIZED:
+            self.skipTest("the sanitizer makes mlock do nothing")
+        unprivileged = ["setpriv", "--bounding-set=-ipc_lock", "--inh-caps=-ipc_lock"] * (os.getuid() == 0)
+        if subprocess.run([*unprivileged, "true"]).returncode:
+            self.skipTest("cannot give up the right to lock memory")
+        run = ("train --json", TINY, "--steps 1 --pp 2 --swap all --swap-dir swap")
+        settings = {"under": unprivileged, "limits": {resource.RLIMIT_MEMLOCK: 65536}}
+        result = self.succeeded(self.start(run, **settings).finish())
+        self.assertEqual(result.err.count("65536"), 1, result)
+        self.failed(self.start(run, "--require pinned", **settings).finish(), 1, "65536")
+
+
+if __name__ == "__main__":
+    main()
