@@ -146,6 +146,9 @@ typedef struct takt_strategy {
     /* How far reads run ahead and writes lag, in quarters of what the largest job touches. More
      * hides the disk better and holds more memory; TAKT_SWAP_LEAD is usual. */
     uint32_t swap_lead;
+    /* [ranks]: a buffer that may swap stays between its uses, unless more bytes than this would be
+     * live. With null, each leaves wherever it lies unused for long. */
+    const uint64_t *swap_budget;
 } takt_strategy;
 
 typedef struct takt_step_plan {
