@@ -24,7 +24,7 @@ typedef enum takt_board_lane {
 /* Ranks that run collectives together. It lasts as long as the board. */
 typedef struct takt_board_group {
     const uint32_t *members;
-    uint32_t size;  /* 0 if this rank is in no group of the kind */
+    uint32_t size;  /* a group of one only copies, where source and target differ */
     uint32_t place; /* of this rank among the members */
 } takt_board_group;
 
@@ -37,9 +37,9 @@ typedef enum takt_board_job_kind {
     TAKT_BOARD_RECEIVE,        /* target from peer */
     TAKT_BOARD_BROADCAST,      /* the first member's target to every member's */
     TAKT_BOARD_ALL_REDUCE,     /* target becomes the sum, with the same bits on every member */
-    TAKT_BOARD_REDUCE_SCATTER, /* this rank's part of target becomes the sum of that part */
-    TAKT_BOARD_ALL_GATHER,     /* this rank's part of target goes to every member's */
-    TAKT_BOARD_ALL_TO_ALL      /* part j of member i's source becomes part i of member j's target */
+    TAKT_BOARD_REDUCE_SCATTER, /* target becomes the sum of this rank's part of every source */
+    TAKT_BOARD_ALL_GATHER, /* member i's source, which may lie there, becomes part i of target */
+    TAKT_BOARD_ALL_TO_ALL  /* part j of member i's source becomes part i of member j's target */
 } takt_board_job_kind;
 
 /* On takt_clock_ns. */
@@ -83,9 +83,14 @@ typedef struct takt_board_settings {
     uint32_t rank;
     uint32_t rank_count;
     int world_descriptor;
+    void *world_memory;  /* used instead, unless null */
     int wake_descriptor; /* an eventfd */
     uint32_t timeout_ms;
     const char *isa;
+    takt_dtype dtype;
+    /* Every group that jobs will name, the whole world first; the same kinds on all ranks. */
+    const takt_board_group *groups;
+    uint32_t group_count;
 } takt_board_settings;
 
 uint64_t takt_board_workspace_bytes(const takt_kernel *kernel, uint32_t threads);

@@ -40,6 +40,8 @@ const char *takt_kernel_name(const takt_kernel *kernel)
         [TAKT_KERNEL_CLIP] = "clip",
         [TAKT_KERNEL_ADAMW] = "adamw",
         [TAKT_KERNEL_CUSTOM] = "custom",
+        [TAKT_KERNEL_GATHER] = "gather",
+        [TAKT_KERNEL_LOSS_JOIN] = "loss_join",
     };
     if (kernel->kind == TAKT_KERNEL_CUSTOM && kernel->custom && kernel->custom->name) {
         return kernel->custom->name;
@@ -187,6 +189,12 @@ static void summarize_loss(summary *into, const takt_kernel *kernel)
         into->flops = 100 * rows;
         return;
     }
+    if (kernel->kind == TAKT_KERNEL_LOSS_JOIN) {
+        add(into, 1, TAKT_ACCESS_WRITE, 3 * rows);
+        add(into, 1, TAKT_ACCESS_READ, takt_size_multiply(3, logits));
+        into->flops = takt_size_multiply(100, logits);
+        return;
+    }
     if (kernel->kind == TAKT_KERNEL_LOSS_FOLD) {
         add(into, 1, kernel->loss.first ? TAKT_ACCESS_WRITE : TAKT_ACCESS_UPDATE, 3 * rows);
         add(into, 1, TAKT_ACCESS_READ, logits);
@@ -196,6 +204,18 @@ static void summarize_loss(summary *into, const takt_kernel *kernel)
     }
     add(into, 1, TAKT_ACCESS_READ, rows);
     into->flops = takt_size_multiply(16, logits);
+}
+
+static void summarize_gather(summary *into, const takt_kernel *kernel)
+{
+    uint64_t rows = kernel->gather.rows;
+    uint64_t columns = kernel->gather.columns;
+    add(into, 1, TAKT_ACCESS_WRITE, product(rows, columns, kernel->gather.width));
+    add(into, 1, TAKT_ACCESS_READ, kernel->gather.count);
+    uint64_t end = takt_size_add(takt_size_multiply(rows - 1, kernel->gather.row_stride),
+                                 takt_size_multiply(columns - 1, kernel->gather.column_stride));
+    end = takt_size_add(end, takt_size_add(kernel->gather.first, kernel->gather.width));
+    into->impossible |= end > kernel->gather.count;
 }
 
 static void summarize_optimizer(summary *into, const takt_kernel *kernel)
@@ -273,6 +293,10 @@ static summary summarize(const takt_kernel *kernel)
     case TAKT_KERNEL_DROPOUT:
         summarize_dropout(&result, kernel);
         break;
+    case TAKT_KERNEL_GATHER:
+        summarize_gather(&result, kernel);
+        break;
+    case TAKT_KERNEL_LOSS_JOIN:
     case TAKT_KERNEL_LOSS_FOLD:
     case TAKT_KERNEL_LOSS_SUM:
     case TAKT_KERNEL_LOSS_BACKWARD:

@@ -7,9 +7,9 @@
 
 /* Ranks in one job. */
 #ifndef TAKT_MAX_RANKS
-#define TAKT_MAX_RANKS 256
+#define TAKT_MAX_RANKS 4096
 #endif
-static_assert(TAKT_MAX_RANKS >= 1 && TAKT_MAX_RANKS <= 65536, "TAKT_MAX_RANKS: use 1 to 65536");
+static_assert(TAKT_MAX_RANKS >= 1 && TAKT_MAX_RANKS <= 4096, "TAKT_MAX_RANKS: use 1 to 4096");
 
 /* Compute threads in one rank. */
 #ifndef TAKT_MAX_THREADS

@@ -76,7 +76,13 @@ typedef enum takt_kernel_kind {
      * Changes nothing unless the result is finite. */
     TAKT_KERNEL_ADAMW = 21,
     /* .custom: the caller's own function, with the operands that it declares. */
-    TAKT_KERNEL_CUSTOM = 22
+    TAKT_KERNEL_CUSTOM = 22,
+    /* .gather: y[rows,columns,width] (out), x[count] (in). Copies words of any type:
+     * y[i,j,k] = x[first + i row_stride + j column_stride + k]. */
+    TAKT_KERNEL_GATHER = 23,
+    /* .loss: running[rows,3] (out), parts[count,rows,3] (in). Joins, in order, what was folded
+     * over `count` parts of the vocabulary. */
+    TAKT_KERNEL_LOSS_JOIN = 24
 } takt_kernel_kind;
 
 typedef enum takt_access {
@@ -115,6 +121,12 @@ typedef struct takt_clip_result {
     float factor;    /* min(1, limit / (norm + 1e-6)), or 1 where the limit is 0 */
     uint32_t finite; /* 1 if both the loss and the norm are */
 } takt_clip_result;
+
+/* What products multiply in. Operands and sums are fp32 either way. */
+typedef enum takt_dtype {
+    TAKT_DTYPE_FP32 = 0,
+    TAKT_DTYPE_BF16 = 1
+} takt_dtype;
 
 typedef struct takt_kernel {
     takt_kernel_kind kind;
@@ -168,8 +180,13 @@ typedef struct takt_kernel {
             uint32_t count;
             float beta1, rest1, beta2, rest2, keep, step_size, root_scale, epsilon;
         } adamw;
+        struct {
+            uint32_t rows, columns, width;
+            uint64_t count, first, row_stride, column_stride;
+        } gather;
         const takt_custom_kernel *custom;
     };
+    takt_dtype dtype; /* of products and attention; takt sets it from the configuration */
 } takt_kernel;
 
 #ifdef __cplusplus

@@ -6,15 +6,17 @@
 
 takt_status takt_scratch_bytes(const takt_config *config, size_t *bytes, takt_error *error)
 {
-    takt_graph counts;
     takt_status status = takt_config_check(config, error);
-    if (status == TAKT_OK) {
-        status = takt_describe_count(&counts, config, error);
-    }
     if (status != TAKT_OK) {
         return status;
     }
-    uint64_t jobs = takt_plan_job_bound(&counts, config->pp, config->microbatch_count);
+    takt_config local = takt_config_localize(config);
+    takt_graph counts;
+    status = takt_describe_count(&counts, &local, error);
+    if (status != TAKT_OK) {
+        return status;
+    }
+    uint64_t jobs = takt_plan_job_bound(&counts, local.pp, local.microbatch_count);
     if (jobs > TAKT_MAX_JOBS) {
         return takt_fail(error, TAKT_NO_SPACE,
                          "a step could take %" PRIu64 " jobs, and this build allows %d "
@@ -23,7 +25,7 @@ takt_status takt_scratch_bytes(const takt_config *config, size_t *bytes, takt_er
     }
     uint64_t compiling = sizeof(takt_plan) + TAKT_BLOCK_OVERHEAD + TAKT_REPORT_SCRATCH_BYTES +
                          takt_describe_scratch_bytes(&counts) +
-                         takt_strategy_scratch_bytes(config, &counts);
+                         takt_strategy_scratch_bytes(&local, &counts);
     *bytes = (size_t)takt_min(takt_max(compiling, TAKT_FILE_SCRATCH_BYTES), SIZE_MAX);
     return TAKT_OK;
 }
@@ -42,9 +44,13 @@ takt_status takt_compile(takt_plan **plan, const takt_config *config, void *scra
     if (!made) {
         return takt_scratch_exhausted(&arena, error);
     }
-    made->config = *config;
+    made->config = takt_config_localize(config);
     made->scratch = arena;
     status = takt_describe(&made->description, &made->config, &made->scratch, error);
+    if (status == TAKT_OK) {
+        status =
+            takt_describe_check_ranks(&made->description, &made->config, &made->scratch, error);
+    }
     if (status == TAKT_OK) {
         status = takt_strategy_choose(made, error);
     }
@@ -57,5 +63,6 @@ takt_status takt_compile(takt_plan **plan, const takt_config *config, void *scra
 
 uint32_t takt_rank_count(const takt_plan *plan)
 {
-    return plan->config.pp;
+    takt_layout layout = takt_config_layout(&plan->config);
+    return takt_layout_ranks(&layout);
 }

@@ -6,7 +6,7 @@
 #include "sched/plan.h"
 
 struct takt_plan {
-    takt_config config;
+    takt_config config; /* from takt_config_localize */
     takt_description description;
     takt_step_plan step;
     const char *schedule_name;

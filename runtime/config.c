@@ -25,7 +25,10 @@ takt_config takt_config_default(void)
                    .epsilon = 1e-8,
                    .weight_decay = 0.1,
                    .clip_norm = 1},
+        .dp = 1,
         .pp = 1,
+        .sp = 1,
+        .tp = 1,
         .threads = 1,
         .swap = TAKT_SWAP_AUTO,
         .checkpoint_keep = 2,
@@ -56,8 +59,11 @@ static takt_status check_counts(const takt_config *config, takt_error *error)
         {"--micro-batch", config->microbatch_size, 1U << 24},
         {"--seq times --micro-batch", (uint64_t)config->sequence_length * config->microbatch_size,
          1U << 24},
-        {"--microbatches", config->microbatch_count, TAKT_MAX_MICROBATCHES},
+        {"--dp", config->dp, TAKT_MAX_RANKS},
         {"--pp", config->pp, TAKT_MAX_RANKS},
+        {"--sp", config->sp, TAKT_MAX_RANKS},
+        {"--tp", config->tp, TAKT_MAX_RANKS},
+        {"--microbatches", config->microbatch_count, (uint64_t)TAKT_MAX_MICROBATCHES * config->dp},
         {"--threads", config->threads, TAKT_MAX_THREADS},
         {"--timeout, in milliseconds,", config->timeout_ms, UINT32_MAX},
     };
@@ -68,6 +74,39 @@ static takt_status check_counts(const takt_config *config, takt_error *error)
         }
     }
     return TAKT_OK;
+}
+
+takt_layout takt_config_layout(const takt_config *config)
+{
+    return (takt_layout){config->dp, config->pp,       config->sp,
+                         config->tp, config->sp_ranks, config->sync_input};
+}
+
+static takt_status check_layout(const takt_config *config, takt_error *error)
+{
+    if (config->microbatch_count % config->dp != 0) {
+        return takt_fail(
+            error, TAKT_INVALID,
+            "--dp %u does not divide --microbatches %u; give every replica equally many",
+            config->dp, config->microbatch_count);
+    }
+    if ((unsigned)config->dtype > TAKT_DTYPE_BF16) {
+        return takt_fail(error, TAKT_INVALID, "--dtype is unknown; use fp32 or bf16");
+    }
+    takt_layout layout = takt_config_layout(config);
+    return takt_layout_complete(&layout, error);
+}
+
+takt_config takt_config_localize(const takt_config *config)
+{
+    takt_config local = *config;
+    takt_layout layout = takt_config_layout(config);
+    takt_error none;
+    (void)takt_layout_complete(&layout, &none);
+    local.microbatch_count /= layout.dp;
+    local.sp_ranks = layout.sp_ranks;
+    local.sync_input = layout.sync_input;
+    return local;
 }
 
 static takt_status check_recipe(const takt_recipe *recipe, takt_error *error)
@@ -149,6 +188,9 @@ takt_status takt_config_check(const takt_config *config, takt_error *error)
     takt_status status = check_model(config, error);
     if (status == TAKT_OK) {
         status = check_counts(config, error);
+    }
+    if (status == TAKT_OK) {
+        status = check_layout(config, error);
     }
     if (status == TAKT_OK) {
         status = check_recipe(&config->recipe, error);

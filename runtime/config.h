@@ -9,6 +9,11 @@
 
 takt_status takt_config_check(const takt_config *config, takt_error *error);
 
+/* A checked configuration as the runtime keeps it, and as everything but takt_config_check takes
+ * it: its microbatch_count is one replica's, and its layout is complete. */
+takt_config takt_config_localize(const takt_config *config);
+takt_layout takt_config_layout(const takt_config *config);
+
 /* All that decides the result besides the model and the data. Returns how many there are. */
 uint32_t takt_recipe_list(const takt_config *config, takt_setting settings[TAKT_RECIPE_SETTINGS]);
 

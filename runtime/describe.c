@@ -4,24 +4,38 @@
 
 #include "arena/mix.h"
 #include "arena/sort.h"
+#include "runtime/config.h"
 
-static takt_status describe_layers(takt_description *out, const takt_config *config,
-                                   takt_error *error)
+static bool is_alike(const takt_graph_layer *a, const takt_graph_layer *b)
+{
+    return memcmp(a->pass_start, b->pass_start, sizeof a->pass_start) == 0 &&
+           a->tensor_count == b->tensor_count && a->output_bytes == b->output_bytes;
+}
+
+static takt_status describe_layers(takt_description *out, const takt_graph *planned,
+                                   const takt_config *config, uint32_t rank, takt_error *error)
 {
     const takt_model *model = &config->model;
     takt_graph *graph = &out->graph;
+    takt_layout layout = takt_config_layout(config);
     takt_layer_info info = {
         .sequences = config->microbatch_size,
         .length = config->sequence_length,
-        .step_tokens =
-            (uint64_t)config->microbatch_size * config->sequence_length * config->microbatch_count,
+        .step_tokens = (uint64_t)config->microbatch_size * config->sequence_length *
+                       config->microbatch_count * config->dp,
         .dropout = (float)config->recipe.dropout,
+        .layout = &layout,
+        .rank = rank,
     };
+    graph->replicas = layout.dp * layout.sp;
+    graph->has_peers = graph->replicas * layout.tp > 1;
     graph->token_bytes = (uint64_t)info.sequences * info.length * sizeof(uint32_t);
     uint64_t input_bytes = 0;
     for (; graph->layer_count < model->layer_count; graph->layer_count++) {
         takt_layer layer = {
             .config = config,
+            .layout = &layout,
+            .model = planned,
             .out = out,
             .current = {.pass_start = {graph->operation_count},
                         .first_tensor = graph->tensor_count,
@@ -36,12 +50,16 @@ static takt_status describe_layers(takt_description *out, const takt_config *con
         if (layer.status == TAKT_OK && input_bytes == 0 && layer.index + 1 < model->layer_count) {
             layer.status = takt_fail(error, TAKT_INVALID, "it has no output; declare one");
         }
-        if (layer.status != TAKT_OK) {
-            takt_error_prefix(error, "layer %u of the model: ", layer.index);
-            return layer.status;
-        }
         while (layer.pass < TAKT_PASS_COUNT) {
             layer.current.pass_start[++layer.pass] = graph->operation_count;
+        }
+        takt_layer_require_fit(&layer,
+                               !planned || is_alike(&layer.current, &planned->layers[layer.index]));
+        if (layer.status != TAKT_OK && !layer.refused) {
+            takt_error_prefix(error, "layer %u of the model: ", layer.index);
+        }
+        if (layer.status != TAKT_OK) {
+            return layer.status;
         }
         if (graph->layers) {
             graph->layers[layer.index] = layer.current;
@@ -53,7 +71,7 @@ static takt_status describe_layers(takt_description *out, const takt_config *con
 takt_status takt_describe_count(takt_graph *counts, const takt_config *config, takt_error *error)
 {
     takt_description description = {0};
-    takt_status status = describe_layers(&description, config, error);
+    takt_status status = describe_layers(&description, NULL, config, 0, error);
     *counts = description.graph;
     if (status == TAKT_OK && counts->weight_count == 0) {
         return takt_fail(error, TAKT_INVALID, "the model has no weights to train; declare some");
@@ -61,7 +79,19 @@ takt_status takt_describe_count(takt_graph *counts, const takt_config *config, t
     return status;
 }
 
-/* A tensor's slices follow each other in one layer, and together cover its rows. */
+takt_status takt_describe_rank(takt_description *own, const takt_graph *graph,
+                               const takt_config *config, uint32_t rank, takt_error *error)
+{
+    takt_description tables = {.kernels = own ? own->kernels : NULL,
+                               .weights = own ? own->weights : NULL};
+    takt_status status = describe_layers(&tables, graph, config, rank, error);
+    if (status != TAKT_OK) {
+        takt_error_prefix(error, "rank %u: ", rank);
+    }
+    return status;
+}
+
+/* A tensor's slices follow each other in one layer, and cover it unless it is split. */
 static takt_status chain_slices(takt_description *description, takt_error *error)
 {
     takt_graph *graph = &description->graph;
@@ -72,8 +102,10 @@ static takt_status chain_slices(takt_description *description, takt_error *error
                        graph->weights[i + 1].layer == graph->weights[i].layer &&
                        entry[1].part.row == end && strcmp(entry[1].name, entry->name) == 0 &&
                        memcmp(&entry[1].shape, &entry->shape, sizeof entry->shape) == 0;
-        if ((entry->part.row > 0 && !graph->weights[i].continues) ||
-            (end < entry->shape.rows && !goes_on)) {
+        bool has_gap = (entry->part.row > 0 && !graph->weights[i].continues) ||
+                       (end < entry->shape.rows && !goes_on) ||
+                       entry->part.columns < entry->shape.columns;
+        if (has_gap && !entry->split) {
             return takt_fail(error, TAKT_INVALID,
                              "layer %u of the model: the slices of %s must follow each other and "
                              "cover all its rows",
@@ -207,7 +239,7 @@ takt_status takt_describe(takt_description *description, const takt_config *conf
         status = takt_arena_check(arena, error);
     }
     if (status == TAKT_OK) {
-        status = describe_layers(description, config, error);
+        status = describe_layers(description, NULL, config, 0, error);
     }
     if (status == TAKT_OK) {
         status = check_writes(&description->graph, arena, error);
@@ -229,6 +261,6 @@ uint64_t takt_describe_scratch_bytes(const takt_graph *counts)
     takt_arena measuring = takt_arena_measuring();
     takt_description description;
     take_tables(&description, counts, &measuring);
-    return measuring.used + counts->tensor_count + 2 * TAKT_BLOCK_OVERHEAD +
-           (uint64_t)2 * counts->weight_count * sizeof(takt_keyed);
+    return measuring.used + counts->tensor_count + 3 * TAKT_BLOCK_OVERHEAD +
+           counts->weight_count * (2 * sizeof(takt_keyed) + sizeof(takt_weight_entry));
 }

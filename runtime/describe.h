@@ -12,6 +12,7 @@ typedef struct takt_weight_entry {
     takt_tensor_shape shape;
     takt_rectangle part;
     float mean, deviation;
+    bool split; /* else every rank of a tensor group has the same */
 } takt_weight_entry;
 
 typedef struct takt_constant_entry {
@@ -37,16 +38,41 @@ takt_status takt_describe(takt_description *description, const takt_config *conf
 
 uint64_t takt_describe_scratch_bytes(const takt_graph *counts);
 
-/* The builder behind takt_layer.h. While the description's tables are null it only counts. */
+/* Describes the model for another rank than 0, into the kernels and weights of *own, which may be
+ * null. TAKT_INVALID unless that rank can run on the graph, which is rank 0's. */
+takt_status takt_describe_rank(takt_description *own, const takt_graph *graph,
+                               const takt_config *config, uint32_t rank, takt_error *error);
+
+/* Does that for one rank of each distinct kind, and checks that split weights add up. */
+takt_status takt_describe_check_ranks(const takt_description *description,
+                                      const takt_config *config, takt_arena *scratch,
+                                      takt_error *error);
+
+/* A graph's number for a collective. */
+static inline uint32_t takt_collective_number(takt_collective_kind kind, takt_group_kind group)
+{
+    return (uint32_t)kind << 8 | (uint32_t)group;
+}
+
+/* The builder behind takt_layer.h. It fills those of the description's tables that are not null. */
 struct takt_layer {
     const takt_config *config;
+    const takt_layout *layout;
+    const takt_graph *model; /* if not null, what the description must fit */
     takt_description *out;
     takt_graph_layer current;
     uint32_t index;
     unsigned pass;
     uint64_t input_bytes;
     takt_status status;
+    bool refused; /* by the model itself, in its own words */
     takt_error *error;
 };
+
+#define TAKT_LAYER_REFUSE(layer, ...)                                                              \
+    ((layer)->status = takt_fail((layer)->error, TAKT_INVALID, __VA_ARGS__))
+
+/* Refuses the layer unless this rank's description still fits rank 0's. */
+void takt_layer_require_fit(takt_layer *layer, bool fits);
 
 #endif

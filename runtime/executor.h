@@ -5,6 +5,7 @@
 
 #include "arena/ring.h"
 #include "runtime/disk_lane.h"
+#include "runtime/groups.h"
 
 typedef struct takt_executor {
     const takt_config *config;
@@ -12,7 +13,7 @@ typedef struct takt_executor {
     takt_board *board;
     takt_worker *disk;
     takt_gauge *stored;
-    const takt_board_group *world;
+    const takt_groups *groups;
     int wake_descriptor;
 
     uint32_t *tokens; /* [microbatches, 2, tokens]: each microbatch's tokens, then its targets */

@@ -17,7 +17,10 @@ static takt_kernel kernel_of(const takt_executor *executor, const takt_job *job)
     case TAKT_JOB_ADD:
         return (takt_kernel){TAKT_KERNEL_ADD, .vector = {count}};
     case TAKT_JOB_SUM_SQUARES:
-        return (takt_kernel){TAKT_KERNEL_SUM_SQUARES, .vector = {count}};
+        /* A weight that is not split counts once in the norm. */
+        return program->has_copies && !program->weights[job->subject].split
+                   ? (takt_kernel){TAKT_KERNEL_ZERO, .vector = {sizeof(double) / sizeof(float)}}
+                   : (takt_kernel){TAKT_KERNEL_SUM_SQUARES, .vector = {count}};
     case TAKT_JOB_CLIP:
         return (takt_kernel){TAKT_KERNEL_CLIP,
                              .clip = {program->tile_count, executor->config->microbatch_count,
@@ -34,13 +37,15 @@ static takt_kernel kernel_of(const takt_executor *executor, const takt_job *job)
 static takt_board_job compute_job(const takt_executor *executor, const takt_bound_job *bound)
 {
     const takt_job *job = &bound->job;
+    uint64_t microbatch =
+        (uint64_t)executor->groups->at.dp * executor->config->microbatch_count + job->microbatch;
     takt_board_job out = {
         .kind = TAKT_BOARD_KERNEL,
         .dying = bound->dying,
         .kernel = kernel_of(executor, job),
         .call = {.seed = executor->config->recipe.seed,
                  .step = executor->step,
-                 .first_sequence = (uint64_t)job->microbatch * executor->config->microbatch_size},
+                 .first_sequence = microbatch * executor->config->microbatch_size},
     };
     unsigned char *block = takt_board_block(executor->board);
     for (uint32_t i = 0; i < job->touch_count; i++) {
@@ -49,19 +54,54 @@ static takt_board_job compute_job(const takt_executor *executor, const takt_boun
     return out;
 }
 
+/* Every collective job is one that a layer could have asked for. */
+static uint32_t collective_of(const takt_job *job)
+{
+    switch (job->kind) {
+    case TAKT_JOB_SHARE_INPUT:
+        return takt_collective_number(TAKT_COLLECTIVE_BROADCAST, TAKT_GROUP_INPUT);
+    case TAKT_JOB_STAGE_SUMS:
+        return takt_collective_number(TAKT_COLLECTIVE_ALL_REDUCE, TAKT_GROUP_STAGE);
+    case TAKT_JOB_SHARE_SUMS:
+        return takt_collective_number(TAKT_COLLECTIVE_ALL_REDUCE, TAKT_GROUP_PIPELINE);
+    case TAKT_JOB_GATHER:
+        return takt_collective_number(TAKT_COLLECTIVE_ALL_GATHER, TAKT_GROUP_REPLICA);
+    case TAKT_JOB_SCATTER:
+        return takt_collective_number(TAKT_COLLECTIVE_REDUCE_SCATTER, TAKT_GROUP_REPLICA);
+    default:
+        return job->part;
+    }
+}
+
+static void make_collective(const takt_executor *executor, const takt_job *job, takt_board_job *out)
+{
+    static const takt_board_job_kind kinds[] = {
+        [TAKT_COLLECTIVE_ALL_REDUCE] = TAKT_BOARD_ALL_REDUCE,
+        [TAKT_COLLECTIVE_BROADCAST] = TAKT_BOARD_BROADCAST,
+        [TAKT_COLLECTIVE_REDUCE_SCATTER] = TAKT_BOARD_REDUCE_SCATTER,
+        [TAKT_COLLECTIVE_ALL_GATHER] = TAKT_BOARD_ALL_GATHER,
+        [TAKT_COLLECTIVE_ALL_TO_ALL] = TAKT_BOARD_ALL_TO_ALL,
+    };
+    uint32_t number = collective_of(job);
+    out->kind = kinds[number >> 8];
+    out->group = &executor->groups->of[number & UINT8_MAX];
+    out->doubles = job->kind == TAKT_JOB_STAGE_SUMS || job->kind == TAKT_JOB_SHARE_SUMS;
+    if (out->kind == TAKT_BOARD_ALL_GATHER || out->kind == TAKT_BOARD_ALL_TO_ALL) {
+        out->bytes /= out->group->size;
+    }
+}
+
 takt_board_job takt_executor_translate(const takt_executor *executor, const takt_bound_job *bound)
 {
     const takt_job *job = &bound->job;
     if (job->lane == TAKT_LANE_COMPUTE) {
         return compute_job(executor, bound);
     }
-    takt_operand data = executor->program->operands[job->first_touch];
-    unsigned char *memory = takt_board_block(executor->board) + data.address;
-    takt_board_job out = {.target = memory,
-                          .source = memory,
-                          .bytes = data.bytes,
-                          .peer = job->subject,
-                          .group = executor->world};
+    const takt_operand *operands = &executor->program->operands[job->first_touch];
+    unsigned char *block = takt_board_block(executor->board);
+    takt_board_job out = {.target = block + operands[0].address,
+                          .source = block + operands[job->touch_count - 1].address,
+                          .bytes = operands[0].bytes};
     switch (job->kind) {
     case TAKT_JOB_UPLOAD:
         out.kind = TAKT_BOARD_UPLOAD;
@@ -71,15 +111,13 @@ takt_board_job takt_executor_translate(const takt_executor *executor, const takt
         out.kind = TAKT_BOARD_DOWNLOAD;
         out.target = executor->result;
         break;
-    case TAKT_JOB_SHARE_INPUT:
-        out.kind = TAKT_BOARD_BROADCAST;
-        break;
-    case TAKT_JOB_SHARE_SUMS:
-        out.kind = TAKT_BOARD_ALL_REDUCE;
-        out.doubles = true;
+    case TAKT_JOB_SEND:
+    case TAKT_JOB_RECEIVE:
+        out.kind = job->kind == TAKT_JOB_SEND ? TAKT_BOARD_SEND : TAKT_BOARD_RECEIVE;
+        out.peer = executor->groups->of[TAKT_GROUP_PIPELINE].members[job->subject];
         break;
     default:
-        out.kind = job->kind == TAKT_JOB_SEND ? TAKT_BOARD_SEND : TAKT_BOARD_RECEIVE;
+        make_collective(executor, job, &out);
     }
     return out;
 }

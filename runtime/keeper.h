@@ -35,6 +35,7 @@ typedef struct takt_keeper {
     takt_disk_lane *disk_lane;
     const atomic_bool *cancel;
     takt_log log;
+    takt_shard_place place;
     uint32_t rank, rank_count;
 
     takt_errand errand;

@@ -35,8 +35,10 @@ void takt_keeper_describe_run(const takt_config *config, takt_checkpoint_info *i
     copy_text(info->data_identity, sizeof info->data_identity, config->data.identity);
     copy_text(info->data_name, sizeof info->data_name, config->data.name);
     copy_text(info->config, sizeof info->config, config->model.config_json);
-    info->dp = info->sp = info->tp = 1;
+    info->dp = config->dp;
     info->pp = config->pp;
+    info->sp = config->sp;
+    info->tp = config->tp;
 }
 
 takt_status takt_keeper_choose(takt_keeper *keeper, takt_error *error)

@@ -14,7 +14,8 @@ typedef struct tile {
     const takt_weight_entry *weight;
     takt_plane plane;
     uint64_t first; /* among the elements of the weight's part */
-    uint64_t count;
+    uint64_t count; /* the rest of its place is padding, which stays zero */
+    bool is_copy;   /* another rank saves it */
     takt_operand place;
     bool on_disk;
 } tile;
@@ -28,11 +29,15 @@ static tile tile_at(const takt_keeper *keeper, uint32_t index)
 {
     const takt_bound_job *bound = takt_program_job(keeper->program, TAKT_LANE_STORE, index);
     takt_operand place = keeper->program->operands[bound->job.first_touch];
+    const takt_weight_entry *weight = &keeper->program->weights[bound->job.subject];
+    uint64_t elements = takt_rectangle_elements(weight->part);
+    uint64_t first = bound->job.part * (TAKT_TILE_BYTES / sizeof(float));
     return (tile){
-        .weight = &keeper->program->weights[bound->job.subject],
+        .weight = weight,
         .plane = (takt_plane)bound->job.pass,
-        .first = bound->job.part * (TAKT_TILE_BYTES / sizeof(float)),
-        .count = place.bytes / sizeof(float),
+        .first = first,
+        .count = takt_min(place.bytes / sizeof(float), elements - takt_min(first, elements)),
+        .is_copy = keeper->program->has_copies && !weight->split,
         .place = place,
         .on_disk = bound->on_disk,
     };
@@ -87,6 +92,7 @@ static bool add_to_digests(takt_keeper *keeper, const tile *t)
             carries |= (bits & INT32_MAX) + EXPONENT_STEP;
         }
     }
+    sum = t->is_copy ? 0 : sum;
     keeper->digests.weights += t->plane == TAKT_PLANE_WEIGHT ? sum : 0;
     keeper->digests.state += sum;
     return carries >> 31 == 0;
@@ -114,8 +120,9 @@ static void draw_fresh(takt_keeper *keeper, const tile *t)
 static takt_status produce_tile(takt_keeper *keeper, const tile *t, bool has_moments,
                                 takt_error *error)
 {
-    if (t->plane != TAKT_PLANE_WEIGHT && !has_moments) {
-        memset(keeper->tile, 0, t->place.bytes);
+    uint64_t produced = t->plane == TAKT_PLANE_WEIGHT || has_moments ? t->count * sizeof(float) : 0;
+    memset((char *)keeper->tile + produced, 0, t->place.bytes - produced);
+    if (produced == 0) {
         return TAKT_OK;
     }
     const takt_weight_entry *weight = t->weight;
@@ -167,27 +174,38 @@ takt_status takt_keeper_digest(takt_keeper *keeper, takt_error *error)
     return status;
 }
 
-/* A tensor's slices become one piece, and so do its planes where they cover the same part. */
+/* Whether the last piece takes in the next one: as more rows of its one plane, or as another plane
+ * of the same part. */
+static bool absorb(takt_piece *last, const takt_piece *next)
+{
+    if (strcmp(last->name, next->name) != 0) {
+        return false;
+    }
+    if (last->planes == next->planes &&
+        last->rectangle.row + last->rectangle.rows == next->rectangle.row) {
+        last->rectangle.rows += next->rectangle.rows;
+        return true;
+    }
+    if (memcmp(&last->rectangle, &next->rectangle, sizeof next->rectangle) == 0) {
+        last->planes |= next->planes;
+        return true;
+    }
+    return false;
+}
+
 static uint32_t list_pieces(takt_keeper *keeper)
 {
+    takt_piece *pieces = keeper->pieces;
     uint32_t count = 0;
-    for (uint32_t i = 0; i < tile_count(keeper);) {
+    for (uint32_t i = 0; i < tile_count(keeper); i++) {
         tile t = tile_at(keeper, i);
-        takt_piece piece = {t.weight->name, t.weight->shape, t.weight->part,
-                            TAKT_PLANE_BIT(t.plane)};
-        for (i++; i < tile_count(keeper); i++) {
-            tile next = tile_at(keeper, i);
-            if (next.plane != t.plane) {
-                break;
-            }
-            piece.rectangle.rows += next.first == 0 ? next.weight->part.rows : 0;
+        if (t.first > 0 || t.count == 0 || t.is_copy) {
+            continue;
         }
-        takt_piece *last = count > 0 ? &keeper->pieces[count - 1] : NULL;
-        if (last && last->name == piece.name &&
-            memcmp(&last->rectangle, &piece.rectangle, sizeof piece.rectangle) == 0) {
-            last->planes |= piece.planes;
-        } else {
-            keeper->pieces[count++] = piece;
+        pieces[count++] =
+            (takt_piece){t.weight->name, t.weight->shape, t.weight->part, TAKT_PLANE_BIT(t.plane)};
+        while (count > 1 && absorb(&pieces[count - 2], &pieces[count - 1])) {
+            count--;
         }
     }
     return count;
@@ -207,7 +225,9 @@ static takt_status save_tile(takt_keeper *keeper, const tile *t, takt_error *err
                          ", so that step is not saved; resume with a lower --lr",
                          t->weight->name, keeper->info->steps);
     }
-    return takt_shard_append(keeper->shard, keeper->tile, t->count * sizeof(float), error);
+    return t->is_copy
+               ? TAKT_OK
+               : takt_shard_append(keeper->shard, keeper->tile, t->count * sizeof(float), error);
 }
 
 takt_status takt_keeper_save(takt_keeper *keeper, takt_error *error)
@@ -215,7 +235,7 @@ takt_status takt_keeper_save(takt_keeper *keeper, takt_error *error)
     keeper->digests = (takt_digests){0};
     takt_status status = takt_shard_begin(
         keeper->shard, &keeper->disk, keeper->config->checkpoint_folder, keeper->info->steps,
-        (takt_shard_place){.pp = keeper->rank}, keeper->pieces, list_pieces(keeper), error);
+        keeper->place, keeper->pieces, list_pieces(keeper), error);
     for (uint32_t i = 0; status == TAKT_OK && i < tile_count(keeper); i++) {
         tile t = tile_at(keeper, i);
         status = save_tile(keeper, &t, error);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "runtime/config.h"
+
 void takt_program_reserve(takt_program *program, takt_arena *arena, const takt_plan *plan,
                           const takt_rank_plan *rank)
 {
@@ -41,16 +43,39 @@ static takt_bound_job bind_job(takt_program *program, const takt_rank_plan *rank
     return bound;
 }
 
-void takt_program_bind(takt_program *program, const takt_plan *plan, const takt_rank_plan *rank)
+static takt_rectangle shard_of(const takt_weight_entry *entry, uint64_t shard_bytes,
+                               uint32_t replica)
 {
-    const takt_description *description = &plan->description;
-    memcpy(program->kernels, description->kernels,
-           description->graph.operation_count * sizeof(takt_kernel));
-    memcpy(program->weights, description->weights,
-           description->graph.weight_count * sizeof(takt_weight_entry));
+    takt_rectangle part = entry->part;
+    bool by_rows = entry->shape.dimensions == 2;
+    uint32_t *first = by_rows ? &part.row : &part.column;
+    uint32_t *count = by_rows ? &part.rows : &part.columns;
+    uint64_t each = shard_bytes / sizeof(float) / (by_rows ? part.columns : 1);
+    uint32_t skipped = (uint32_t)takt_min(each * replica, *count);
+    *first += skipped;
+    *count = (uint32_t)takt_min(each, *count - skipped);
+    return part;
+}
+
+takt_status takt_program_bind(takt_program *program, const takt_plan *plan,
+                              const takt_rank_plan *rank, uint32_t world_rank, takt_error *error)
+{
+    const takt_graph *graph = &plan->description.graph;
+    takt_description own = {.kernels = program->kernels, .weights = program->weights};
+    takt_status status = takt_describe_rank(&own, graph, &plan->config, world_rank, error);
+    if (status != TAKT_OK) {
+        return status;
+    }
+    takt_layout layout = takt_config_layout(&plan->config);
+    uint32_t replica = takt_layout_group(&layout, world_rank, TAKT_GROUP_REPLICA, NULL).place;
+    program->has_copies = takt_layout_coordinates(&layout, world_rank).tp > 0;
+    for (uint32_t i = 0; i < graph->weight_count; i++) {
+        program->weights[i].part = shard_of(&program->weights[i], graph->weights[i].bytes, replica);
+    }
     uint32_t next[TAKT_LANE_COUNT];
     memcpy(next, program->lane_start, sizeof next);
     for (uint32_t tick = 0; tick < rank->job_count; tick++) {
         program->jobs[next[rank->jobs[tick].lane]++] = bind_job(program, rank, tick);
     }
+    return TAKT_OK;
 }

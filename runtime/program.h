@@ -20,14 +20,17 @@ typedef struct takt_program {
     uint32_t lane_start[TAKT_LANE_COUNT + 1];
     takt_operand *operands;
     takt_kernel *kernels;       /* by the graph's operations */
-    takt_weight_entry *weights; /* by the graph's weights */
+    takt_weight_entry *weights; /* by the graph's weights; `part` is this rank's shard, if any */
     uint32_t operation_count;
+    bool has_copies;     /* its weights that are not split are counted and saved by another rank */
     uint32_t tile_count; /* of the whole model */
 } takt_program;
 
 void takt_program_reserve(takt_program *program, takt_arena *arena, const takt_plan *plan,
                           const takt_rank_plan *rank);
-void takt_program_bind(takt_program *program, const takt_plan *plan, const takt_rank_plan *rank);
+/* `world_rank` says whose kernels and whose parts of the weights. */
+takt_status takt_program_bind(takt_program *program, const takt_plan *plan,
+                              const takt_rank_plan *rank, uint32_t world_rank, takt_error *error);
 
 static inline uint32_t takt_program_count(const takt_program *program, takt_lane lane)
 {

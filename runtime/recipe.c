@@ -22,7 +22,7 @@ uint32_t takt_recipe_list(const takt_config *config, takt_setting settings[TAKT_
     const takt_setting listed[] = {
         count_setting("--seq", config->sequence_length),
         count_setting("--micro-batch", config->microbatch_size),
-        count_setting("--microbatches", config->microbatch_count),
+        count_setting("--microbatches", (uint64_t)config->microbatch_count * config->dp),
         takt_setting_of("--lr", recipe->learning_rate),
         takt_setting_of("--min-lr", recipe->min_learning_rate),
         count_setting("--warmup", recipe->warmup_steps),
@@ -34,7 +34,8 @@ uint32_t takt_recipe_list(const takt_config *config, takt_setting settings[TAKT_
         takt_setting_of("--clip", recipe->clip_norm),
         takt_setting_of("--dropout", recipe->dropout),
         count_setting("--seed", recipe->seed),
-        {"--dtype", "fp32"},
+        config->dtype == TAKT_DTYPE_BF16 ? (takt_setting){"--dtype", "bf16"}
+                                         : (takt_setting){"--dtype", "fp32"},
     };
     static_assert(sizeof listed <= TAKT_RECIPE_SETTINGS * sizeof listed[0], "the list has grown");
     memcpy(settings, listed, sizeof listed);

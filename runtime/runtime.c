@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "arena/mix.h"
+#include "runtime/config.h"
 
 enum {
     TICK_INTERVAL_NS = 100000000,
@@ -18,7 +19,8 @@ enum {
 
 static const takt_rank_plan *plan_of(const takt_plan *plan, uint32_t rank)
 {
-    return &plan->step.ranks[rank];
+    takt_layout layout = takt_config_layout(&plan->config);
+    return &plan->step.ranks[takt_layout_coordinates(&layout, rank).pp];
 }
 
 static takt_board_needs needs_of(const takt_plan *plan, const takt_rank_plan *own)
@@ -59,11 +61,9 @@ void takt_runtime_reserve(takt_runtime *runtime, takt_arena *arena, const takt_p
     runtime->feed.sequences = takt_arena_array(
         arena, TAKT_PURPOSE_INPUT,
         (uint64_t)config->microbatch_size * (config->sequence_length + 1), sizeof(uint32_t));
-    uint32_t *members = takt_arena_array(arena, purpose, needs.rank_count, sizeof(uint32_t));
-    for (uint32_t member = 0; members && member < needs.rank_count; member++) {
-        members[member] = member;
-    }
-    runtime->world = (takt_board_group){members, needs.rank_count, rank};
+    takt_layout layout = takt_config_layout(config);
+    takt_groups_reserve(&runtime->groups, arena, &layout, rank);
+    runtime->world = runtime->groups.of[TAKT_GROUP_WORLD];
 }
 
 static takt_runtime *take_runtime(takt_arena *arena)
@@ -74,12 +74,12 @@ static takt_runtime *take_runtime(takt_arena *arena)
 void takt_measure(const takt_plan *plan, uint32_t rank, takt_usage *usage)
 {
     assert(rank < takt_rank_count(plan));
-    takt_plan_usage(plan, rank, usage);
+    takt_plan_usage(plan, (uint32_t)(plan_of(plan, rank) - plan->step.ranks), usage);
 }
 
 void takt_plan_usage(const takt_plan *plan, uint32_t pp_rank, takt_usage *usage)
 {
-    uint32_t rank = pp_rank;
+    uint32_t rank = pp_rank * plan->config.sp * plan->config.tp;
     takt_arena arena = takt_arena_measuring();
     takt_runtime measured = {0};
     (void)take_runtime(&arena);
@@ -172,7 +172,7 @@ static void connect_parts(takt_runtime *runtime)
     executor->board = keeper->board = runtime->board;
     executor->disk = &runtime->disk_lane.worker;
     executor->stored = &keeper->stored;
-    executor->world = &runtime->world;
+    executor->groups = &runtime->groups;
     executor->wake_descriptor = runtime->settings.wake_descriptor;
     takt_gauge_init(&executor->disk->done, executor->wake_descriptor);
     runtime->disk_lane.block = takt_board_block(runtime->board);
@@ -182,6 +182,8 @@ static void connect_parts(takt_runtime *runtime)
     keeper->disk_lane = &runtime->disk_lane;
     keeper->cancel = &runtime->closing;
     keeper->log = takt_notices_log(runtime->notices);
+    keeper->place = (takt_shard_place){runtime->groups.at.tp, runtime->groups.at.pp,
+                                       runtime->groups.of[TAKT_GROUP_REPLICA].place};
     keeper->rank = runtime->world.place;
     keeper->rank_count = runtime->world.size;
 }
@@ -192,14 +194,17 @@ static takt_status open_parts(takt_runtime *runtime, const takt_plan *plan, takt
     const takt_rank_plan *own = plan_of(plan, runtime->world.place);
     takt_status status = open_descriptors(runtime, error);
     if (status == TAKT_OK) {
+        status = takt_program_bind(&runtime->program, plan, own, runtime->world.place, error);
+    }
+    if (status == TAKT_OK) {
         status = takt_board_open(runtime->board, &runtime->settings, error);
     }
     if (status != TAKT_OK) {
         return status;
     }
     connect_parts(runtime);
-    takt_program_bind(&runtime->program, plan, own);
-    takt_executor_open(&runtime->executor, &plan->step.strategy.schedule, runtime->world.place);
+
+    takt_executor_open(&runtime->executor, &plan->step.strategy.schedule, runtime->groups.at.pp);
     fill_constants(runtime, plan, own);
     takt_disk_options disk = {
         .settings = {.engine = config->disk_engine,
@@ -247,6 +252,8 @@ takt_status takt_init(takt_runtime **runtime, const takt_plan *plan, const takt_
         .rank = place->rank,
         .rank_count = takt_rank_count(plan),
         .world_descriptor = place->world_descriptor,
+        .world_memory = place->world_memory,
+        .dtype = plan->config.dtype,
         .timeout_ms = plan->config.timeout_ms,
         .isa = plan->config.isa,
     };
@@ -262,6 +269,8 @@ takt_status takt_init(takt_runtime **runtime, const takt_plan *plan, const takt_
     made->arena = arena;
     made->config = plan->config;
     made->settings = settings;
+    made->settings.groups = made->groups.of;
+    made->settings.group_count = TAKT_GROUP_KINDS;
     made->fingerprint = fingerprint_of(plan);
     made->position.loss = NAN;
     status = open_parts(made, plan, error);

@@ -37,8 +37,8 @@ typedef struct takt_position {
 
 /* The next step's data, as far as it has come. */
 typedef struct takt_feed {
-    uint32_t *sequences; /* what the callback fills */
-    uint32_t microbatches;
+    uint32_t *sequences;   /* what the callback fills */
+    uint32_t microbatches; /* over all replicas */
     bool ended;
     unsigned char cursor[TAKT_CURSOR_BYTES];
 } takt_feed;
@@ -52,7 +52,8 @@ struct takt_runtime {
     takt_config config;
     takt_arena arena;
     takt_board_settings settings;
-    takt_board_group world;
+    takt_groups groups;
+    takt_board_group world; /* as in `groups` */
     takt_fingerprint fingerprint;
     int descriptor;
     int timer_descriptor;

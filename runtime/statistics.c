@@ -80,7 +80,8 @@ void takt_plan_summarize(const takt_plan *plan, takt_plan_summary *summary)
 
 void takt_rank_summarize(const takt_plan *plan, uint32_t rank, takt_rank_summary *summary)
 {
-    const takt_rank_plan *own = &plan->step.ranks[rank];
+    takt_layout layout = takt_config_layout(&plan->config);
+    const takt_rank_plan *own = &plan->step.ranks[takt_layout_coordinates(&layout, rank).pp];
     *summary = (takt_rank_summary){
         .jobs = own->job_count,
         .packed_bytes = own->region_bytes[TAKT_REGION_MEMORY],

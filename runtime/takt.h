@@ -36,12 +36,15 @@ typedef struct takt_batch {
     /* TAKT_CURSOR_BYTES of the callback's own, zero at the start of training, saved in
      * checkpoints. Move it on with each microbatch. */
     unsigned char *cursor;
+    /* The microbatch is another replica's: moving the cursor is enough. Filling it does no harm. */
+    bool passed_over;
 } takt_batch;
 
 typedef struct takt_data {
-    /* Called on rank 0 only, and should not block. TAKT_PENDING means "not yet", and it is asked
-     * again; TAKT_END means "no more", and the unfinished step is dropped with the cursor put
-     * back. A failure must fill *error, and ends the run. */
+    /* Called on the leader of each input group, for all microbatches of a step in order, and should
+     * not block. TAKT_PENDING means "not yet", and it is asked again; TAKT_END means "no more", and
+     * the unfinished step is dropped with the cursor put back. A failure must fill *error, and ends
+     * the run. */
     takt_status (*read)(void *context, const takt_batch *batch, takt_error *error);
     void *context;
     const char *name;     /* for messages; may be null */
@@ -92,12 +95,14 @@ typedef struct takt_config {
     takt_model model;
     uint32_t sequence_length;  /* --seq */
     uint32_t microbatch_size;  /* --micro-batch */
-    uint32_t microbatch_count; /* --microbatches */
+    uint32_t microbatch_count; /* --microbatches, over all replicas */
     takt_recipe recipe;
+    takt_dtype dtype;
     uint32_t
         max_skipped_steps; /* steps with a loss or norm that isn't finite, over the whole run */
 
-    uint32_t pp;      /* pipeline ranks */
+    uint32_t dp, pp, sp, tp; /* these six as in takt_layout, but an axis is never 0 */
+    uint32_t sp_ranks, sync_input;
     uint32_t chunks;  /* stages on each rank; 0 leaves it to the schedule */
     uint32_t threads; /* compute threads on each rank */
 
@@ -109,7 +114,7 @@ typedef struct takt_config {
     const char *schedule; /* a name; with schedule_csv, the file's name for messages */
 
     takt_recompute recompute;
-    /* [layer_count, microbatch_count], nonzero where activations are dropped; may be null */
+    /* [layer_count, microbatch_count / dp], nonzero where activations are dropped; may be null */
     const uint8_t *recompute_mask;
     uint32_t swap; /* TAKT_SWAP_ bits */
     const char *swap_folders[TAKT_SWAP_FOLDERS];
@@ -167,6 +172,8 @@ typedef struct takt_place {
     /* With several ranks: one new file of takt_world_bytes zeros, such as a memfd, that all of
      * them map. They may be processes or threads. The caller may close it after takt_init. */
     int world_descriptor;
+    /* Or such memory itself, aligned like `memory`, that all ranks can reach until they close. */
+    void *world_memory;
 } takt_place;
 
 /* Lays the plan into memory, starts the threads and reserves swap space; it does not wait for

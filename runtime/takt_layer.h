@@ -9,6 +9,7 @@
 #include <stddef.h>
 
 #include "takt_kernel.h"
+#include "takt_layout.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -27,9 +28,14 @@ typedef struct takt_tensor {
 typedef struct takt_layer_info {
     uint32_t index;
     uint32_t sequences;   /* in a microbatch */
-    uint32_t length;      /* tokens in a sequence */
+    uint32_t length;      /* tokens in a whole sequence, whatever --sp is */
     uint64_t step_tokens; /* in a whole step; divide by it to get a mean loss */
     float dropout;
+    /* The rank that the layer is described for. Ranks may differ in their kernels' numbers and in
+     * which part of a weight they hold, but they declare and add the same things in the same
+     * order, and rank 0's are the largest. Their pp coordinate must make no difference. */
+    const takt_layout *layout;
+    uint32_t rank;
 } takt_layer_info;
 
 /* Something that a checkpoint must agree on, such as {"--hidden", "512"}. */
@@ -75,6 +81,12 @@ typedef struct takt_weight_spec {
     uint32_t row_count; /* 0 for all */
     float mean;         /* of fresh values */
     float deviation;
+    /* With `split`, the ranks of a tensor group hold different parts that together make the whole:
+     * ranges of rows, or equally many columns each. Without it each holds a copy, and must compute
+     * the same gradient. takt itself adds up gradients over dp and sp. */
+    bool split;
+    uint32_t first_column;
+    uint32_t column_count; /* 0 for all */
 } takt_weight_spec;
 
 typedef struct takt_weight {
@@ -104,8 +116,8 @@ takt_tensor takt_layer_buffer(takt_layer *layer, uint64_t bytes);
 takt_tensor takt_layer_tokens(takt_layer *layer);
 takt_tensor takt_layer_targets(takt_layer *layer);
 
-/* One double for each microbatch, zero at first; the step's loss is their sum. For the last layer,
- * in its forward or its input pass. */
+/* One double for each microbatch, zero at first; the step's loss is their sum over all ranks. For
+ * the last layer, in its forward or its input pass. */
 takt_tensor takt_layer_loss(takt_layer *layer);
 
 /* A read-only table, filled once at init and shared by all layers that give its name. `fill`
@@ -120,6 +132,32 @@ typedef struct takt_operation {
 
 /* Appends a copy. Add the forward pass first, then the input pass, then the weight pass. */
 void takt_layer_add(takt_layer *layer, takt_pass pass, const takt_operation *operation);
+
+/* A part is `bytes` long, and a tensor of parts has one for each member of the group. Sums are of
+ * fp32, in an order that is the same in every run. */
+typedef enum takt_collective_kind {
+    TAKT_COLLECTIVE_ALL_REDUCE = 1,     /* target, one part, becomes its sum over the group */
+    TAKT_COLLECTIVE_BROADCAST = 2,      /* target, one part, becomes the first member's */
+    TAKT_COLLECTIVE_REDUCE_SCATTER = 3, /* target becomes the sum of this rank's part of source */
+    TAKT_COLLECTIVE_ALL_GATHER = 4,     /* member i's source becomes part i of target */
+    TAKT_COLLECTIVE_ALL_TO_ALL = 5 /* part j of member i's source becomes part i of j's target */
+} takt_collective_kind;
+
+/* The group's ranks must all run the same layers. A rank that is in no sequence group keeps its
+ * own data in an all-reduce, a broadcast or an all-to-all; the other two are then refused. */
+typedef struct takt_collective {
+    takt_collective_kind kind;
+    takt_group_kind group;
+    uint64_t bytes;
+    takt_tensor target;
+    takt_tensor source; /* another tensor than the target; none for the first two kinds */
+} takt_collective;
+
+void takt_layer_communicate(takt_layer *layer, takt_pass pass, const takt_collective *collective);
+
+/* Makes takt_compile fail with TAKT_INVALID and this message, as for a layout that the model's
+ * sizes do not allow. */
+void takt_layer_refuse(takt_layer *layer, const char *message);
 
 #ifdef __cplusplus
 }

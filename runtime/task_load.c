@@ -17,7 +17,7 @@ enum {
 };
 
 enum {
-    JOB_SETTINGS = 12,
+    JOB_SETTINGS = 17,
     MAX_SETTINGS = TAKT_MODEL_SETTINGS + TAKT_RECIPE_SETTINGS + JOB_SETTINGS
 };
 
@@ -34,7 +34,12 @@ static uint32_t list_settings(const takt_runtime *runtime, takt_setting settings
     const takt_config *config = &runtime->config;
     const takt_start *start = &runtime->keeper.start;
     const takt_setting job[JOB_SETTINGS] = {
+        takt_setting_of("--dp", config->dp),
         takt_setting_of("--pp", config->pp),
+        takt_setting_of("--sp", config->sp),
+        takt_setting_of("--tp", config->tp),
+        takt_setting_of("--sp-ranks", config->sp_ranks),
+        takt_setting_of("--sync-input", config->sync_input),
         takt_setting_of("--checkpoint-dir", config->checkpoint_folder != NULL),
         hash_setting("--checkpoint-every", config->checkpoint_every_steps),
         takt_setting_of("--skip-nonfinite", config->max_skipped_steps),

@@ -35,6 +35,13 @@ static takt_status check_tokens(const takt_runtime *runtime, const takt_batch *b
     return TAKT_OK;
 }
 
+/* The microbatches that a step takes from the data. */
+static uint32_t step_microbatches(const takt_config *config)
+{
+    takt_layout layout = takt_config_layout(config);
+    return takt_batch_count(&layout) * config->microbatch_count;
+}
+
 static takt_status fetch_microbatch(takt_runtime *runtime, takt_error *error)
 {
     const takt_config *config = &runtime->config;
@@ -42,19 +49,27 @@ static takt_status fetch_microbatch(takt_runtime *runtime, takt_error *error)
     if (!config->data.read) {
         return takt_fail(error, TAKT_INVALID, "a step needs data; set config.data.read");
     }
-    takt_batch batch = {feed->sequences, config->microbatch_size, config->sequence_length,
-                        feed->cursor};
+    takt_layout layout = takt_config_layout(config);
+    takt_batch batch = {
+        .tokens = feed->sequences,
+        .sequences = config->microbatch_size,
+        .length = config->sequence_length,
+        .cursor = feed->cursor,
+        .passed_over = feed->microbatches / config->microbatch_count !=
+                       takt_batch_index(&layout, runtime->world.place),
+    };
     takt_error_set(error, TAKT_IO, "the data callback failed without a message");
     takt_status status = config->data.read(config->data.context, &batch, error);
-    if (status == TAKT_OK) {
+    if (status == TAKT_OK && !batch.passed_over) {
         status = check_tokens(runtime, &batch, error);
     }
     if (status != TAKT_OK) {
         return status == TAKT_STOPPED ? TAKT_END : status;
     }
+    uint32_t microbatch = feed->microbatches++ % config->microbatch_count;
     size_t rows = (size_t)batch.sequences * batch.length;
-    uint32_t *tokens = runtime->executor.tokens + 2 * rows * feed->microbatches++;
-    for (size_t i = 0; i < batch.sequences; i++, tokens += batch.length) {
+    uint32_t *tokens = runtime->executor.tokens + 2 * rows * microbatch;
+    for (size_t i = 0; !batch.passed_over && i < batch.sequences; i++, tokens += batch.length) {
         const uint32_t *sequence = batch.tokens + i * (batch.length + 1);
         memcpy(tokens, sequence, batch.length * sizeof *tokens);
         memcpy(tokens + rows, sequence + 1, batch.length * sizeof *tokens);
@@ -65,11 +80,12 @@ static takt_status fetch_microbatch(takt_runtime *runtime, takt_error *error)
 takt_status takt_step_prepare(takt_runtime *runtime, takt_vote *vote, takt_error *error)
 {
     takt_feed *feed = &runtime->feed;
-    bool reads = runtime->world.place == 0 && runtime->round == BEFORE &&
+    bool reads = runtime->groups.of[TAKT_GROUP_INPUT].place == 0 && runtime->round == BEFORE &&
                  !atomic_load(&runtime->stop_wanted);
     takt_status status = feed->ended ? TAKT_END : TAKT_OK;
     for (unsigned i = 0;
-         reads && status == TAKT_OK && feed->microbatches < runtime->config.microbatch_count; i++) {
+         reads && status == TAKT_OK && feed->microbatches < step_microbatches(&runtime->config);
+         i++) {
         if (i == MICROBATCHES_PER_TICK) {
             takt_wake(runtime->settings.wake_descriptor);
             return TAKT_PENDING;
@@ -185,7 +201,7 @@ takt_status takt_step_finish(takt_runtime *runtime, takt_error *error)
         return runtime->saving == TAKT_SAVING_NOTHING ? refuse_result(runtime, error)
                                                       : TAKT_PENDING;
     }
-    uint64_t sequences = (uint64_t)config->microbatch_size * config->microbatch_count;
+    uint64_t sequences = (uint64_t)config->microbatch_size * step_microbatches(config);
     position->steps++;
     position->sequences += sequences;
     position->tokens += sequences * config->sequence_length;

@@ -2,7 +2,7 @@
 
 void takt_ballot_cast(takt_ballot *ballot, takt_executor *executor)
 {
-    const takt_board_group *world = executor->world;
+    const takt_board_group *world = &executor->groups->of[TAKT_GROUP_WORLD];
     if (world->size == 1) {
         return;
     }
@@ -15,6 +15,7 @@ void takt_ballot_cast(takt_ballot *ballot, takt_executor *executor)
     takt_board_job gather = {.kind = TAKT_BOARD_ALL_GATHER,
                              .signals = true,
                              .target = on_board,
+                             .source = &on_board[world->place],
                              .bytes = sizeof(takt_vote),
                              .group = world};
     takt_board_job download = {.kind = TAKT_BOARD_DOWNLOAD,

@@ -58,6 +58,9 @@ typedef struct takt_graph_operation {
     uint32_t first_touch;
     uint32_t touch_count;
     uint64_t cost; /* at least 1 */
+    /* Nonzero for a collective among ranks of one stage. All of them run this same graph, so they
+     * meet in the same order. The number is the runtime's own. */
+    uint32_t collective;
     bool rebuilds; /* set by takt_graph_analyze: the backward passes need what it writes */
 } takt_graph_operation;
 
@@ -78,7 +81,7 @@ typedef struct takt_graph_layer {
 typedef struct takt_graph_weight {
     uint32_t layer;
     uint32_t owner;
-    uint64_t bytes;
+    uint64_t bytes; /* of one replica's shard; the layer sees `replicas` of them, back to back */
     bool continues; /* the next rows of the same tensor as the weight before it */
     /* Set by takt_graph_analyze, for owners. */
     bool shared;
@@ -93,6 +96,8 @@ typedef struct takt_graph {
     takt_graph_weight *weights;
     uint32_t layer_count, operation_count, touch_count, tensor_count, weight_count, constant_count;
     uint32_t tile_count;  /* over all owners; set by takt_graph_analyze */
+    uint32_t replicas;    /* the ranks that share out each weight's state; 0 means 1 */
+    bool has_peers;       /* other ranks run each stage too */
     uint64_t token_bytes; /* of one microbatch's tokens */
 } takt_graph;
 

@@ -60,10 +60,10 @@ static takt_touch resolve(takt_lowering *lowering, takt_touch touch, bool rebuil
         touch.target = flow_buffer(lowering, layer + 1, role == TAKT_ROLE_OUTPUT_GRADIENT);
         break;
     case TAKT_ROLE_WEIGHT:
-        touch.target = takt_lower_value(lowering, tensor->index);
+        touch.target = takt_lower_whole_value(lowering, tensor->index);
         break;
     case TAKT_ROLE_GRADIENT:
-        touch.target = takt_lower_gradient(lowering, tensor->index);
+        touch.target = takt_lower_whole_gradient(lowering, tensor->index);
         break;
     case TAKT_ROLE_TOKENS:
     case TAKT_ROLE_TARGETS:
@@ -120,7 +120,8 @@ static uint32_t lower_operation(takt_lowering *lowering, uint32_t index, bool re
         touches[i] =
             resolve(lowering, lowering->graph->touches[operation->first_touch + i], rebuilds);
     }
-    uint32_t tick = takt_lower_job(lowering, TAKT_JOB_OPERATION, index, 0, operation->cost);
+    takt_job_kind kind = operation->collective ? TAKT_JOB_COLLECTIVE : TAKT_JOB_OPERATION;
+    uint32_t tick = takt_lower_job(lowering, kind, index, operation->collective, operation->cost);
     for (uint32_t i = 0; i < operation->touch_count; i++) {
         takt_lower_touch(lowering, touches[i].target, touches[i].mode, touches[i].offset,
                          touches[i].bytes);
@@ -143,6 +144,9 @@ static uint32_t lower_pass(takt_lowering *lowering, uint32_t index, unsigned pas
     lowering->label.pass = (uint8_t)pass;
     for (uint32_t i = 0; rebuilds && i < layer->tensor_count; i++) {
         *tensor_entry(lowering, layer->first_tensor + i) = 0;
+    }
+    if (pass == TAKT_FORWARD) {
+        takt_lower_starting_layer(lowering, index);
     }
     uint32_t tick = TAKT_NONE;
     for (uint32_t i = layer->pass_start[pass]; i < layer->pass_start[pass + 1]; i++) {
@@ -199,19 +203,6 @@ static void lower_action(takt_lowering *lowering, const takt_action *action)
     note_queue(lowering, queue_tick, forward);
 }
 
-/* A send may have to wait for its peer, so its bytes stay reserved to the end of the action that
- * it runs beside. */
-static void retire_sends(takt_lowering *lowering)
-{
-    takt_rank_plan *out = lowering->out;
-    for (; out->jobs && lowering->first_held_job < out->job_count; lowering->first_held_job++) {
-        takt_job *job = &out->jobs[lowering->first_held_job];
-        if (job->kind == TAKT_JOB_SEND && job->action != 0) {
-            job->retire = out->job_count - 1;
-        }
-    }
-}
-
 static bool take_maps(takt_lowering *lowering, takt_arena *arena)
 {
     const takt_graph *graph = lowering->graph;
@@ -237,6 +228,7 @@ static bool take_maps(takt_lowering *lowering, takt_arena *arena)
     lowering->flows = TAKT_SCRATCH(arena, uint32_t, 2 * microbatches * graph->layer_count);
     lowering->values = TAKT_SCRATCH(arena, uint32_t, graph->weight_count);
     lowering->gradients = TAKT_SCRATCH(arena, uint32_t, graph->weight_count);
+    lowering->wholes = TAKT_SCRATCH(arena, uint32_t, (uint64_t)2 * graph->weight_count);
     lowering->moments = TAKT_SCRATCH(arena, uint32_t, (uint64_t)2 * graph->tile_count);
     lowering->constants = TAKT_SCRATCH(arena, uint32_t, graph->constant_count);
     return arena->peak <= arena->capacity;
@@ -263,7 +255,8 @@ static takt_status lower_once(takt_step_plan *plan, const takt_timetable *timeta
     for (uint32_t i = schedule->row_start[rank]; i < schedule->row_start[rank + 1]; i++) {
         lowering.clock = timetable->starts[i];
         lower_action(&lowering, &schedule->actions[i]);
-        retire_sends(&lowering);
+        /* A send may have to wait for its peer, so it keeps its bytes through the next action. */
+        takt_lower_retire(&lowering, TAKT_JOB_SEND, &lowering.first_held_send);
     }
     lower_transfers_before(&lowering, UINT64_MAX);
     takt_lower_closing(&lowering);

@@ -77,29 +77,80 @@ uint32_t takt_lower_accumulator(takt_lowering *lowering, uint32_t *entry, takt_p
     return *entry - 1;
 }
 
+void takt_lower_link_job(takt_lowering *lowering, takt_job_kind kind, uint32_t subject,
+                         uint32_t part, uint64_t bytes)
+{
+    const takt_rates *rates = &lowering->plan->rates;
+    takt_lower_job(lowering, kind, subject, part,
+                   rates->link_latency + takt_rate_cost(rates->link, bytes));
+}
+
 void takt_lower_transfer(takt_lowering *lowering, bool sends, uint32_t peer, uint32_t stamp,
                          uint32_t buffer, uint64_t bytes)
 {
-    const takt_rates *rates = &lowering->plan->rates;
-    takt_lower_job(lowering, sends ? TAKT_JOB_SEND : TAKT_JOB_RECEIVE, peer, stamp,
-                   rates->link_latency + takt_rate_cost(rates->link, bytes));
+    takt_lower_link_job(lowering, sends ? TAKT_JOB_SEND : TAKT_JOB_RECEIVE, peer, stamp, bytes);
     takt_lower_touch(lowering, buffer, sends ? TAKT_READS : TAKT_WRITES, 0, bytes);
+}
+
+void takt_lower_retire(takt_lowering *lowering, takt_job_kind kind, uint32_t *first)
+{
+    takt_rank_plan *out = lowering->out;
+    for (; out->jobs && *first < out->job_count; ++*first) {
+        if (out->jobs[*first].kind == kind && out->jobs[*first].action != 0) {
+            out->jobs[*first].retire = out->job_count - 1;
+        }
+    }
+}
+
+/* The use whose value a layer reads. Away from its owner, that is a copy that arrives each step. */
+static uint32_t holder_of(const takt_lowering *lowering, uint32_t weight)
+{
+    uint32_t owner = lowering->graph->weights[weight].owner;
+    return lowering->layer_rank[lowering->graph->weights[owner].layer] == lowering->rank ? owner
+                                                                                         : weight;
 }
 
 uint32_t takt_lower_value(takt_lowering *lowering, uint32_t weight)
 {
-    const takt_graph_weight *weights = lowering->graph->weights;
-    uint32_t owner = weights[weight].owner;
-    /* Away from its owner, a weight is a copy that arrives in each step. */
-    bool is_here = lowering->layer_rank[weights[owner].layer] == lowering->rank;
-    return takt_lower_buffer(lowering, &lowering->values[is_here ? owner : weight],
-                             TAKT_PURPOSE_WEIGHTS, weights[weight].bytes, is_here);
+    uint32_t holder = holder_of(lowering, weight);
+    const takt_graph_weight *held = &lowering->graph->weights[holder];
+    return takt_lower_buffer(lowering, &lowering->values[holder], TAKT_PURPOSE_WEIGHTS, held->bytes,
+                             held->owner == holder);
 }
 
 uint32_t takt_lower_gradient(takt_lowering *lowering, uint32_t weight)
 {
     return takt_lower_accumulator(lowering, &lowering->gradients[weight], TAKT_PURPOSE_GRADIENTS,
                                   lowering->graph->weights[weight].bytes);
+}
+
+uint32_t takt_lower_whole_value(takt_lowering *lowering, uint32_t weight)
+{
+    const takt_graph *graph = lowering->graph;
+    uint32_t shard = takt_lower_value(lowering, weight);
+    if (graph->replicas <= 1) {
+        return shard;
+    }
+    uint32_t *entry = &lowering->wholes[(size_t)2 * holder_of(lowering, weight)];
+    if (*entry == 0) {
+        uint64_t bytes = graph->weights[weight].bytes * graph->replicas;
+        uint32_t whole = takt_lower_buffer(lowering, entry, TAKT_PURPOSE_WEIGHTS, bytes, false);
+        takt_lower_link_job(lowering, TAKT_JOB_GATHER, weight, 0, bytes);
+        takt_lower_touch(lowering, whole, TAKT_WRITES, 0, bytes);
+        takt_lower_touch(lowering, shard, TAKT_READS, 0, graph->weights[weight].bytes);
+    }
+    return *entry - 1;
+}
+
+uint32_t takt_lower_whole_gradient(takt_lowering *lowering, uint32_t weight)
+{
+    const takt_graph *graph = lowering->graph;
+    if (graph->replicas <= 1) {
+        return takt_lower_gradient(lowering, weight);
+    }
+    return takt_lower_accumulator(lowering, &lowering->wholes[(size_t)2 * weight + 1],
+                                  TAKT_PURPOSE_GRADIENTS,
+                                  graph->weights[weight].bytes * graph->replicas);
 }
 
 uint32_t takt_lower_sums(takt_lowering *lowering)

@@ -59,15 +59,11 @@ static void lower_store(takt_lowering *lowering)
     }
 }
 
-static void lower_share(takt_lowering *lowering, takt_job_kind kind, uint32_t buffer, uint32_t mode,
+static void lower_share(takt_lowering *lowering, takt_job_kind kind, uint32_t buffer,
                         uint64_t bytes)
 {
-    const takt_rates *rates = &lowering->plan->rates;
-    if (lowering->schedule->rank_count > 1) {
-        takt_lower_job(lowering, kind, 0, 0,
-                       rates->link_latency + takt_rate_cost(rates->link, bytes));
-        takt_lower_touch(lowering, buffer, mode, 0, bytes);
-    }
+    takt_lower_link_job(lowering, kind, 0, 0, bytes);
+    takt_lower_touch(lowering, buffer, TAKT_READS | TAKT_WRITES, 0, bytes);
 }
 
 static void lower_tokens(takt_lowering *lowering)
@@ -79,12 +75,12 @@ static void lower_tokens(takt_lowering *lowering)
     lowering->label = (takt_job){0};
     uint32_t buffer =
         takt_lower_buffer(lowering, &lowering->tokens, TAKT_PURPOSE_INPUT, bytes, false);
-    if (lowering->rank == 0) {
-        takt_lower_job(lowering, TAKT_JOB_UPLOAD, 0, 0, 0);
-        takt_lower_touch(lowering, buffer, TAKT_WRITES, 0, bytes);
+    /* Which ranks read the data is not the plan's concern: all upload, and the leader's stays. */
+    takt_lower_job(lowering, TAKT_JOB_UPLOAD, 0, 0, 0);
+    takt_lower_touch(lowering, buffer, TAKT_WRITES, 0, bytes);
+    if (lowering->schedule->rank_count > 1 || lowering->graph->has_peers) {
+        lower_share(lowering, TAKT_JOB_SHARE_INPUT, buffer, bytes);
     }
-    lower_share(lowering, TAKT_JOB_SHARE_INPUT, buffer,
-                lowering->rank == 0 ? TAKT_READS : TAKT_WRITES, bytes);
 }
 
 void takt_lower_opening(takt_lowering *lowering)
@@ -119,12 +115,45 @@ static void lower_norm(takt_lowering *lowering, uint32_t index)
     }
 }
 
+void takt_lower_starting_layer(takt_lowering *lowering, uint32_t layer)
+{
+    const takt_graph *graph = lowering->graph;
+    for (uint32_t next = layer; graph->replicas > 1 && next <= layer + 1; next++) {
+        if (next == graph->layer_count || lowering->layer_rank[next] != lowering->rank) {
+            return;
+        }
+        for (uint32_t i = 0; i < graph->layers[next].weight_count; i++) {
+            takt_lower_whole_value(lowering, graph->layers[next].first_weight + i);
+        }
+    }
+}
+
+static void lower_scatter(takt_lowering *lowering, uint32_t index)
+{
+    uint64_t bytes = lowering->graph->weights[index].bytes;
+    uint32_t whole = takt_lower_whole_gradient(lowering, index);
+    uint32_t shard = takt_lower_buffer(lowering, &lowering->gradients[index],
+                                       TAKT_PURPOSE_GRADIENTS, bytes, false);
+    takt_lower_link_job(lowering, TAKT_JOB_SCATTER, index, 0, bytes * lowering->graph->replicas);
+    takt_lower_touch(lowering, shard, TAKT_WRITES, 0, bytes);
+    takt_lower_touch(lowering, whole, TAKT_READS, 0, bytes * lowering->graph->replicas);
+}
+
+/* A norm that had to wait for other ranks would hold up the backward passes behind it. */
+static bool has_early_norm(const takt_lowering *lowering, uint32_t weight)
+{
+    return lowering->graph->replicas <= 1 && !lowering->graph->weights[weight].shared;
+}
+
 void takt_lower_finished_layer(takt_lowering *lowering, uint32_t layer)
 {
     const takt_graph *graph = lowering->graph;
+    takt_lower_retire(lowering, TAKT_JOB_SCATTER, &lowering->first_held_scatter);
     for (uint32_t i = 0; i < graph->layers[layer].weight_count; i++) {
         uint32_t index = graph->layers[layer].first_weight + i;
-        if (owns(lowering, index) && !graph->weights[index].shared) {
+        if (graph->replicas > 1) {
+            lower_scatter(lowering, index);
+        } else if (owns(lowering, index) && has_early_norm(lowering, index)) {
             lower_norm(lowering, index);
         }
     }
@@ -167,7 +196,13 @@ static uint32_t lower_clip(takt_lowering *lowering)
     uint32_t sums = takt_lower_sums(lowering);
     uint32_t result = takt_lower_buffer(lowering, &lowering->result, TAKT_PURPOSE_RUNTIME,
                                         TAKT_RESULT_BYTES, false);
-    lower_share(lowering, TAKT_JOB_SHARE_SUMS, sums, TAKT_READS | TAKT_WRITES, bytes);
+    /* In two stages, so that the order of the sums does not depend on the number of stages. */
+    if (lowering->graph->has_peers) {
+        lower_share(lowering, TAKT_JOB_STAGE_SUMS, sums, bytes);
+    }
+    if (lowering->schedule->rank_count > 1) {
+        lower_share(lowering, TAKT_JOB_SHARE_SUMS, sums, bytes);
+    }
     takt_lower_job(lowering, TAKT_JOB_CLIP, 0, 0, 0);
     takt_lower_touch(lowering, result, TAKT_WRITES, 0, TAKT_RESULT_BYTES);
     takt_lower_touch(lowering, sums, TAKT_READS, 0, bytes);
@@ -202,7 +237,7 @@ void takt_lower_closing(takt_lowering *lowering)
         }
     }
     for (uint32_t index = 0; index < graph->weight_count; index++) {
-        if (owns(lowering, index) && graph->weights[index].shared) {
+        if (owns(lowering, index) && !has_early_norm(lowering, index)) {
             label_weight(lowering, index);
             lower_norm(lowering, index);
         }

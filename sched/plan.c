@@ -20,6 +20,10 @@ static const struct {
     [TAKT_JOB_RECEIVE] = {"receive", TAKT_LANE_LINK},
     [TAKT_JOB_SHARE_INPUT] = {"share input", TAKT_LANE_LINK},
     [TAKT_JOB_SHARE_SUMS] = {"share sums", TAKT_LANE_LINK},
+    [TAKT_JOB_STAGE_SUMS] = {"stage sums", TAKT_LANE_LINK},
+    [TAKT_JOB_COLLECTIVE] = {"collective", TAKT_LANE_LINK},
+    [TAKT_JOB_GATHER] = {"gather weight", TAKT_LANE_LINK},
+    [TAKT_JOB_SCATTER] = {"sum gradient", TAKT_LANE_LINK},
     [TAKT_JOB_UPLOAD] = {"upload", TAKT_LANE_COPY},
     [TAKT_JOB_DOWNLOAD] = {"download", TAKT_LANE_COPY},
     [TAKT_JOB_SWAP_OUT] = {"swap out", TAKT_LANE_DISK},
@@ -130,7 +134,7 @@ takt_status takt_plan_compile(takt_step_plan *plan, const takt_graph *graph,
 static uint64_t added_job_bound(const takt_graph *graph, uint32_t rank_count, uint32_t microbatches)
 {
     return (uint64_t)5 * graph->layer_count * microbatches + (uint64_t)5 * graph->tile_count +
-           (uint64_t)6 * graph->weight_count + (uint64_t)6 * rank_count;
+           (uint64_t)8 * graph->weight_count + (uint64_t)8 * rank_count;
 }
 
 uint64_t takt_plan_job_bound(const takt_graph *graph, uint32_t rank_count, uint32_t microbatches)

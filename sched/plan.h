@@ -38,7 +38,11 @@ typedef enum takt_job_kind {
     TAKT_JOB_SEND,        /* data; subject: the peer; part: a stamp that both sides must share */
     TAKT_JOB_RECEIVE,     /* likewise */
     TAKT_JOB_SHARE_INPUT, /* the step's tokens, from the rank that read them to all */
-    TAKT_JOB_SHARE_SUMS,  /* sums, in which each entry is nonzero on one rank, added over all */
+    TAKT_JOB_SHARE_SUMS,  /* sums, each nonzero on one pipeline rank, added over them all */
+    TAKT_JOB_STAGE_SUMS,  /* sums, added over the ranks of one stage, before the job above */
+    TAKT_JOB_COLLECTIVE,  /* as an operation; part: the graph's number for it */
+    TAKT_JOB_GATHER,      /* a whole weight, from this replica's shard and the others' */
+    TAKT_JOB_SCATTER,     /* this replica's shard of a gradient's sum, from its whole gradient */
     TAKT_JOB_UPLOAD,      /* the step's tokens, from the host */
     TAKT_JOB_DOWNLOAD,    /* result, to the host */
     TAKT_JOB_SWAP_OUT,    /* buffer, slot; subject: the record of its first tile */

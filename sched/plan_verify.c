@@ -19,7 +19,7 @@ enum {
 static size_t tally_index(const takt_step_plan *plan, const takt_job *job)
 {
     size_t tile_jobs = (size_t)TILE_JOBS * plan->graph->tile_count;
-    if (job->kind == TAKT_JOB_OPERATION) {
+    if (job->kind == TAKT_JOB_OPERATION || job->kind == TAKT_JOB_COLLECTIVE) {
         size_t cell =
             (size_t)job->subject * plan->strategy.schedule.microbatch_count + job->microbatch;
         return tile_jobs + 2 * cell + ((job->flags & TAKT_JOB_REBUILDS) != 0);

@@ -26,12 +26,15 @@ static bool run_rounds(takt_link *link, const takt_board_job *job, takt_board_jo
 {
     const takt_board_group *group = job->group;
     bool sums = stage == TAKT_BOARD_REDUCE_SCATTER;
-    const unsigned char *source = stage == TAKT_BOARD_ALL_TO_ALL ? job->source : job->target;
+    bool in_place = job->kind == TAKT_BOARD_ALL_REDUCE;
+    const unsigned char *source = in_place ? job->target : job->source;
     for (uint32_t round = 1; round < group->size; round++) {
         uint32_t to = (group->place + round) % group->size;
         uint32_t from = (group->place + group->size - round) % group->size;
         part out = part_of(job, stage == TAKT_BOARD_ALL_GATHER ? group->place : to);
         part in = part_of(job, sums ? group->place : from);
+        out.offset = job->kind == TAKT_BOARD_ALL_GATHER ? 0 : out.offset;
+        in.offset = job->kind == TAKT_BOARD_REDUCE_SCATTER ? 0 : in.offset;
         takt_combine sum = job->doubles ? TAKT_COMBINE_DOUBLES : TAKT_COMBINE_FLOATS;
         takt_link_trade trade = {
             .to = group->members[to],
@@ -75,13 +78,18 @@ static bool broadcast(takt_link *link, const takt_board_job *job)
     return true;
 }
 
-static bool all_to_all(takt_link *link, const takt_board_job *job)
+/* The part that stays on this rank. */
+static void copy_own_part(const takt_board_job *job)
 {
-    part own = part_of(job, job->group->place);
-    unsigned char *target = (unsigned char *)job->target + own.offset;
-    takt_unpoison(target, own.bytes);
-    memcpy(target, (const unsigned char *)job->source + own.offset, own.bytes);
-    return run_rounds(link, job, job->kind);
+    uint64_t offset = part_of(job, job->group->place).offset;
+    unsigned char *target = job->target;
+    const unsigned char *source = job->source;
+    target += job->kind == TAKT_BOARD_REDUCE_SCATTER ? 0 : offset;
+    source += job->kind == TAKT_BOARD_ALL_GATHER ? 0 : offset;
+    if (target != source) {
+        takt_unpoison(target, job->bytes);
+        memcpy(target, source, job->bytes);
+    }
 }
 
 bool takt_link_run(takt_link *link, const takt_board_job *job)
@@ -96,9 +104,8 @@ bool takt_link_run(takt_link *link, const takt_board_job *job)
     case TAKT_BOARD_ALL_REDUCE:
         return run_rounds(link, job, TAKT_BOARD_REDUCE_SCATTER) &&
                run_rounds(link, job, TAKT_BOARD_ALL_GATHER);
-    case TAKT_BOARD_ALL_TO_ALL:
-        return all_to_all(link, job);
     default:
+        copy_own_part(job);
         return run_rounds(link, job, job->kind);
     }
 }

@@ -11,6 +11,7 @@
 
 typedef struct takt_link {
     struct takt_world *world; /* null for a single rank */
+    bool maps_world;
     struct takt_link_peer *peers;
     uint32_t rank;
     uint32_t rank_count;

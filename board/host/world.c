@@ -26,6 +26,10 @@ void takt_link_reserve(takt_link *link, takt_arena *arena, uint32_t rank_count)
 static takt_status map_world(takt_world **world, const takt_board_settings *settings,
                              takt_error *error)
 {
+    if (settings->world_memory) {
+        *world = settings->world_memory;
+        return TAKT_OK;
+    }
     uint64_t bytes = takt_link_world_bytes(settings->rank_count);
     struct stat facts;
     if (fstat(settings->world_descriptor, &facts) != 0 || (uint64_t)facts.st_size != bytes) {
@@ -49,6 +53,7 @@ static takt_status map_world(takt_world **world, const takt_board_settings *sett
 takt_status takt_link_open(takt_link *link, const takt_board_settings *settings, takt_error *error)
 {
     link->rank = settings->rank;
+    link->maps_world = !settings->world_memory;
     link->timeout_ms = settings->timeout_ms;
     link->watched_ns = takt_clock_ns();
     if (link->rank_count == 1) {
@@ -94,7 +99,7 @@ void takt_link_announce(takt_link *link, const takt_board_settings *settings,
         world->failure = *failure;
         atomic_store(&world->failure_written, true);
     }
-    if (!kept) {
+    if (!kept && !settings->world_memory) {
         (void)munmap(world, takt_link_world_bytes(settings->rank_count));
     }
 }
@@ -190,8 +195,8 @@ void takt_link_stop(takt_link *link)
 
 void takt_link_close(takt_link *link)
 {
-    if (link->world) {
+    if (link->world && link->maps_world) {
         (void)munmap(link->world, takt_link_world_bytes(link->rank_count));
-        link->world = NULL;
     }
+    link->world = NULL;
 }

@@ -70,7 +70,7 @@ takt_status job_open(cli_job *job, cli_options *options, takt_error *error)
     *job = (cli_job){.options = options};
     takt_config *config = &options->config;
     if (config->threads == 0) {
-        uint32_t share = usable_cores() / config->pp / options->dp / options->tp / options->sp;
+        uint32_t share = usable_cores() / config->pp / config->dp / config->tp / config->sp;
         config->threads = share < 1 ? 1 : share > TAKT_MAX_THREADS ? TAKT_MAX_THREADS : share;
     }
     takt_status status = read_shape(options, error);

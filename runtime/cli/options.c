@@ -126,9 +126,12 @@ static const flag flags[] = {
     HEADING("Layout", JOB_COMMANDS),
     FLAG("--pp", "N", COUNT32, config.pp, "pipeline ranks, each a process", .least = 1,
          .most = TAKT_MAX_RANKS),
-    FLAG("--dp", "N", COUNT32, dp, "data-parallel replicas; only 1 is built", .least = 1),
-    FLAG("--tp", "N", COUNT32, tp, "tensor-parallel ranks; only 1 is built", .least = 1),
-    FLAG("--sp", "N", COUNT32, sp, "sequence-parallel ranks; only 1 is built", .least = 1),
+    FLAG("--dp", "N", COUNT32, config.dp, "replicas, which share out the microbatches", .least = 1,
+         .most = TAKT_MAX_RANKS),
+    FLAG("--tp", "N", COUNT32, config.tp, "ranks that split each layer", .least = 1,
+         .most = TAKT_MAX_RANKS),
+    FLAG("--sp", "N", COUNT32, config.sp, "ranks that split each sequence", .least = 1,
+         .most = TAKT_MAX_RANKS),
     FLAG("--chunks", "N", COUNT32, config.chunks, "stages on each rank (default: the schedule's)",
          .least = 1),
     FLAG("--threads", "N", COUNT32, config.threads,
@@ -235,9 +238,6 @@ cli_options options_default(const char *command, unsigned command_bit)
         .config = takt_config_default(),
         .shape = {.vocab = 256, .norm_epsilon = 1e-5, .rope_theta = 10000},
         .steps = command_bit == COMMAND_PROFILE ? 6 : 100,
-        .dp = 1,
-        .tp = 1,
-        .sp = 1,
         .trace_steps = 100,
     };
     options.config.threads = 0; /* job_open counts the cores */
@@ -262,34 +262,11 @@ static takt_status check_combinations(const flag_parser *parser, takt_error *err
     return TAKT_OK;
 }
 
-static takt_status check_axes(const cli_options *options, takt_error *error)
-{
-    const struct {
-        const char *flag;
-        const char *name;
-        uint32_t ranks;
-    } axes[] = {
-        {"--dp", "data", options->dp},
-        {"--tp", "tensor", options->tp},
-        {"--sp", "sequence", options->sp},
-    };
-    for (size_t i = 0; i < COUNT_OF(axes); i++) {
-        if (axes[i].ranks != 1) {
-            return refuse(error, "%s %u: %s parallelism is not built in this release; use --pp",
-                          axes[i].flag, axes[i].ranks, axes[i].name);
-        }
-    }
-    return TAKT_OK;
-}
-
 takt_status options_parse(cli_options *options, char **arguments, takt_error *error)
 {
     takt_status status = flags_parse(&options->parser, arguments, options, error);
     if (status == TAKT_OK) {
         status = check_combinations(&options->parser, error);
-    }
-    if (status == TAKT_OK) {
-        status = check_axes(options, error);
     }
     options->export.has_step = flags_given(&options->parser, "--step") != NULL;
     options->config.trace = options->trace != NULL;

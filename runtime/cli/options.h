@@ -27,7 +27,6 @@ typedef struct cli_options {
     uint64_t steps;
     uint64_t more_steps;
     bool endless;
-    uint32_t dp, tp, sp;
     const char *dtype;
     const char *costs; /* a file, or F,I,W,C */
     double activations;

@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "runtime/llama/parts.h"
 #include "takt_math.h"
 
@@ -40,15 +42,66 @@ void takt_llama_fill_rotary(const void *context, void *table, uint64_t bytes)
     }
 }
 
+/* False, with a message, for a layout that this shape does not allow. */
+static bool suits(const takt_llama_shape *shape, const takt_layer_info *info, char *message,
+                  size_t bytes)
+{
+    const takt_layout *layout = info->layout;
+    const struct {
+        const char *axis, *size_name;
+        uint32_t ranks, size;
+    } splits[] = {
+        {"--tp", "--heads", layout->tp, shape->heads},
+        {"--tp", "--kv-heads", layout->tp, shape->kv_heads},
+        {"--tp", "--ffn", layout->tp, shape->ffn},
+        {"--sp", "--seq", layout->sp, info->length},
+        {layout->tp > 1 ? "--sp times --tp," : "--sp", "--heads", layout->sp * layout->tp,
+         shape->heads},
+    };
+    for (size_t i = 0; i < sizeof splits / sizeof splits[0]; i++) {
+        if (splits[i].size % splits[i].ranks != 0) {
+            (void)snprintf(message, bytes,
+                           "%s %u does not divide %s %u; use a number of ranks that does",
+                           splits[i].axis, splits[i].ranks, splits[i].size_name, splits[i].size);
+            return false;
+        }
+    }
+    uint32_t ranks = takt_layout_ranks(layout);
+    if (shape->vocab < layout->tp) {
+        (void)snprintf(message, bytes, "--tp %u is more than --vocab %u; use fewer ranks",
+                       layout->tp, shape->vocab);
+    } else if (layout->sp > 1 && layout->sp_ranks < ranks) {
+        (void)snprintf(message, bytes,
+                       "--sp-ranks %u leaves some of the %u ranks without the rest of their "
+                       "sequences, which Llama's attention needs; leave it out",
+                       layout->sp_ranks, ranks);
+    } else if (layout->sync_input > ranks / layout->dp) {
+        (void)snprintf(message, bytes,
+                       "--sync-input %u would make Llama's replicas of %u ranks repeat each "
+                       "other's work; leave it out",
+                       layout->sync_input, ranks / layout->dp);
+    } else {
+        return true;
+    }
+    return false;
+}
+
 static void describe(const void *context, takt_layer *layer, const takt_layer_info *info)
 {
     takt_llama_builder builder = {
         .layer = layer,
         .shape = &((const takt_llama *)context)->shape,
         .info = info,
-        .rows = info->sequences * info->length,
+        .tp = info->layout->tp,
+        .sp = info->layout->sp,
+        .at = takt_layout_coordinates(info->layout, info->rank),
+        .length = info->length / info->layout->sp,
+        .rows = info->sequences * (info->length / info->layout->sp),
     };
-    if (info->index == 0) {
+    char message[256];
+    if (!suits(builder.shape, info, message, sizeof message)) {
+        takt_layer_refuse(layer, message);
+    } else if (info->index == 0) {
         takt_llama_embedding(&builder);
     } else if (info->index <= builder.shape->layers) {
         takt_llama_block(&builder);

@@ -11,6 +11,15 @@ takt_tensor takt_llama_activation(const takt_llama_builder *b, uint32_t width)
     return takt_layer_buffer(b->layer, takt_llama_bytes(b->rows, width));
 }
 
+void takt_llama_sum_parts(const takt_llama_builder *b, takt_tensor x)
+{
+    takt_collective sum = {TAKT_COLLECTIVE_ALL_REDUCE, TAKT_GROUP_TENSOR,
+                           takt_llama_bytes(b->rows, b->shape->hidden), .target = x};
+    if (b->tp > 1) {
+        takt_layer_communicate(b->layer, b->pass, &sum);
+    }
+}
+
 void takt_llama_project(const takt_llama_builder *b, takt_llama_linear linear, takt_tensor y,
                         takt_tensor x, takt_tensor addend)
 {

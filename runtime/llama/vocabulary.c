@@ -14,7 +14,7 @@ enum {
 
 typedef struct vocabulary {
     uint32_t slice_count;
-    uint32_t starts[MAX_SLICES + 1];
+    uint32_t starts[MAX_SLICES];
     takt_llama_linear slices[MAX_SLICES];
 } vocabulary;
 
@@ -28,21 +28,25 @@ typedef struct run {
 static void declare_slices(const takt_llama_builder *b, const char *name, vocabulary *v)
 {
     const takt_llama_shape *shape = b->shape;
+    /* The first ranks of a tensor group take one token more, in their last slice. */
+    uint32_t share = shape->vocab / b->tp;
+    uint32_t extra = shape->vocab % b->tp;
+    uint32_t first = share * b->at.tp + (b->at.tp < extra ? b->at.tp : extra);
     uint32_t size = SLICE_TOKENS;
-    while ((uint64_t)size * MAX_SLICES < shape->vocab) {
+    while ((uint64_t)size * MAX_SLICES < share) {
         size *= 2;
     }
-    v->slice_count = (shape->vocab - 1) / size + 1;
-    v->starts[v->slice_count] = shape->vocab;
+    v->slice_count = (share - 1) / size + 1;
     for (uint32_t i = 0; i < v->slice_count; i++) {
-        v->starts[i] = i * size;
-        uint32_t count = i + 1 < v->slice_count ? size : shape->vocab - v->starts[i];
+        v->starts[i] = first + i * size;
+        uint32_t count = i + 1 < v->slice_count ? size : share + (b->at.tp < extra) - i * size;
         takt_weight_spec spec = {.name = name,
                                  .rows = shape->vocab,
                                  .columns = shape->hidden,
                                  .first_row = v->starts[i],
                                  .row_count = count,
-                                 .deviation = TAKT_LLAMA_DEVIATION};
+                                 .deviation = TAKT_LLAMA_DEVIATION,
+                                 .split = true};
         v->slices[i] =
             (takt_llama_linear){takt_layer_weight(b->layer, &spec), count, shape->hidden};
     }
@@ -64,12 +68,13 @@ void takt_llama_embedding(takt_llama_builder *b)
 {
     vocabulary v;
     declare_slices(b, EMBEDDING_NAME, &v);
-    takt_tensor tokens = takt_layer_tokens(b->layer);
+    takt_tensor tokens = takt_llama_own_tokens(b, takt_layer_tokens(b->layer));
     takt_flow output = takt_layer_output(b->layer, takt_llama_bytes(b->rows, b->shape->hidden));
     for (uint32_t i = 0; i < v.slice_count; i++) {
         TAKT_LLAMA_ADD(b, embed_kernel(b, &v, i, TAKT_KERNEL_EMBED), output.value,
                        v.slices[i].weight.value, tokens);
     }
+    takt_llama_sum_parts(b, output.value);
     b->pass = TAKT_PASS_WEIGHT;
     for (uint32_t i = 0; i < v.slice_count; i++) {
         TAKT_LLAMA_ADD(b, embed_kernel(b, &v, i, TAKT_KERNEL_EMBED_BACKWARD),
@@ -87,6 +92,18 @@ static takt_kernel loss_kernel(const run *r, const vocabulary *v, uint32_t slice
                                         .first = slice == 0}};
 }
 
+static void join_parts(run *r)
+{
+    const takt_llama_builder *b = &r->b;
+    takt_collective parts = {TAKT_COLLECTIVE_ALL_GATHER, TAKT_GROUP_TENSOR,
+                             takt_llama_bytes(b->rows, 3),
+                             .target = takt_llama_activation(b, 3 * b->tp), .source = r->running};
+    takt_layer_communicate(b->layer, b->pass, &parts);
+    r->running = takt_llama_activation(b, 3);
+    takt_kernel join = {TAKT_KERNEL_LOSS_JOIN, .loss = {.rows = b->rows, .count = b->tp}};
+    TAKT_LLAMA_ADD(b, join, r->running, parts.target);
+}
+
 static void score(run *r, const vocabulary *v, takt_tensor loss)
 {
     const takt_llama_builder *b = &r->b;
@@ -97,7 +114,13 @@ static void score(run *r, const vocabulary *v, takt_tensor loss)
         TAKT_LLAMA_ADD(b, loss_kernel(r, v, i, TAKT_KERNEL_LOSS_FOLD), r->running, r->logits[i],
                        r->targets);
     }
-    TAKT_LLAMA_ADD(b, loss_kernel(r, v, 0, TAKT_KERNEL_LOSS_SUM), loss, r->running);
+    if (b->tp > 1) {
+        join_parts(r);
+    }
+    /* Every rank of a tensor group now knows the loss, and the first one reports it. */
+    takt_kernel sum = loss_kernel(r, v, 0, TAKT_KERNEL_LOSS_SUM);
+    sum.loss.scale = b->at.tp == 0 ? sum.loss.scale : 0;
+    TAKT_LLAMA_ADD(b, sum, loss, r->running);
 }
 
 /* Goes through the slices backwards, so that it starts with those that are still at hand. */
@@ -125,14 +148,16 @@ void takt_llama_head(takt_llama_builder *b)
     takt_tensor dnormed = takt_llama_activation(b, shape->hidden);
     takt_tensor loss = takt_layer_loss(b->layer);
     uint32_t run_rows = LEAST_RUN_ROWS;
-    while ((uint64_t)2 * run_rows * shape->vocab <= RUN_LOGITS) {
+    while ((uint64_t)2 * run_rows * (shape->vocab / b->tp) <= RUN_LOGITS) {
         run_rows *= 2;
     }
     /* Logits that fit in one run wait for the backward passes like any activation. Otherwise each
      * run goes forward and back at once, all within the input pass. */
     bool whole = b->rows <= run_rows;
-    run r = {
-        .b = *b, .normed = norm.y, .dnormed = dnormed, .targets = takt_layer_targets(b->layer)};
+    run r = {.b = *b,
+             .normed = norm.y,
+             .dnormed = dnormed,
+             .targets = takt_llama_own_tokens(b, takt_layer_targets(b->layer))};
     for (uint32_t left = b->rows; left > 0; left -= r.b.rows) {
         r.b.rows = left < run_rows ? left : run_rows;
         r.b.pass = whole ? TAKT_PASS_FORWARD : TAKT_PASS_INPUT;
@@ -144,6 +169,7 @@ void takt_llama_head(takt_llama_builder *b)
         r.targets.offset += r.b.rows * sizeof(uint32_t);
     }
     b->pass = TAKT_PASS_INPUT;
+    takt_llama_sum_parts(b, dnormed);
     takt_llama_normalize_learn(b, &norm, dnormed);
     takt_llama_normalize_back(b, &norm, input.gradient, dnormed, TAKT_LLAMA_NOTHING);
     b->pass = TAKT_PASS_WEIGHT;

@@ -29,7 +29,7 @@ TEST(impossible_shapes_are_refused)
     const takt_custom_kernel without_a_function = {.name = "idle"};
     const takt_kernel kernels[] = {
         {0},
-        {.kind = TAKT_KERNEL_CUSTOM + 1},
+        {.kind = TAKT_KERNEL_LOSS_JOIN + 1},
         {TAKT_KERNEL_CUSTOM, .custom = NULL},
         {TAKT_KERNEL_CUSTOM, .custom = &without_a_function},
         {TAKT_KERNEL_ADD, .vector = {0}},

@@ -32,6 +32,42 @@ static void embed(const takt_work *work, size_t begin, size_t end)
     }
 }
 
+static void gather(const takt_work *work, size_t begin, size_t end)
+{
+    const takt_kernel *kernel = work->kernel;
+    size_t width = kernel->gather.width;
+    float *y = work->operands[0];
+    const float *x = (const float *)work->operands[1] + kernel->gather.first;
+    for (size_t run = begin; run < end; run++) {
+        size_t from = run / kernel->gather.columns * kernel->gather.row_stride +
+                      run % kernel->gather.columns * kernel->gather.column_stride;
+        memcpy(y + run * width, x + from, width * sizeof *y);
+    }
+}
+
+static void loss_join(const takt_work *work, size_t begin, size_t end)
+{
+    size_t part_words = (size_t)3 * work->kernel->loss.rows;
+    size_t parts = work->kernel->loss.count;
+    for (size_t row = begin; row < end; row++) {
+        const float *first = (const float *)work->operands[1] + 3 * row;
+        float maximum = first[0];
+        for (size_t part = 1; part < parts; part++) {
+            maximum = first[part * part_words] > maximum ? first[part * part_words] : maximum;
+        }
+        /* The parts that do not hold the target have left its logit at zero. */
+        double sum = 0;
+        float target_logit = 0;
+        for (size_t i = 0; i < parts; i++) {
+            const float *part = first + i * part_words;
+            sum += part[1] * takt_exp((double)part[0] - maximum);
+            target_logit += part[2];
+        }
+        memcpy((float *)work->operands[0] + 3 * row, (float[]){maximum, (float)sum, target_logit},
+               3 * sizeof(float));
+    }
+}
+
 static void loss_sum(const takt_work *work)
 {
     const float *running = work->operands[1];
@@ -78,6 +114,12 @@ bool takt_work_run_scalar(const takt_work *work)
         return true;
     case TAKT_KERNEL_EMBED:
         takt_work_share(work, embed, kernel->embed.rows, 1);
+        return true;
+    case TAKT_KERNEL_GATHER:
+        takt_work_share(work, gather, (size_t)kernel->gather.rows * kernel->gather.columns, 1);
+        return true;
+    case TAKT_KERNEL_LOSS_JOIN:
+        takt_work_share(work, loss_join, kernel->loss.rows, 1);
         return true;
     case TAKT_KERNEL_LOSS_SUM:
         loss_sum(work);
