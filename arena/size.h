@@ -50,4 +50,20 @@ static inline uint32_t takt_max32(uint32_t a, uint32_t b)
     return a > b ? a : b;
 }
 
+/* value x numerator / denominator, nearly, for any sizes; 0 if the denominator is. */
+static inline uint64_t takt_scale(uint64_t value, uint64_t numerator, uint64_t denominator)
+{
+    while (takt_size_multiply(value, numerator) == TAKT_SIZE_OVERFLOW) {
+        *(value > numerator ? &value : &numerator) /= 2;
+        denominator = takt_divide_up(denominator, 2);
+    }
+    return denominator ? value * numerator / denominator : 0;
+}
+
+/* By how much the value exceeds the limit; 0 if it does not. */
+static inline uint64_t takt_excess(uint64_t value, uint64_t limit)
+{
+    return value - takt_min(value, limit);
+}
+
 #endif

@@ -57,6 +57,7 @@ void takt_runtime_reserve(takt_runtime *runtime, takt_arena *arena, const takt_p
     runtime->ballot.votes = takt_arena_array(arena, purpose, needs.rank_count, sizeof(takt_vote));
     runtime->ballot.block_offset = own->region_bytes[TAKT_REGION_MEMORY];
     runtime->notices = takt_arena_array(arena, purpose, 1, sizeof(takt_notices));
+    runtime->meter = takt_meter_reserve(arena, plan);
     runtime->failure = takt_arena_array(arena, purpose, 1, sizeof(takt_error));
     runtime->feed.sequences = takt_arena_array(
         arena, TAKT_PURPOSE_INPUT,

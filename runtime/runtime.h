@@ -3,6 +3,7 @@
 #ifndef TAKT_RUNTIME_RUNTIME_H
 #define TAKT_RUNTIME_RUNTIME_H
 
+#include "runtime/profile.h"
 #include "runtime/vote.h"
 
 typedef enum takt_task {
@@ -65,6 +66,7 @@ struct takt_runtime {
     takt_keeper keeper;
     takt_ballot ballot;
     takt_notices *notices;
+    takt_meter *meter;
     atomic_bool stop_wanted;
     atomic_bool closing;
 

@@ -116,21 +116,6 @@ typedef struct takt_chooser {
     takt_usage largest; /* the largest rank's, in the latest trial */
 } takt_chooser;
 
-/* value x numerator / denominator, nearly, for any sizes; 0 if the denominator is. */
-static inline uint64_t takt_scale(uint64_t value, uint64_t numerator, uint64_t denominator)
-{
-    while (takt_size_multiply(value, numerator) == TAKT_SIZE_OVERFLOW) {
-        *(value > numerator ? &value : &numerator) /= 2;
-        denominator = takt_divide_up(denominator, 2);
-    }
-    return denominator ? value * numerator / denominator : 0;
-}
-
-static inline uint64_t takt_excess(uint64_t value, uint64_t limit)
-{
-    return value - takt_min(value, limit);
-}
-
 static inline uint32_t takt_most_stages(const takt_config *config)
 {
     uint32_t layers = config->model.layer_count;

@@ -194,6 +194,7 @@ takt_status takt_step_finish(takt_runtime *runtime, takt_error *error)
     const takt_config *config = &runtime->config;
     takt_position *position = &runtime->position;
     runtime->result = *runtime->executor.result;
+    takt_meter_add(runtime->meter, &runtime->program, runtime->executor.intervals);
     if (!runtime->result.finite && position->skipped_steps >= config->max_skipped_steps) {
         /* A save of an earlier step that is under way is the best place to resume from. */
         runtime->round = FAILING;
