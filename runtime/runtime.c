@@ -296,6 +296,12 @@ static bool close_disks(takt_runtime *runtime)
         !takt_thread_join_within(&runtime->keeper.worker.thread, wait_ms)) {
         return false;
     }
+    /* Only rank 0 knows that a failed save will never be committed, and frees its space. */
+    if (runtime->failure->status == TAKT_IO && runtime->saving == TAKT_SAVING_SHARDS &&
+        runtime->keeper.store.open) {
+        takt_error ignored;
+        (void)takt_store_tidy(&runtime->keeper.store, &ignored);
+    }
     bool closed = takt_disk_lane_close(&runtime->disk_lane);
     return takt_keeper_close(&runtime->keeper) && closed;
 }

@@ -75,7 +75,8 @@ struct takt_runtime {
     unsigned round; /* the task's own count of how far it is */
     bool settles;   /* the next vote waits for the keeper */
     uint64_t voted_ns;
-    takt_error *failure; /* its status is TAKT_OK until there is one */
+    uint64_t overdue_since_ns; /* when a disk was first seen past its deadline; else 0 */
+    takt_error *failure;       /* its status is TAKT_OK until there is one */
 
     bool loaded;
     takt_position position;

@@ -150,10 +150,17 @@ static takt_status adopt_position(takt_runtime *runtime, takt_error *error)
 {
     const takt_checkpoint_info *info = runtime->keeper.info;
     /* The files were verified before they were read; this covers the reading. */
-    if (takt_votes_digests(runtime).state != info->state_digest) {
+    bool differs = takt_votes_digests(runtime).state != info->state_digest;
+    if (differs && runtime->keeper.start.changes & TAKT_CHANGE_MODEL) {
+        return takt_fail(error, TAKT_INVALID,
+                         "step %" PRIu64 " in %s has weights that this model lacks; --allow-change "
+                         "model covers its settings, not its tensors, so go back to its shape",
+                         info->steps, runtime->config.checkpoint_folder);
+    }
+    if (differs) {
         return takt_fail(error, TAKT_DAMAGED,
                          "the state read from step %" PRIu64 " in %s is not the state that was "
-                         "saved; check the disk and the model, or choose another --resume-step",
+                         "saved; check the disk, or choose another --resume-step",
                          info->steps, runtime->config.checkpoint_folder);
     }
     takt_position *position = &runtime->position;

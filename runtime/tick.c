@@ -6,7 +6,8 @@
 #include "runtime/runtime.h"
 
 enum {
-    ROUNDS_PER_TICK = 4
+    ROUNDS_PER_TICK = 4,
+    DISK_GRACE_NS = 500000000
 };
 
 static void begin(takt_runtime *runtime, takt_task task)
@@ -196,18 +197,38 @@ static takt_status watch_ranks(takt_runtime *runtime, takt_error *error)
     return status;
 }
 
-static takt_status watch_disks(takt_runtime *runtime, takt_error *error)
+/* A disk is overdue by the clock after the whole process was suspended too, so it must still be so
+ * a little later. */
+static takt_status watch_silence(takt_runtime *runtime, takt_error *error)
 {
     const takt_config *config = &runtime->config;
+    takt_error overdue;
+    takt_status status = TAKT_OK;
+    if (runtime->disk_lane.used) {
+        status = takt_disk_watch(&runtime->disk_lane.swap.disk, config->swap_folders[0], &overdue);
+    }
+    if (status == TAKT_OK && config->checkpoint_folder) {
+        status = takt_disk_watch(&runtime->keeper.disk, config->checkpoint_folder, &overdue);
+    }
+    uint64_t now = takt_clock_ns();
+    if (status == TAKT_OK || runtime->overdue_since_ns == 0) {
+        runtime->overdue_since_ns = status == TAKT_OK ? 0 : now;
+    }
+    if (status == TAKT_OK || now - runtime->overdue_since_ns < DISK_GRACE_NS) {
+        return TAKT_OK;
+    }
+    *error = overdue;
+    return status;
+}
+
+static takt_status watch_disks(takt_runtime *runtime, takt_error *error)
+{
     takt_status status = takt_mishap_check(&runtime->disk_lane.mishap, error);
     if (status == TAKT_OK) {
         status = takt_mishap_check(&runtime->keeper.mishap, error);
     }
-    if (status == TAKT_OK && runtime->disk_lane.used) {
-        status = takt_disk_watch(&runtime->disk_lane.swap.disk, config->swap_folders[0], error);
-    }
-    if (status == TAKT_OK && config->checkpoint_folder) {
-        status = takt_disk_watch(&runtime->keeper.disk, config->checkpoint_folder, error);
+    if (status == TAKT_OK) {
+        status = watch_silence(runtime, error);
     }
     if (status != TAKT_OK && status != TAKT_INVALID && runtime->world.size > 1) {
         takt_error_prefix(error, "rank %u: ", runtime->world.place);
