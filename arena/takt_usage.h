@@ -30,11 +30,14 @@ typedef enum takt_purpose {
 #define TAKT_ARENA_ALIGNMENT 4096
 
 typedef struct takt_usage {
-    uint64_t arena_bytes; /* the sum of purpose_bytes */
+    uint64_t arena_bytes; /* with device_bytes, the sum of purpose_bytes */
     uint64_t purpose_bytes[TAKT_PURPOSE_CAPACITY];
     /* Beside the arena, and mapped at init: */
     uint64_t shared_bytes; /* this rank's part of the memory that ranks share */
     uint64_t ring_bytes;   /* at most this much for the kernel's disk queues */
+    /* The one block on a GPU, and its share of purpose_bytes; zero on the host board. */
+    uint64_t device_bytes;
+    uint64_t device_purpose_bytes[TAKT_PURPOSE_CAPACITY];
 } takt_usage;
 
 /* A constant name such as "activations"; null for a number that is no purpose. */

@@ -75,8 +75,10 @@ typedef struct takt_board_job {
 typedef struct takt_board_needs {
     uint64_t block_bytes;
     uint64_t workspace_bytes; /* the most that takt_board_workspace_bytes gave */
+    uint64_t sum_bytes;       /* the largest source of a collective that sums */
     uint32_t threads;
     uint32_t rank_count;
+    bool traces; /* jobs will have intervals */
 } takt_board_needs;
 
 typedef struct takt_board_settings {
@@ -91,7 +93,23 @@ typedef struct takt_board_settings {
     /* Every group that jobs will name, the whole world first; the same kinds on all ranks. */
     const takt_board_group *groups;
     uint32_t group_count;
+    /* For a board with a device. The last three are as in takt_place. */
+    void *arena;
+    uint64_t arena_bytes;
+    uint32_t device, local_rank;
+    const char *address;
 } takt_board_settings;
+
+/* The block lies on a device, and not in the arena. Swap then passes through the arena, custom
+ * kernels cannot run, and the runtime runs every kind of job once before the first step. */
+bool takt_board_has_device(void);
+
+/* Takes from a measuring arena what the board takes of its device, the block as
+ * TAKT_PURPOSE_PACKING. */
+void takt_board_measure_device(takt_arena *device, const takt_board_needs *needs);
+
+/* An estimate for planning, at least 1, on a nominal machine of this kind. */
+uint64_t takt_board_cost_ns(const takt_kernel *kernel, uint32_t threads);
 
 uint64_t takt_board_workspace_bytes(const takt_kernel *kernel, uint32_t threads);
 uint64_t takt_board_world_bytes(uint32_t rank_count);
@@ -108,8 +126,9 @@ takt_status takt_board_open(takt_board *board, const takt_board_settings *settin
 void takt_board_announce(takt_board *board, const takt_board_settings *settings,
                          const takt_error *failure);
 
-/* Drops the jobs that have not started. Waits for running kernels, and for no peer. */
-void takt_board_close(takt_board *board);
+/* Drops the jobs that have not started. Waits for running kernels, and for no peer. False if a
+ * thread is stuck in a driver, and may yet touch the arena and the descriptor. */
+bool takt_board_close(takt_board *board);
 
 /* Aligned to TAKT_ARENA_ALIGNMENT. */
 unsigned char *takt_board_block(const takt_board *board);
@@ -129,8 +148,11 @@ void takt_board_alarm(takt_board *board, takt_board_lane lane, uint64_t count);
  * counts only while `expecting`. *own is false for a failure that another rank announced. */
 takt_status takt_board_poll(takt_board *board, bool expecting, bool *own, takt_error *error);
 
-/* Blocking copies between the arena and the block, outside the lanes' order. Any thread. */
-void takt_board_read(takt_board *board, void *target, const void *source, uint64_t bytes);
-void takt_board_write(takt_board *board, void *target, const void *source, uint64_t bytes);
+/* Blocking copies between the arena and the block, outside the lanes' order. Any one thread at a
+ * time. They give up after the timeout. */
+takt_status takt_board_read(takt_board *board, void *target, const void *source, uint64_t bytes,
+                            takt_error *error);
+takt_status takt_board_write(takt_board *board, void *target, const void *source, uint64_t bytes,
+                             takt_error *error);
 
 #endif

@@ -340,6 +340,12 @@ static uint64_t bytes_moved(const takt_kernel *kernel, const summary *work)
     return bytes;
 }
 
+uint64_t takt_kernel_traffic_bytes(const takt_kernel *kernel)
+{
+    summary work = summarize(kernel);
+    return bytes_moved(kernel, &work);
+}
+
 uint64_t takt_kernel_cost_ns(const takt_kernel *kernel, uint32_t threads)
 {
     summary work = summarize(kernel);

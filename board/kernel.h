@@ -18,6 +18,9 @@ bool takt_kernel_uses(const takt_kernel *kernel, takt_operand_use uses[TAKT_KERN
  * of them once. Zero for a kernel that takt_kernel_uses refuses. */
 uint64_t takt_kernel_flops(const takt_kernel *kernel);
 
+/* What the kernel has to read and write of its operands. */
+uint64_t takt_kernel_traffic_bytes(const takt_kernel *kernel);
+
 /* An estimate for planning, at least 1. It assumes a nominal core, so all machines agree. */
 uint64_t takt_kernel_cost_ns(const takt_kernel *kernel, uint32_t threads);
 

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "board/board.h"
 #include "runtime/compiled.h"
 #include "runtime/config.h"
 #include "takt_llama_shape.h"
@@ -26,6 +27,10 @@ takt_status takt_scratch_bytes(const takt_config *config, size_t *bytes, takt_er
     uint64_t compiling = sizeof(takt_plan) + TAKT_BLOCK_OVERHEAD + TAKT_REPORT_SCRATCH_BYTES +
                          takt_describe_scratch_bytes(&counts) +
                          takt_strategy_scratch_bytes(&local, &counts);
+    if (takt_board_has_device() && local.swap_folders[0]) {
+        /* Each move of the first level may be read in before and written out after. */
+        compiling = takt_size_multiply(compiling, 4);
+    }
     *bytes = (size_t)takt_min(takt_max(compiling, TAKT_FILE_SCRATCH_BYTES), SIZE_MAX);
     return TAKT_OK;
 }
@@ -53,6 +58,9 @@ takt_status takt_compile(takt_plan **plan, const takt_config *config, void *scra
     }
     if (status == TAKT_OK) {
         status = takt_strategy_choose(made, error);
+    }
+    if (status == TAKT_OK && config->host_memory_limit_bytes) {
+        status = takt_device_fit_host(made, error);
     }
     if (status == TAKT_OK) {
         status = takt_plan_verify(&made->step, &made->scratch, error);

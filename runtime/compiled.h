@@ -21,6 +21,15 @@ struct takt_plan {
 /* The memory of the ranks at one place in the pipeline, for whatever plan->step now holds. */
 void takt_plan_usage(const takt_plan *plan, uint32_t pp_rank, takt_usage *usage);
 
+/* The part of that which --memory limits, as if it were an arena: the device's, if there is one. */
+void takt_plan_limited_usage(const takt_plan *plan, uint32_t pp_rank, takt_usage *usage);
+
+/* Makes the rates those of a nominal device, where the board has one and they were not measured. */
+void takt_device_adjust_rates(const takt_config *config, takt_rates *rates);
+
+/* Compiles plan->step again, with as little on the disk as --host-memory allows. */
+takt_status takt_device_fit_host(takt_plan *plan, takt_error *error);
+
 /* Chooses what the configuration leaves open, and compiles plan->step. The description is set. */
 takt_status takt_strategy_choose(takt_plan *plan, takt_error *error);
 uint64_t takt_strategy_scratch_bytes(const takt_config *config, const takt_graph *counts);

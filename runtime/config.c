@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "board/board.h"
 #include "io/disk.h"
 #include "io/json.h"
 
@@ -163,15 +164,24 @@ static takt_status check_model(const takt_config *config, takt_error *error)
     return TAKT_OK;
 }
 
+bool takt_config_may_swap(const takt_config *config)
+{
+    return config->swap_folders[0] || takt_board_has_device();
+}
+
 static takt_status check_storage(const takt_config *config, takt_error *error)
 {
+    if (config->host_memory_limit_bytes && !takt_board_has_device()) {
+        return takt_fail(error, TAKT_INVALID,
+                         "--host-memory is for GPUs; on this board use --memory");
+    }
     if ((config->swap & ~(uint32_t)SWAP_KINDS) != 0 && config->swap != TAKT_SWAP_AUTO) {
         return takt_fail(error, TAKT_INVALID, "--swap takes either auto or a list of kinds");
     }
     if ((unsigned)config->recompute > TAKT_RECOMPUTE_BUBBLE) {
         return takt_fail(error, TAKT_INVALID, "--recompute has no mode %u", config->recompute);
     }
-    if (config->swap & SWAP_KINDS && !config->swap_folders[0]) {
+    if (config->swap & SWAP_KINDS && !takt_config_may_swap(config)) {
         return takt_fail(error, TAKT_INVALID, "--swap needs a folder to swap to; add --swap-dir");
     }
     if ((config->checkpoint_every_steps || config->checkpoint_every_seconds) &&

@@ -24,4 +24,7 @@ double takt_recipe_learning_rate(const takt_recipe *recipe, uint64_t step);
 takt_kernel takt_recipe_adamw(const takt_recipe *recipe, uint64_t step, uint64_t update,
                               bool decays);
 
+/* Whether there is anywhere to swap to. */
+bool takt_config_may_swap(const takt_config *config);
+
 #endif

@@ -59,6 +59,9 @@ uint64_t takt_executor_progress(const takt_executor *executor);
 /* The link job that the step is at or comes to next; null if it has none left. */
 const takt_job *takt_executor_awaited(const takt_executor *executor);
 
+/* Whether it is a collective that adds. */
+bool takt_job_sums(const takt_job *job);
+
 /* What a job of the board's lanes is for the board, but for its events. */
 takt_board_job takt_executor_translate(const takt_executor *executor, const takt_bound_job *bound);
 

@@ -73,6 +73,16 @@ static uint32_t collective_of(const takt_job *job)
     }
 }
 
+bool takt_job_sums(const takt_job *job)
+{
+    if (job->lane != TAKT_LANE_LINK || job->kind == TAKT_JOB_SEND ||
+        job->kind == TAKT_JOB_RECEIVE) {
+        return false;
+    }
+    uint32_t kind = collective_of(job) >> 8;
+    return kind == TAKT_COLLECTIVE_ALL_REDUCE || kind == TAKT_COLLECTIVE_REDUCE_SCATTER;
+}
+
 static void make_collective(const takt_executor *executor, const takt_job *job, takt_board_job *out)
 {
     static const takt_board_job_kind kinds[] = {
@@ -99,8 +109,9 @@ takt_board_job takt_executor_translate(const takt_executor *executor, const takt
     }
     const takt_operand *operands = &executor->program->operands[job->first_touch];
     unsigned char *block = takt_board_block(executor->board);
+    uint32_t last = bound->region == TAKT_REGION_MEMORY ? job->touch_count - 1U : 0;
     takt_board_job out = {.target = block + operands[0].address,
-                          .source = block + operands[job->touch_count - 1].address,
+                          .source = block + operands[last].address,
                           .bytes = operands[0].bytes};
     switch (job->kind) {
     case TAKT_JOB_UPLOAD:
@@ -110,6 +121,14 @@ takt_board_job takt_executor_translate(const takt_executor *executor, const takt
     case TAKT_JOB_DOWNLOAD:
         out.kind = TAKT_BOARD_DOWNLOAD;
         out.target = executor->result;
+        break;
+    case TAKT_JOB_OFFLOAD:
+        out.kind = TAKT_BOARD_DOWNLOAD;
+        out.target = executor->program->host_slots + operands[1].address;
+        break;
+    case TAKT_JOB_FETCH:
+        out.kind = TAKT_BOARD_UPLOAD;
+        out.source = executor->program->host_slots + operands[1].address;
         break;
     case TAKT_JOB_SEND:
     case TAKT_JOB_RECEIVE:

@@ -1,5 +1,5 @@
 /* The errands that go over the state tile by tile, along the plan's store jobs. A tile passes
- * through one buffer, whether it lives in the board's block or in the swap space. */
+ * through one buffer, wherever it lives. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -17,7 +17,7 @@ typedef struct tile {
     uint64_t count; /* the rest of its place is padding, which stays zero */
     bool is_copy;   /* another rank saves it */
     takt_operand place;
-    bool on_disk;
+    takt_region region;
 } tile;
 
 static uint32_t tile_count(const takt_keeper *keeper)
@@ -39,7 +39,7 @@ static tile tile_at(const takt_keeper *keeper, uint32_t index)
         .count = takt_min(place.bytes / sizeof(float), elements - takt_min(first, elements)),
         .is_copy = keeper->program->has_copies && !weight->split,
         .place = place,
-        .on_disk = bound->on_disk,
+        .region = (takt_region)bound->region,
     };
 }
 
@@ -49,18 +49,19 @@ static takt_status move_tile(takt_keeper *keeper, const tile *t, bool writes, ta
         return takt_fail(error, TAKT_STOPPED, "the runtime is closing");
     }
     atomic_fetch_add(&keeper->tiles_moved, 1);
-    if (t->on_disk) {
+    if (t->region == TAKT_REGION_DISK) {
         return writes
                    ? takt_disk_lane_write(keeper->disk_lane, t->place.address, keeper->tile, error)
                    : takt_disk_lane_read(keeper->disk_lane, t->place.address, keeper->tile, error);
     }
-    unsigned char *home = takt_board_block(keeper->board) + t->place.address;
-    if (writes) {
-        takt_board_write(keeper->board, home, keeper->tile, t->place.bytes);
-    } else {
-        takt_board_read(keeper->board, keeper->tile, home, t->place.bytes);
+    if (t->region == TAKT_REGION_HOST) {
+        unsigned char *slot = keeper->program->host_slots + t->place.address;
+        memcpy(writes ? slot : keeper->tile, writes ? keeper->tile : slot, t->place.bytes);
+        return TAKT_OK;
     }
-    return TAKT_OK;
+    unsigned char *home = takt_board_block(keeper->board) + t->place.address;
+    return writes ? takt_board_write(keeper->board, home, keeper->tile, t->place.bytes, error)
+                  : takt_board_read(keeper->board, keeper->tile, home, t->place.bytes, error);
 }
 
 /* The elements from the tile's `at`th on that are neighbours in the whole tensor too; *index gets

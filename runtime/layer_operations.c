@@ -1,4 +1,5 @@
 /* A layer's kernels and collectives. */
+#include "board/board.h"
 #include "board/kernel.h"
 #include "runtime/describe.h"
 
@@ -142,7 +143,14 @@ void takt_layer_add(takt_layer *layer, takt_pass pass, const takt_operation *ope
         TAKT_LAYER_REFUSE(layer, "its %s kernel has an impossible shape", added.name);
         return;
     }
-    added.cost = takt_kernel_cost_ns(&added.kernel, layer->config->threads);
+    if (added.kernel.kind == TAKT_KERNEL_CUSTOM && takt_board_has_device()) {
+        TAKT_LAYER_REFUSE(layer,
+                          "its custom kernel %s runs on the CPU, and this is a build for GPUs; use "
+                          "the kernels of takt_kernel.h, or BOARD=host",
+                          added.name);
+        return;
+    }
+    added.cost = takt_board_cost_ns(&added.kernel, layer->config->threads);
     add_entry(layer, pass, &added);
 }
 

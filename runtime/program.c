@@ -21,6 +21,10 @@ void takt_program_reserve(takt_program *program, takt_arena *arena, const takt_p
         takt_arena_array(arena, TAKT_PURPOSE_PLAN, graph->operation_count, sizeof(takt_kernel));
     program->weights =
         takt_arena_array(arena, TAKT_PURPOSE_PLAN, graph->weight_count, sizeof(takt_weight_entry));
+    if (rank->region_bytes[TAKT_REGION_HOST] > 0) {
+        program->host_slots = takt_arena_take(
+            arena, TAKT_PURPOSE_SWAP, rank->region_bytes[TAKT_REGION_HOST], TAKT_ARENA_ALIGNMENT);
+    }
 }
 
 static takt_bound_job bind_job(takt_program *program, const takt_rank_plan *rank, uint32_t tick)
@@ -29,10 +33,10 @@ static takt_bound_job bind_job(takt_program *program, const takt_rank_plan *rank
     for (uint32_t i = 0; i < bound.job.touch_count; i++) {
         const takt_touch *touch = &rank->touches[bound.job.first_touch + i];
         const takt_buffer *buffer = &rank->buffers[touch->target];
-        bound.on_disk = buffer->region == TAKT_REGION_DISK;
+        bound.region = buffer->region;
         program->operands[bound.job.first_touch + i] = (takt_operand){
-            bound.on_disk ? buffer->tag + touch->offset / TAKT_TILE_BYTES
-                          : buffer->offset + touch->offset,
+            buffer->region == TAKT_REGION_DISK ? buffer->tag + touch->offset / TAKT_TILE_BYTES
+                                               : buffer->offset + touch->offset,
             touch->bytes,
         };
         /* Another lane's read may still be under way when the last tick's job ends. */

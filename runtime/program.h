@@ -5,14 +5,14 @@
 #include "runtime/compiled.h"
 
 typedef struct takt_operand {
-    uint64_t address; /* an offset in the board's block, or a swap record */
+    uint64_t address; /* an offset in the board's block or the host's slots, or a swap record */
     uint64_t bytes;
 } takt_operand;
 
 typedef struct takt_bound_job {
     takt_job job;   /* first_touch counts operands */
     uint16_t dying; /* a bit for each operand that nothing will read again */
-    bool on_disk;   /* a store job's tile lies in a swap record */
+    uint8_t region; /* of its last operand: where a store job's tile lies */
 } takt_bound_job;
 
 typedef struct takt_program {
@@ -21,6 +21,7 @@ typedef struct takt_program {
     takt_operand *operands;
     takt_kernel *kernels;       /* by the graph's operations */
     takt_weight_entry *weights; /* by the graph's weights; `part` is this rank's shard, if any */
+    unsigned char *host_slots;  /* null unless a device swaps */
     uint32_t operation_count;
     bool has_copies;     /* its weights that are not split are counted and saved by another rank */
     uint32_t tile_count; /* of the whole model */

@@ -109,6 +109,7 @@ takt_status takt_report_jobs_json(const takt_rank_plan *rank, const takt_kernel 
 
 static void write_buffers(const takt_rank_plan *rank, takt_text *text)
 {
+    static const char regions[TAKT_REGION_COUNT][8] = {"memory", "disk", "host"};
     takt_text_format(text, "\"buffers\": [");
     for (uint32_t i = 0; i < rank->buffer_count; i++) {
         const takt_buffer *buffer = &rank->buffers[i];
@@ -117,8 +118,8 @@ static void write_buffers(const takt_rank_plan *rank, takt_text *text)
                          "\"offset\": %" PRIu64 ", \"bytes\": %" PRIu64
                          ", \"first_tick\": %u, \"last_tick\": %u, \"persistent\": %s}",
                          before_line(i), i, takt_purpose_name(buffer->purpose),
-                         buffer->region == TAKT_REGION_DISK ? "disk" : "memory", buffer->offset,
-                         buffer->bytes, buffer->first, buffer->last, truth(buffer->persistent));
+                         regions[buffer->region], buffer->offset, buffer->bytes, buffer->first,
+                         buffer->last, truth(buffer->persistent));
     }
     takt_text_format(text, "]");
 }
@@ -131,11 +132,11 @@ static void write_rank_figures(const takt_plan *plan, uint32_t rank, takt_text *
     takt_plan_usage(plan, rank, &usage);
     takt_text_format(text,
                      "\"rank\": %u, \"busy_ns\": %" PRIu64 ", \"idle_share\": %s,\n"
-                     "\"arena_bytes\": %" PRIu64 ", \"mapped_bytes\": %" PRIu64
-                     ", \"packed_bytes\": %" PRIu64 ", \"live_peak_bytes\": %" PRIu64
-                     ",\n\"purpose_bytes\": {",
+                     "\"arena_bytes\": %" PRIu64 ", \"device_bytes\": %" PRIu64
+                     ", \"mapped_bytes\": %" PRIu64 ", \"packed_bytes\": %" PRIu64
+                     ", \"live_peak_bytes\": %" PRIu64 ",\n\"purpose_bytes\": {",
                      rank, busy, takt_report_idle(busy, plan->step.makespan).text,
-                     usage.arena_bytes, usage.shared_bytes + usage.ring_bytes,
+                     usage.arena_bytes, usage.device_bytes, usage.shared_bytes + usage.ring_bytes,
                      own->region_bytes[TAKT_REGION_MEMORY], own->live_peak_bytes);
     for (unsigned purpose = 0; takt_purpose_name(purpose); purpose++) {
         takt_text_format(text, "%s\"%s\": %" PRIu64, purpose == 0 ? "" : ", ",

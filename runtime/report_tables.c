@@ -15,6 +15,7 @@ enum {
 /* The rows of the memory table that follow the purposes. */
 enum {
     ARENA = TAKT_PURPOSE_CAPACITY,
+    DEVICE,
     MAPPED,
     SWAP_FILE,
     READ_IN_A_STEP,
@@ -127,6 +128,7 @@ static void fill_column(uint64_t column[ROW_COUNT], const takt_plan *plan, uint3
         column[purpose] = usage.purpose_bytes[purpose];
     }
     column[ARENA] = usage.arena_bytes;
+    column[DEVICE] = usage.device_bytes;
     column[MAPPED] = usage.shared_bytes + usage.ring_bytes;
     column[SWAP_FILE] = own->region_bytes[TAKT_REGION_DISK];
     column[READ_IN_A_STEP] = own->swap_read_bytes;
@@ -138,7 +140,7 @@ static void write_memory(const takt_plan *plan, uint32_t first_rank, uint32_t co
                          takt_text *text)
 {
     static const char labels[][LABEL_COLUMNS] = {
-        "  = arena",        "  mapped beside it",  "swap file",
+        "  = arena",        "  + on the GPU",      "  mapped beside it", "swap file",
         "  read in a step", "  written in a step", "  written in a day",
     };
     uint64_t columns[MOST_ACROSS][ROW_COUNT];

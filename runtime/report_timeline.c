@@ -37,11 +37,12 @@ takt_span takt_report_span(const takt_job *job, const takt_kernel *kernels, uint
     return (takt_span){
         .rank = rank,
         .lane = (takt_span_lane)job->lane,
-        .kind = job->lane == TAKT_LANE_COMPUTE  ? compute_kind(job)
-                : job->lane == TAKT_LANE_DISK   ? TAKT_SPAN_SWAP
-                : job->kind == TAKT_JOB_SEND    ? TAKT_SPAN_SEND
-                : job->kind == TAKT_JOB_RECEIVE ? TAKT_SPAN_RECEIVE
-                                                : TAKT_SPAN_OTHER,
+        .kind = job->lane == TAKT_LANE_COMPUTE                                 ? compute_kind(job)
+                : job->lane == TAKT_LANE_DISK                                  ? TAKT_SPAN_SWAP
+                : job->kind == TAKT_JOB_OFFLOAD || job->kind == TAKT_JOB_FETCH ? TAKT_SPAN_SWAP
+                : job->kind == TAKT_JOB_SEND                                   ? TAKT_SPAN_SEND
+                : job->kind == TAKT_JOB_RECEIVE                                ? TAKT_SPAN_RECEIVE
+                                                                               : TAKT_SPAN_OTHER,
         .stage = job->action ? job->stage : TAKT_SPAN_NONE,
         .microbatch = job->action ? job->microbatch : TAKT_SPAN_NONE,
         .name = job->kind == TAKT_JOB_OPERATION ? takt_kernel_name(&kernels[job->subject])
@@ -104,7 +105,7 @@ static uint64_t *held_by_tick(const takt_plan *plan, uint32_t rank, takt_arena *
         return NULL;
     }
     takt_usage usage;
-    takt_plan_usage(plan, rank, &usage);
+    takt_plan_limited_usage(plan, rank, &usage);
     held[0] = usage.arena_bytes - own->live_peak_bytes;
     for (const takt_buffer *buffer = own->buffers; buffer < own->buffers + own->buffer_count;
          buffer++) {

@@ -25,7 +25,9 @@ static const takt_rank_plan *plan_of(const takt_plan *plan, uint32_t rank)
 
 static takt_board_needs needs_of(const takt_plan *plan, const takt_rank_plan *own)
 {
-    takt_board_needs needs = {.threads = plan->config.threads, .rank_count = takt_rank_count(plan)};
+    takt_board_needs needs = {.threads = plan->config.threads,
+                              .rank_count = takt_rank_count(plan),
+                              .traces = plan->config.trace};
     needs.block_bytes =
         own->region_bytes[TAKT_REGION_MEMORY] + needs.rank_count * sizeof(takt_vote);
     for (uint32_t tick = 0; tick < own->job_count; tick++) {
@@ -34,6 +36,10 @@ static takt_board_needs needs_of(const takt_plan *plan, const takt_rank_plan *ow
             const takt_kernel *kernel = &plan->description.kernels[job->subject];
             needs.workspace_bytes =
                 takt_max(needs.workspace_bytes, takt_board_workspace_bytes(kernel, needs.threads));
+        }
+        if (takt_job_sums(job)) {
+            const takt_touch *source = &own->touches[job->first_touch + job->touch_count - 1];
+            needs.sum_bytes = takt_max(needs.sum_bytes, source->bytes);
         }
     }
     takt_kernel norm = {TAKT_KERNEL_SUM_SQUARES, .vector = {TAKT_TILE_BYTES / sizeof(float)}};
@@ -86,19 +92,27 @@ void takt_plan_usage(const takt_plan *plan, uint32_t pp_rank, takt_usage *usage)
     (void)take_runtime(&arena);
     takt_runtime_reserve(&measured, &arena, plan, rank);
     uint32_t rank_count = takt_rank_count(plan);
+    const takt_rank_plan *own = plan_of(plan, rank);
+    takt_arena device = takt_arena_measuring();
+    takt_board_needs needs = needs_of(plan, own);
+    takt_board_measure_device(&device, &needs);
     *usage = (takt_usage){
         .arena_bytes = arena.used,
+        .device_bytes = device.used,
         .shared_bytes = takt_world_bytes(plan) / rank_count,
         .ring_bytes =
             (uint64_t)TAKT_DISK_RING_BYTES *
             (unsigned)(measured.disk_lane.used + (plan->config.checkpoint_folder != NULL)),
     };
     /* The block is listed by what lies in it at its fullest. */
+    takt_arena *holder = takt_board_has_device() ? &device : &arena;
+    holder->purpose_bytes[TAKT_PURPOSE_PACKING] -= own->live_peak_bytes;
     for (unsigned purpose = 0; purpose < TAKT_PURPOSE_CAPACITY; purpose++) {
+        holder->purpose_bytes[purpose] += own->peak_purpose_bytes[purpose];
         usage->purpose_bytes[purpose] =
-            arena.purpose_bytes[purpose] + plan_of(plan, rank)->peak_purpose_bytes[purpose];
+            arena.purpose_bytes[purpose] + device.purpose_bytes[purpose];
+        usage->device_purpose_bytes[purpose] = device.purpose_bytes[purpose];
     }
-    usage->purpose_bytes[TAKT_PURPOSE_PACKING] -= plan_of(plan, rank)->live_peak_bytes;
 }
 
 uint64_t takt_world_bytes(const takt_plan *plan)
@@ -151,17 +165,21 @@ static takt_status open_descriptors(takt_runtime *runtime, takt_error *error)
     return TAKT_OK;
 }
 
-static void fill_constants(takt_runtime *runtime, const takt_plan *plan, const takt_rank_plan *own)
+static takt_status fill_constants(takt_runtime *runtime, const takt_plan *plan,
+                                  const takt_rank_plan *own, takt_error *error)
 {
-    for (uint32_t i = 0; i < own->buffer_count; i++) {
+    takt_status status = TAKT_OK;
+    for (uint32_t i = 0; status == TAKT_OK && i < own->buffer_count; i++) {
         const takt_buffer *buffer = &own->buffers[i];
         if (buffer->region == TAKT_REGION_MEMORY && buffer->tag != TAKT_NONE) {
             plan->description.constants[buffer->tag].fill(plan->config.model.context,
                                                           runtime->keeper.tile, buffer->bytes);
-            takt_board_write(runtime->board, takt_board_block(runtime->board) + buffer->offset,
-                             runtime->keeper.tile, buffer->bytes);
+            status =
+                takt_board_write(runtime->board, takt_board_block(runtime->board) + buffer->offset,
+                                 runtime->keeper.tile, buffer->bytes, error);
         }
     }
+    return status;
 }
 
 static void connect_parts(takt_runtime *runtime)
@@ -176,7 +194,8 @@ static void connect_parts(takt_runtime *runtime)
     executor->groups = &runtime->groups;
     executor->wake_descriptor = runtime->settings.wake_descriptor;
     takt_gauge_init(&executor->disk->done, executor->wake_descriptor);
-    runtime->disk_lane.block = takt_board_block(runtime->board);
+    runtime->disk_lane.block =
+        takt_board_has_device() ? runtime->program.host_slots : takt_board_block(runtime->board);
     runtime->disk_lane.intervals =
         executor->intervals ? executor->intervals + runtime->program.lane_start[TAKT_LANE_DISK]
                             : NULL;
@@ -206,7 +225,10 @@ static takt_status open_parts(takt_runtime *runtime, const takt_plan *plan, takt
     connect_parts(runtime);
 
     takt_executor_open(&runtime->executor, &plan->step.strategy.schedule, runtime->groups.at.pp);
-    fill_constants(runtime, plan, own);
+    status = fill_constants(runtime, plan, own, error);
+    if (status != TAKT_OK) {
+        return status;
+    }
     takt_disk_options disk = {
         .settings = {.engine = config->disk_engine,
                      .timeout_ms = config->timeout_ms,
@@ -233,8 +255,9 @@ static takt_status check_place(const takt_plan *plan, const takt_place *place, t
     if (!place->memory || place->memory_bytes < usage.arena_bytes) {
         takt_error_set(error, TAKT_NO_SPACE,
                        "rank %u needs %" PRIu64 " bytes and was given %zu; give it more, or set "
-                       "--memory so that takt plans for less:",
-                       place->rank, usage.arena_bytes, place->memory ? place->memory_bytes : 0);
+                       "%s so that takt plans for less:",
+                       place->rank, usage.arena_bytes, place->memory ? place->memory_bytes : 0,
+                       takt_board_has_device() ? "--host-memory" : "--memory");
         takt_usage_append(&usage, error);
         return TAKT_NO_SPACE;
     }
@@ -257,6 +280,10 @@ takt_status takt_init(takt_runtime **runtime, const takt_plan *plan, const takt_
         .dtype = plan->config.dtype,
         .timeout_ms = plan->config.timeout_ms,
         .isa = plan->config.isa,
+        .arena = place->memory,
+        .device = place->device,
+        .local_rank = place->local_rank,
+        .address = place->address,
     };
     takt_status status = check_place(plan, place, error);
     if (status != TAKT_OK) {
@@ -270,6 +297,7 @@ takt_status takt_init(takt_runtime **runtime, const takt_plan *plan, const takt_
     made->arena = arena;
     made->config = plan->config;
     made->settings = settings;
+    made->settings.arena_bytes = arena.used;
     made->settings.groups = made->groups.of;
     made->settings.group_count = TAKT_GROUP_KINDS;
     made->fingerprint = fingerprint_of(plan);
@@ -312,7 +340,7 @@ bool takt_close(takt_runtime *runtime)
         return true;
     }
     bool closed = close_disks(runtime);
-    takt_board_close(runtime->board);
+    closed &= takt_board_close(runtime->board);
     for (char line[TAKT_NOTICE_BYTES]; takt_notices_take(runtime->notices, line);) {
         bool speaks = runtime->world.place == 0 && runtime->failure->status == TAKT_OK;
         takt_notices_say(runtime->notices, speaks && runtime->loaded ? &runtime->config.log : NULL,

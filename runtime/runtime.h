@@ -78,6 +78,8 @@ struct takt_runtime {
     uint64_t overdue_since_ns; /* when a disk was first seen past its deadline; else 0 */
     takt_error *failure;       /* its status is TAKT_OK until there is one */
 
+    bool rehearses;     /* the ranks agree on their settings, so the rehearsal may run */
+    uint32_t rehearsed; /* the program's jobs that it has got past */
     bool loaded;
     takt_position position;
     takt_feed feed;
@@ -112,6 +114,10 @@ takt_status takt_digest_conclude(takt_runtime *runtime);
 
 /* Fills the first vote of a load with this rank's settings. */
 void takt_load_introduce(takt_runtime *runtime, takt_vote *vote);
+
+/* Runs every kind of job once, on memory that holds nothing yet. False, with an alarm set, until
+ * they have all ended. */
+bool takt_rehearsal_advance(takt_runtime *runtime);
 
 /* Asks for data. TAKT_PENDING while it is too early to vote; else sets the vote's `data`. */
 takt_status takt_step_prepare(takt_runtime *runtime, takt_vote *vote, takt_error *error);

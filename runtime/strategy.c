@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 
+#include "runtime/config.h"
 #include "runtime/profile.h"
 #include "sched/csv.h"
 #include "sched/planner.h"
@@ -263,8 +264,8 @@ static takt_status refuse_limit(const search *self)
         bool applies;
         const char *remedy;
     } remedies[] = {
-        {!config->swap_folders[0], "add --swap-dir"},
-        {config->swap_folders[0] && !self->chooser.chooses_swap, "leave out --swap"},
+        {!takt_config_may_swap(config), "add --swap-dir"},
+        {takt_config_may_swap(config) && !self->chooser.chooses_swap, "leave out --swap"},
         {config->recompute != TAKT_RECOMPUTE_AUTO, "leave out --recompute"},
         {!takt_order_is_open(config), "leave out --schedule"},
         {config->microbatch_size > 1, "lower --micro-batch"},
@@ -328,11 +329,12 @@ takt_status takt_strategy_choose(takt_plan *plan, takt_error *error)
         .limit_bytes = limited ? config->memory_limit_bytes : UINT64_MAX,
         .chooses_drops =
             limited && config->recompute == TAKT_RECOMPUTE_AUTO && !config->recompute_mask,
-        .chooses_swap = limited && config->swap == TAKT_SWAP_AUTO && config->swap_folders[0],
+        .chooses_swap = limited && config->swap == TAKT_SWAP_AUTO && takt_config_may_swap(config),
         .fastest = UINT64_MAX,
         .ceiling = UINT64_MAX,
     };
     takt_status status = takt_costs_apply(plan, &chooser->rates, error);
+    takt_device_adjust_rates(config, &chooser->rates);
     if (status == TAKT_OK) {
         status = takt_order_first(chooser, &self.order);
     }
@@ -367,7 +369,7 @@ uint64_t takt_strategy_scratch_bytes(const takt_config *config, const takt_graph
         takt_size_multiply(2, takt_schedule_scratch_bytes(ranks, chunks, microbatches)),
         takt_planner_scratch_bytes(ranks, chunks, microbatches),
         takt_rebuild_scratch_bytes(ranks, chunks, microbatches),
-        takt_plan_scratch_bytes(counts, ranks, microbatches, config->swap_folders[0] != NULL),
+        takt_plan_scratch_bytes(counts, ranks, microbatches, takt_config_may_swap(config)),
     };
     uint64_t bytes = 0;
     for (size_t i = 0; i < TAKT_COUNT_OF(parts); i++) {

@@ -90,7 +90,7 @@ static takt_outcome measure(takt_chooser *chooser)
     for (uint32_t rank = 0; rank < chooser->rank_count; rank++) {
         const takt_rank_plan *own = &step->ranks[rank];
         takt_usage usage;
-        takt_plan_usage(chooser->plan, rank, &usage);
+        takt_plan_limited_usage(chooser->plan, rank, &usage);
         chooser->arena_bytes[rank] = usage.arena_bytes;
         chooser->live_bytes[rank] = own->live_peak_bytes;
         chooser->fixed_bytes[rank] = usage.arena_bytes - own->region_bytes[TAKT_REGION_MEMORY];

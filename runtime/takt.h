@@ -118,7 +118,7 @@ typedef struct takt_config {
     const uint8_t *recompute_mask;
     uint32_t swap; /* TAKT_SWAP_ bits */
     const char *swap_folders[TAKT_SWAP_FOLDERS];
-    uint64_t memory_limit_bytes; /* of one rank's arena; 0 for none */
+    uint64_t memory_limit_bytes; /* of one rank's arena, or its block on a GPU; 0 for none */
     const char *costs_json;      /* from takt_profile_write; null estimates from operation counts */
 
     const char *checkpoint_folder;     /* null for no checkpoints */
@@ -135,6 +135,8 @@ typedef struct takt_config {
 
     takt_data data;
     takt_log log;
+
+    uint64_t host_memory_limit_bytes; /* of the arena of a rank with a GPU; 0 for none */
 } takt_config;
 
 takt_config takt_config_default(void);
@@ -174,6 +176,12 @@ typedef struct takt_place {
     int world_descriptor;
     /* Or such memory itself, aligned like `memory`, that all ranks can reach until they close. */
     void *world_memory;
+
+    /* Only for GPUs. The rank takes GPU `device + local_rank`, or `device` if it sees only one. */
+    uint32_t device, local_rank;
+    /* Ranks on several machines share no memory, and meet here instead: a numeric "host:port" or
+     * "[host]:port" of rank 0's machine, where it listens. Null on one machine. */
+    const char *address;
 } takt_place;
 
 /* Lays the plan into memory, starts the threads and reserves swap space; it does not wait for
@@ -254,8 +262,8 @@ typedef struct takt_statistics {
 void takt_statistics_read(const takt_runtime *runtime, takt_statistics *statistics);
 
 /* Abandons a running task and an unfinished background save, and releases all that init took.
- * Null is allowed. False only if a thread is stuck in a disk that no longer answers: the memory
- * then stays takt's until the process ends. */
+ * Null is allowed. False only if a thread is stuck in a disk or a GPU that no longer answers:
+ * the memory then stays takt's until the process ends. */
 bool takt_close(takt_runtime *runtime);
 
 #ifdef __cplusplus

@@ -198,6 +198,10 @@ takt_status takt_load_conclude(takt_runtime *runtime, takt_error *error)
         if (status != TAKT_OK) {
             return status;
         }
+        if (takt_board_has_device() && !runtime->rehearses) {
+            runtime->rehearses = true;
+            return TAKT_PENDING;
+        }
         return runtime->config.checkpoint_folder ? go_on(runtime, CHOICE, TAKT_ERRAND_CHOOSE)
                                                  : go_on(runtime, FILLED, TAKT_ERRAND_LOAD);
     }

@@ -102,6 +102,9 @@ static takt_status cast_vote(takt_runtime *runtime, takt_error *error)
     if (runtime->settles && !takt_worker_is_idle(&runtime->keeper.worker)) {
         return TAKT_PENDING;
     }
+    if (is_introduction(runtime) && runtime->rehearses && !takt_rehearsal_advance(runtime)) {
+        return TAKT_PENDING;
+    }
     takt_vote *vote = memset(takt_runtime_vote(runtime), 0, sizeof(takt_vote));
     takt_status status =
         runtime->task == TAKT_TASK_STEP ? takt_step_prepare(runtime, vote, error) : TAKT_OK;

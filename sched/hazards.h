@@ -24,7 +24,7 @@ void takt_hazards_next(takt_hazards *hazards, const takt_job *job,
 
 uint64_t takt_hazards_scratch_bytes(uint64_t touch_count, uint64_t distinct_range_count);
 
-/* One number for a byte of either region. */
+/* One number for a byte of any region. */
 static inline uint64_t takt_buffer_address(const takt_buffer *buffer)
 {
     return (uint64_t)buffer->region << 62 | buffer->offset;

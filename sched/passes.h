@@ -32,6 +32,10 @@ takt_status takt_pass_lower(takt_step_plan *plan, const takt_timetable *timetabl
 takt_status takt_pass_swap(const takt_step_plan *plan, takt_rank_plan *rank, takt_arena *arena,
                            takt_error *error);
 
+/* The same for a device: to slots on the host, and some of those on to the disk. */
+takt_status takt_pass_offload(const takt_step_plan *plan, takt_rank_plan *rank, takt_arena *arena,
+                              takt_error *error);
+
 /* Sets every buffer's lifetime and offset, and the rank's memory figures. */
 takt_status takt_pass_place(takt_rank_plan *rank, takt_arena *scratch, takt_error *error);
 

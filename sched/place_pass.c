@@ -87,9 +87,9 @@ takt_status takt_pass_place(takt_rank_plan *rank, takt_arena *scratch, takt_erro
     }
     find_lifetimes(rank);
     find_peak(rank, changes);
-    takt_status status = place_region(rank, TAKT_REGION_MEMORY, items, scratch, error);
-    if (status == TAKT_OK) {
-        status = place_region(rank, TAKT_REGION_DISK, items, scratch, error);
+    takt_status status = TAKT_OK;
+    for (takt_region region = 0; status == TAKT_OK && region < TAKT_REGION_COUNT; region++) {
+        status = place_region(rank, region, items, scratch, error);
     }
     takt_arena_rewind(scratch, mark);
     return status;

@@ -28,6 +28,8 @@ static const struct {
     [TAKT_JOB_DOWNLOAD] = {"download", TAKT_LANE_COPY},
     [TAKT_JOB_SWAP_OUT] = {"swap out", TAKT_LANE_DISK},
     [TAKT_JOB_SWAP_IN] = {"swap in", TAKT_LANE_DISK},
+    [TAKT_JOB_OFFLOAD] = {"offload", TAKT_LANE_COPY},
+    [TAKT_JOB_FETCH] = {"fetch", TAKT_LANE_COPY},
     [TAKT_JOB_STORE] = {"store", TAKT_LANE_STORE},
 };
 
@@ -97,7 +99,8 @@ static takt_status compile_rank(takt_step_plan *plan, const takt_timetable *time
     takt_rank_plan *rank = &plan->ranks[index];
     takt_status status = takt_pass_lower(plan, timetable, index, arena, error);
     if (status == TAKT_OK) {
-        status = takt_pass_swap(plan, rank, arena, error);
+        status = plan->rates.copy ? takt_pass_offload(plan, rank, arena, error)
+                                  : takt_pass_swap(plan, rank, arena, error);
     }
     if (status == TAKT_OK) {
         status = takt_pass_place(rank, arena, error);

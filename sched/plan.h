@@ -47,6 +47,8 @@ typedef enum takt_job_kind {
     TAKT_JOB_DOWNLOAD,    /* result, to the host */
     TAKT_JOB_SWAP_OUT,    /* buffer, slot; subject: the record of its first tile */
     TAKT_JOB_SWAP_IN,     /* likewise */
+    TAKT_JOB_OFFLOAD,     /* buffer on a device, slot on the host */
+    TAKT_JOB_FETCH,       /* likewise */
     TAKT_JOB_STORE /* a tile of state; subject: the weight; part: the tile; pass: the plane */
 } takt_job_kind;
 
@@ -89,6 +91,7 @@ typedef struct takt_job {
 typedef enum takt_region {
     TAKT_REGION_MEMORY,
     TAKT_REGION_DISK,
+    TAKT_REGION_HOST, /* slots between a device's memory and the disk */
     TAKT_REGION_COUNT
 } takt_region;
 
@@ -129,6 +132,8 @@ typedef struct takt_rates {
     uint64_t disk_write, disk_read;
     uint64_t sweep;  /* zeroing, adding or summing */
     uint64_t update; /* the optimizer, for a mebibyte of weights */
+    /* Between a device and the host. Unless this is 0, buffers swap to slots on the host. */
+    uint64_t copy;
 } takt_rates;
 
 static inline uint64_t takt_rate_cost(uint64_t rate, uint64_t bytes)
@@ -153,6 +158,8 @@ typedef struct takt_strategy {
     /* [ranks]: a buffer that may swap stays between its uses, unless more bytes than this would be
      * live. With null, each leaves wherever it lies unused for long. */
     const uint64_t *swap_budget;
+    /* The share of the host's slots, of TAKT_SWAP_ALL, that go on to the disk, and their lead. */
+    uint32_t spill_share, spill_lead;
 } takt_strategy;
 
 typedef struct takt_step_plan {

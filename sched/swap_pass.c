@@ -74,7 +74,7 @@ static uint32_t tick_at(const walk *w, uint64_t reading)
 static uint32_t add_buffer(walk *w, uint32_t original, takt_region region)
 {
     takt_buffer buffer = w->in->buffers[original];
-    buffer.region = (uint8_t)region;
+    buffer.region = region == TAKT_REGION_DISK ? TAKT_REGION_DISK : buffer.region;
     buffer.persistent &= region == TAKT_REGION_DISK || !buffer.swaps;
     if (region == TAKT_REGION_DISK) {
         buffer.tag = w->record_count;
@@ -149,7 +149,8 @@ static uint32_t use(walk *w, uint32_t original, uint32_t mode, uint32_t tick)
     }
     if (place->buffer == TAKT_NONE) {
         place->buffer = add_buffer(w, original, TAKT_REGION_MEMORY);
-        if (buffer->swaps && (buffer->persistent || place->slot != TAKT_NONE)) {
+        bool overwrites = job->kind == TAKT_JOB_OFFLOAD;
+        if (buffer->swaps && !overwrites && (buffer->persistent || place->slot != TAKT_NONE)) {
             uint64_t early = w->clock[tick] - takt_min(w->clock[tick], w->window);
             add_move(w, original, false, takt_max32(tick_at(w, early), tick_at(w, 1) - 1), tick);
         }

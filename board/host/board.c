@@ -49,6 +49,12 @@ static void mark_operands(const takt_board_job *job, bool before)
     }
 }
 
+static void copy(void *target, const void *source, uint64_t bytes)
+{
+    takt_unpoison(target, bytes);
+    memcpy(target, source, bytes);
+}
+
 static bool perform(takt_board *board, const takt_board_job *job)
 {
     switch (job->kind) {
@@ -59,7 +65,7 @@ static bool perform(takt_board *board, const takt_board_job *job)
         return true;
     case TAKT_BOARD_UPLOAD:
     case TAKT_BOARD_DOWNLOAD:
-        takt_board_write(board, job->target, job->source, job->bytes);
+        copy(job->target, job->source, job->bytes);
         return true;
     default:
         return takt_link_run(&board->link, job);
@@ -158,7 +164,7 @@ void takt_board_announce(takt_board *board, const takt_board_settings *settings,
     takt_link_announce(board ? &board->link : NULL, settings, failure);
 }
 
-void takt_board_close(takt_board *board)
+bool takt_board_close(takt_board *board)
 {
     takt_link_stop(&board->link);
     for (unsigned i = 0; i < TAKT_BOARD_LANES; i++) {
@@ -169,6 +175,7 @@ void takt_board_close(takt_board *board)
     }
     takt_host_kernels_close(&board->kernels);
     takt_link_close(&board->link);
+    return true;
 }
 
 unsigned char *takt_board_block(const takt_board *board)
@@ -205,14 +212,17 @@ takt_status takt_board_poll(takt_board *board, bool expecting, bool *own, takt_e
     return takt_link_watch(&board->link, expecting, own, error);
 }
 
-void takt_board_read(takt_board *board, void *target, const void *source, uint64_t bytes)
+takt_status takt_board_read(takt_board *board, void *target, const void *source, uint64_t bytes,
+                            takt_error *error)
 {
-    takt_board_write(board, target, source, bytes);
+    return takt_board_write(board, target, source, bytes, error);
 }
 
-void takt_board_write(takt_board *board, void *target, const void *source, uint64_t bytes)
+takt_status takt_board_write(takt_board *board, void *target, const void *source, uint64_t bytes,
+                             takt_error *error)
 {
     (void)board;
-    takt_unpoison(target, bytes);
-    memcpy(target, source, bytes);
+    (void)error;
+    copy(target, source, bytes);
+    return TAKT_OK;
 }

@@ -96,6 +96,9 @@ static void copy_figures(cli_job *job)
         if (usage.arena_bytes > job->arena_bytes) {
             job->arena_bytes = usage.arena_bytes;
         }
+        if (usage.device_bytes > job->device_bytes) {
+            job->device_bytes = usage.device_bytes;
+        }
     }
 }
 

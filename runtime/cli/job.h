@@ -14,8 +14,9 @@ typedef struct cli_job {
 
     /* Copied from the plan, so that they outlast it. */
     uint32_t rank_count;
-    uint64_t arena_bytes; /* the largest rank's */
-    uint64_t total_bytes; /* of all ranks, with what they map beside their arenas */
+    uint64_t arena_bytes;  /* the largest rank's */
+    uint64_t device_bytes; /* likewise */
+    uint64_t total_bytes;  /* of all ranks, with what they map beside their arenas */
     takt_plan_summary summary;
     char schedule[256];
 } cli_job;

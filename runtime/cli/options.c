@@ -5,7 +5,8 @@
 
 #include "runtime/cli/words.h"
 
-static_assert(sizeof(takt_recompute) == sizeof(uint32_t) && sizeof(takt_format) == sizeof(uint32_t),
+static_assert(sizeof(takt_recompute) == sizeof(uint32_t) &&
+                  sizeof(takt_format) == sizeof(uint32_t) && sizeof(takt_dtype) == sizeof(uint32_t),
               "FLAG_CHOICE fills 32 bits");
 
 static const flag_choice recomputes[] = {
@@ -54,7 +55,8 @@ static const flag_choice formats[] = {
     {0},
 };
 
-static const flag_choice dtypes[] = {{.name = "fp32"}, {.name = "bf16", .unbuilt = true}, {0}};
+static const flag_choice dtypes[] = {
+    {.name = "fp32", .value = TAKT_DTYPE_FP32}, {.name = "bf16", .value = TAKT_DTYPE_BF16}, {0}};
 static const flag_choice file_dtypes[] = {
     {.name = "fp32"}, {.name = "bf16"}, {.name = "fp16"}, {0}};
 
@@ -121,7 +123,8 @@ static const flag flags[] = {
     FLAG("--seed", "N", COUNT64, config.recipe.seed, "for fresh weights, dropout and shuffling"),
     FLAG("--skip-nonfinite", "N", COUNT32, config.max_skipped_steps,
          "skip up to N steps, over all of training, whose loss or norm is not finite"),
-    FLAG("--dtype", "TYPE", NAME, dtype, "of the arithmetic", .choices = dtypes),
+    FLAG("--dtype", "TYPE", CHOICE, config.dtype, "of products; bf16 needs a GPU",
+         .choices = dtypes),
 
     HEADING("Layout", JOB_COMMANDS),
     FLAG("--pp", "N", COUNT32, config.pp, "pipeline ranks, each a process", .least = 1,
@@ -146,6 +149,9 @@ static const flag flags[] = {
     FLAG("--memory", "SIZE", SIZE, config.memory_limit_bytes,
          "the most that one rank's arena may take, as in 512M; takt chooses what other flags leave "
          "open"),
+    FLAG("--host-memory", "SIZE", SIZE, config.host_memory_limit_bytes,
+         "with a GPU, --memory limits the block on it and this the arena; what swaps and finds no "
+         "room there goes to --swap-dir"),
     FLAG("--recompute", "MODE", CHOICE, config.recompute,
          "when dropped activations are rebuilt (default auto)", .choices = recomputes),
     FLAG("--swap", "LIST", LIST, config.swap, "what to keep on disk (default auto)",
@@ -174,6 +180,8 @@ static const flag flags[] = {
     FLAG("--require", "LIST", LIST, config.require, "fail at init rather than go on without",
          .choices = requirements),
     FLAG("--isa", "NAME", TEXT, config.isa, "avx512, avx2 or portable (default: the best here)"),
+    FLAG("--device", "N", COUNT32, device,
+         "the GPU of a machine's first rank; the others take the next ones"),
     FLAG("--disk-engine", "NAME", TEXT, config.disk_engine,
          "io_uring, io_uring-unregistered, libaio or pwrite (default: the first that works)"),
 

@@ -27,7 +27,7 @@ typedef struct cli_options {
     uint64_t steps;
     uint64_t more_steps;
     bool endless;
-    const char *dtype;
+    uint32_t device;
     const char *costs; /* a file, or F,I,W,C */
     double activations;
 

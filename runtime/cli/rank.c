@@ -121,6 +121,8 @@ static takt_status open_runtime(rank_state *self, uint32_t rank, int world_descr
         .memory_bytes = usage.arena_bytes,
         .rank = rank,
         .world_descriptor = world_descriptor,
+        .device = self->job->options->device,
+        .local_rank = rank,
     };
     takt_status status = map_arena(&place.memory, place.memory_bytes, &self->report->error);
     if (status == TAKT_OK) {

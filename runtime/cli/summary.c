@@ -60,6 +60,7 @@ static void print_memory(const cli_job *job, uint32_t first_rank, uint32_t count
 {
     enum {
         ARENA = TAKT_PURPOSE_CAPACITY,
+        DEVICE,
         BESIDE,
         SWAP_FILE,
         SWAP_WRITES,
@@ -76,6 +77,7 @@ static void print_memory(const cli_job *job, uint32_t first_rank, uint32_t count
             table[purpose][i] = usage.purpose_bytes[purpose];
         }
         table[ARENA][i] = usage.arena_bytes;
+        table[DEVICE][i] = usage.device_bytes;
         table[BESIDE][i] = usage.shared_bytes + usage.ring_bytes;
         table[SWAP_FILE][i] = rank.swap_file_bytes;
         table[SWAP_WRITES][i] = rank.swap_written_bytes;
@@ -86,6 +88,7 @@ static void print_memory(const cli_job *job, uint32_t first_rank, uint32_t count
         print_row(takt_purpose_name(purpose), table[purpose], count, false);
     }
     print_row("= arena", table[ARENA], count, true);
+    print_row("+ on the GPU", table[DEVICE], count, false);
     print_row("mapped beside it", table[BESIDE], count, false);
     print_row("swap file", table[SWAP_FILE], count, false);
     print_row("swap writes a step", table[SWAP_WRITES], count, false);
@@ -179,6 +182,7 @@ static void print_done_line(const cli_job *job, const rank_report *first, const 
            ", \"skipped_steps\": %" PRIu64 ", \"train_s\": %.6f, \"save_wait_s\": %.6f",
            state->resumed_step, state->saved_step, state->skipped_steps,
            (double)first->training_ns / 1e9, sum->save_wait_s);
+    printf(", \"device_bytes\": %" PRIu64, job->device_bytes);
     printf(", \"last_save_s\": %.6f", (double)first->last_save_ns / 1e9);
     printf(", \"ranks\": %u, \"threads\": %u, \"chunks\": %u, \"schedule\": ", job->rank_count,
            job->options->config.threads, job->summary.chunks);

@@ -1,0 +1,102 @@
+/* Planning for a board with a device: its rates, and its two limits on memory. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "board/board.h"
+#include "runtime/compiled.h"
+
+/* A nominal GPU of the A100's class, in nanoseconds for a mebibyte. */
+enum {
+    LINK_LATENCY_NS = 15000,
+    LINK_NS = 10000,
+    COPY_NS = 50000,
+    SWEEP_NS = 4000, /* mostly the launch */
+    UPDATE_NS = 8000
+};
+
+enum {
+    SPILL_STEPS = 8,
+    SPILL_LEAD = 4
+};
+
+void takt_device_adjust_rates(const takt_config *config, takt_rates *rates)
+{
+    if (!takt_board_has_device()) {
+        return;
+    }
+    rates->copy = COPY_NS;
+    if (!config->costs_json) {
+        rates->link_latency = LINK_LATENCY_NS;
+        rates->link = LINK_NS;
+        rates->sweep = SWEEP_NS;
+        rates->update = UPDATE_NS;
+    }
+}
+
+void takt_plan_limited_usage(const takt_plan *plan, uint32_t pp_rank, takt_usage *usage)
+{
+    takt_plan_usage(plan, pp_rank, usage);
+    if (takt_board_has_device()) {
+        usage->arena_bytes = usage->device_bytes;
+        memcpy(usage->purpose_bytes, usage->device_purpose_bytes, sizeof usage->purpose_bytes);
+    }
+}
+
+/* The largest arena, and the largest block on a device. */
+static takt_usage largest_usage(const takt_plan *plan)
+{
+    takt_usage largest = {0};
+    uint64_t device_bytes = 0;
+    for (uint32_t rank = 0; rank < plan->config.pp; rank++) {
+        takt_usage usage;
+        takt_plan_usage(plan, rank, &usage);
+        device_bytes = takt_max(device_bytes, usage.device_bytes);
+        largest = usage.arena_bytes > largest.arena_bytes ? usage : largest;
+    }
+    largest.device_bytes = device_bytes;
+    return largest;
+}
+
+static takt_status refuse_host_limit(const takt_config *config, takt_usage least, takt_error *error)
+{
+    takt_error_set(error, TAKT_NO_SPACE,
+                   "--host-memory %s is too little: the least that would do is %" PRIu64
+                   " bytes; use --host-memory %" PRIu64 "K%s. The largest arena would then hold:",
+                   takt_words_bytes(config->host_memory_limit_bytes).text, least.arena_bytes,
+                   takt_divide_up(least.arena_bytes, 1024),
+                   config->swap_folders[0] ? "" : ", or add --swap-dir");
+    for (unsigned purpose = 0; purpose < TAKT_PURPOSE_CAPACITY; purpose++) {
+        least.purpose_bytes[purpose] -= least.device_purpose_bytes[purpose];
+    }
+    takt_usage_append(&least, error);
+    return TAKT_NO_SPACE;
+}
+
+takt_status takt_device_fit_host(takt_plan *plan, takt_error *error)
+{
+    const takt_config *config = &plan->config;
+    const takt_rates rates = plan->step.rates;
+    takt_strategy strategy = plan->step.strategy;
+    /* The compiled tables are the last that the scratch memory holds. */
+    uint64_t mark = (uint64_t)((unsigned char *)plan->step.ranks - plan->scratch.base);
+    takt_usage least = largest_usage(plan);
+    for (uint32_t step = 1; least.arena_bytes > config->host_memory_limit_bytes; step++) {
+        if (!config->swap_folders[0] || step > SPILL_STEPS + 1) {
+            return refuse_host_limit(config, least, error);
+        }
+        strategy.spill_share = takt_min32(step, SPILL_STEPS) * (TAKT_SWAP_ALL / SPILL_STEPS);
+        strategy.spill_lead = step > SPILL_STEPS ? 1 : SPILL_LEAD;
+        takt_arena_rewind(&plan->scratch, mark);
+        takt_status status = takt_plan_compile(&plan->step, &plan->description.graph, &strategy,
+                                               &rates, &plan->scratch, error);
+        if (status != TAKT_OK) {
+            return status;
+        }
+        takt_usage usage = largest_usage(plan);
+        if (usage.arena_bytes < least.arena_bytes &&
+            (!config->memory_limit_bytes || usage.device_bytes <= config->memory_limit_bytes)) {
+            least = usage;
+        }
+    }
+    return TAKT_OK;
+}
