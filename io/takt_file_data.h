@@ -1,15 +1,11 @@
-/* A file as training data: each byte is a token. Public. takt_data_from_file in takt_data_file.h
- * turns one into the runtime's data callback.
+/* A file as training data: each byte is a token. Public.
  *
  * N tokens make (N - 1) / length windows, and sequence k of a run is window k mod windows. It is a
  * pure function of k, so a position is one number, and the file is never held in memory. */
 #ifndef TAKT_FILE_DATA_H
 #define TAKT_FILE_DATA_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "takt_status.h"
+#include "takt_data.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -52,6 +48,11 @@ takt_status takt_file_data_open(takt_file_data *data, const takt_file_data_setti
  * sequence_length + 1 tokens. It blocks for as long as reading them does. */
 takt_status takt_file_data_read(const takt_file_data *data, uint64_t sequence, uint32_t *tokens,
                                 takt_error *error);
+
+/* The file as the runtime's callback. *file must stay open and in place until the runtime is
+ * closed. The data never ends. Its cursor is the count of sequences read, in 8 little-endian bytes.
+ */
+takt_data takt_data_from_file(takt_file_data *file);
 
 void takt_file_data_close(takt_file_data *data);
 

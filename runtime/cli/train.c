@@ -10,7 +10,7 @@
 #include "runtime/cli/summary.h"
 #include "runtime/cli/trace.h"
 #include "runtime/cli/words.h"
-#include "takt_data_file.h"
+#include "takt_file_data.h"
 
 /* Costs do not depend on which tokens they are. */
 static takt_status make_up_tokens(void *context, const takt_batch *batch, takt_error *error)

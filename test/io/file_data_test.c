@@ -3,7 +3,7 @@
 
 #include "arena/size.h"
 #include "io/filesystem.h"
-#include "takt_data_file.h"
+#include "takt_file_data.h"
 #include "test/support/test.h"
 
 /* A file of any size that takes no room: each four bytes hold their own index, little-endian, so a

@@ -1,4 +1,4 @@
-#include "takt_data_file.h"
+#include "takt_file_data.h"
 
 #include <endian.h>
 #include <string.h>
@@ -16,7 +16,7 @@ static takt_status read_batch(void *context, const takt_batch *batch, takt_error
     uint64_t stored = 0;
     memcpy(&stored, batch->cursor, sizeof stored);
     uint64_t first = le64toh(stored);
-    for (uint32_t i = 0; i < batch->sequences; i++) {
+    for (uint32_t i = 0; i < batch->sequences && !batch->passed_over; i++) {
         uint32_t *tokens = batch->tokens + i * ((size_t)batch->length + 1);
         takt_status status = takt_file_data_read(file, first + i, tokens, error);
         if (status != TAKT_OK) {
