@@ -14,7 +14,7 @@
 enum {
     MOST_PLANNED_CHUNKS = 3,
     ROUNDS = 5,              /* of correcting one tactic's estimates */
-    JOBS_PER_ORDER = 400000, /* once so many have been compiled, an order gets no new tactic */
+    JOBS_PER_ORDER = 150000, /* once so many have been compiled, an order makes do with what fits */
     SPILL_LEAD = 4
 };
 
@@ -30,27 +30,35 @@ static const takt_tactic in_memory = {
 static const takt_tactic on_disk[] = {
     /* Moments go first: they are needed once in a step. */
     {{INPUTS, GRADIENTS, WEIGHTS, KEPT, MOMENTS}, true, true, .lead = SPILL_LEAD},
+    /* Write activations instead of recomputing them. */
+    {{GRADIENTS, WEIGHTS, MOMENTS, INPUTS, KEPT}, true, false, .lead = SPILL_LEAD},
     /* Recompute everything before anything is written. */
     {{INPUTS, GRADIENTS, WEIGHTS, MOMENTS, KEPT}, true, true, .lead = SPILL_LEAD},
     /* Stream the state past activations that stay. */
     {{INPUTS, KEPT, GRADIENTS, WEIGHTS, MOMENTS}, true, true, .lead = SPILL_LEAD},
-    /* Write activations instead of recomputing them. */
-    {{GRADIENTS, WEIGHTS, MOMENTS, INPUTS, KEPT}, true, false, .lead = SPILL_LEAD},
 };
+
+/* What the search remembers of one rank. */
+typedef struct bearing {
+    uint64_t usual_room;  /* where a new tactic starts */
+    uint64_t leader_room; /* where a variation of the leader does */
+    uint64_t too_much;    /* the least room with which the tactic in hand has overflowed */
+} bearing;
 
 typedef struct search {
     takt_chooser chooser;
-    uint64_t *usual_room; /* [ranks]: the limit, less what lies beside the buffers */
+    bearing *bearings;
     bool feasible;
-    bool roomy;       /* something fits as it is, so the disk is not needed */
+    bool roomy;       /* the first order fits as it is, so the disk is not needed */
     takt_usage least; /* the smallest of the trials that ignore the limit */
 
-    /* The order in hand. */
     takt_order order;
     uint64_t job_limit;
-    takt_tactic leader; /* its fastest tactic so far, with that one's request and time */
-    takt_request leader_request;
-    takt_outcome lead_outcome;
+    struct {
+        takt_tactic tactic;
+        takt_request request;
+        takt_outcome outcome;
+    } leader; /* the fastest that fits, of the order in hand */
 } search;
 
 static void set_room(takt_chooser *chooser, uint64_t bytes)
@@ -65,22 +73,24 @@ static bool is_planned(const search *self)
     return !self->order.schedule.actions;
 }
 
-static bool is_told_to_swap(const takt_config *config)
+static bool may_spill(const search *self)
 {
-    return (config->swap & ~(uint32_t)TAKT_SWAP_AUTO) != 0;
+    return self->chooser.chooses_swap && !self->roomy;
 }
 
-static takt_status attempt(search *self, const takt_tactic *tactic, takt_request *request,
-                           takt_outcome *outcome)
+static void note_leader(search *self, const takt_tactic *tactic, takt_request request,
+                        takt_outcome outcome)
 {
-    takt_status status = takt_trial_run(&self->chooser, &self->order, tactic, request, outcome);
-    if (outcome->fits &&
-        (!self->lead_outcome.fits || outcome->makespan < self->lead_outcome.makespan)) {
-        self->leader = *tactic;
-        self->leader_request = *request;
-        self->lead_outcome = *outcome;
+    if (!outcome.fits ||
+        (self->leader.outcome.fits && self->leader.outcome.makespan <= outcome.makespan)) {
+        return;
     }
-    return status;
+    self->leader.tactic = *tactic;
+    self->leader.request = request;
+    self->leader.outcome = outcome;
+    for (uint32_t rank = 0; rank < self->chooser.rank_count; rank++) {
+        self->bearings[rank].leader_room = self->chooser.room[rank];
+    }
 }
 
 /* A trial with all the room or none, whatever the limit is. */
@@ -88,163 +98,186 @@ static takt_status try_extreme(search *self, takt_tactic tactic, uint64_t room,
                                takt_outcome *outcome)
 {
     takt_chooser *chooser = &self->chooser;
-    takt_request request = {0};
-    tactic.drops &= room == 0;
-    if (room == 0) {
-        uint32_t share = chooser->chooses_drops ? TAKT_SWAP_ALL : 0;
-        request = (takt_request){self->order.least_chunks, TAKT_PLACEMENT_LOOP, share};
-    }
+    uint64_t limit = chooser->limit_bytes;
+    takt_request request = {self->order.least_chunks, TAKT_PLACEMENT_LOOP,
+                            chooser->chooses_drops ? TAKT_SWAP_ALL : 0};
     set_room(chooser, room);
-    takt_status status = attempt(self, &tactic, &request, outcome);
-    if (status == TAKT_OK && !outcome->repeated && outcome->arena_bytes < self->least.arena_bytes) {
+    takt_status status = takt_trial_run(chooser, &self->order, &tactic, &request, outcome);
+    if (status != TAKT_OK || outcome->skipped) {
+        return status;
+    }
+    if (outcome->arena_bytes < self->least.arena_bytes) {
         self->least = chooser->largest;
     }
     self->feasible |= outcome->fits;
+    /* The margin is for the packer's gaps. A plan too large for a second try gets a wide one. */
+    uint64_t margin = outcome->jobs > JOBS_PER_ORDER / 2 ? limit / 8 : limit / 64;
+    for (uint32_t rank = 0; rank < chooser->rank_count; rank++) {
+        self->bearings[rank].usual_room = takt_excess(limit - margin, chooser->fixed_bytes[rank]);
+    }
+    return TAKT_OK;
+}
+
+static takt_status try_as_it_is(search *self)
+{
+    takt_tactic tactic = in_memory;
+    tactic.drops = false;
+    takt_outcome outcome;
+    takt_status status = try_extreme(self, tactic, UINT64_MAX, &outcome);
+    self->roomy = outcome.fits;
+    note_leader(self, &tactic, (takt_request){0}, outcome);
     return status;
 }
 
 static takt_status try_leanest(search *self)
 {
-    takt_chooser *chooser = &self->chooser;
-    takt_outcome outcome;
-    takt_tactic tactic = in_memory;
-    tactic.lead = 1;
-    takt_status status = self->feasible ? TAKT_OK : try_extreme(self, tactic, 0, &outcome);
-    for (uint32_t lead = SPILL_LEAD; chooser->chooses_swap && lead > 0; lead /= SPILL_LEAD) {
-        tactic = on_disk[0];
-        tactic.lead = lead;
-        if (status == TAKT_OK && !self->feasible) {
-            status = try_extreme(self, tactic, 0, &outcome);
-        }
+    takt_tactic tactics[] = {in_memory, on_disk[0], on_disk[0]};
+    tactics[0].lead = tactics[2].lead = 1;
+    size_t count = self->chooser.chooses_swap ? TAKT_COUNT_OF(tactics) : 1;
+    takt_status status = TAKT_OK;
+    for (size_t i = 0; i < count && status == TAKT_OK && !self->feasible; i++) {
+        takt_outcome outcome;
+        status = try_extreme(self, tactics[i], 0, &outcome);
     }
     return status;
 }
 
-/* Moves each rank's room by what the latest trial missed the limit by, less a margin. */
-static void correct_room(takt_chooser *chooser, uint64_t margin)
+/* Takes room from the ranks that overflowed, or if none did, gives the others what they left. */
+static void correct_room(search *self, bool fits, uint64_t margin)
 {
-    uint64_t aim = takt_excess(chooser->limit_bytes, margin);
+    takt_chooser *chooser = &self->chooser;
     for (uint32_t rank = 0; rank < chooser->rank_count; rank++) {
+        uint64_t *room = &chooser->room[rank];
+        uint64_t *too_much = &self->bearings[rank].too_much;
         uint64_t taken = chooser->arena_bytes[rank];
-        chooser->room[rank] = takt_excess(takt_size_add(chooser->room[rank], aim), taken);
-        chooser->budget[rank] = takt_excess(aim, taken - chooser->live_bytes[rank]);
+        if (taken > chooser->limit_bytes) {
+            *too_much = *room;
+            *room = takt_excess(*room, taken - chooser->limit_bytes + margin);
+        } else if (fits) {
+            uint64_t left = takt_excess(chooser->limit_bytes - taken, margin);
+            *room += takt_min(left, takt_excess(*too_much, *room) / 2);
+        }
+        uint64_t beside = taken - chooser->live_bytes[rank];
+        chooser->budget[rank] = takt_min(*room, takt_excess(chooser->limit_bytes - margin, beside));
     }
 }
 
-/* Steers one tactic to the limit. One that is far behind the best is given up. */
-static takt_status fit(search *self, takt_tactic tactic, takt_request request)
+/* Steers one tactic to the limit, for as long as it could still win. */
+static takt_status fit(search *self, takt_tactic tactic, bool varies_leader)
 {
     takt_chooser *chooser = &self->chooser;
     uint64_t limit = chooser->limit_bytes;
-    uint64_t margin = limit / 512;
+    takt_request request = varies_leader ? self->leader.request : (takt_request){0};
     for (uint32_t rank = 0; rank < chooser->rank_count; rank++) {
-        chooser->room[rank] = chooser->budget[rank] = self->usual_room[rank];
+        bearing *own = &self->bearings[rank];
+        chooser->room[rank] = varies_leader ? own->leader_room : own->usual_room;
+        chooser->budget[rank] = chooser->room[rank];
+        own->too_much = UINT64_MAX;
     }
     takt_outcome latest = {0};
+    uint64_t margin = limit / 384;
     for (unsigned round = 0; round < ROUNDS; round++) {
-        if (chooser->compiled_jobs > self->job_limit && self->lead_outcome.fits &&
-            (round == 0 || latest.fits)) {
+        if (chooser->compiled_jobs > self->job_limit && self->leader.outcome.fits) {
             break;
         }
         takt_outcome outcome;
-        takt_status status = attempt(self, &tactic, &request, &outcome);
-        if (status != TAKT_OK || (outcome.repeated && round == 0)) {
+        takt_status status = takt_trial_run(chooser, &self->order, &tactic, &request, &outcome);
+        if (status != TAKT_OK || (outcome.skipped && (round == 0 || latest.fits))) {
             return status;
         }
-        latest = outcome.repeated ? latest : outcome;
-        bool behind = latest.makespan - latest.makespan / 8 > chooser->fastest;
-        if (behind || (latest.fits && latest.arena_bytes > limit - limit / 64)) {
+        note_leader(self, &tactic, request, outcome);
+        latest = outcome.skipped ? latest : outcome;
+        bool has_slack = latest.arena_bytes < limit - limit / 32;
+        if (latest.fits ? !has_slack || !chooser->config->memory_limit_bytes
+                        : !latest.would_win && self->feasible) {
             break;
         }
-        margin = latest.fits ? margin : takt_size_multiply(margin, 2);
-        correct_room(chooser, margin);
+        margin *= latest.fits ? 1 : 3;
+        correct_room(self, latest.fits, margin);
     }
     return TAKT_OK;
 }
 
-/* Varies the order's fastest tactic in one respect at a time. */
+/* Varies the order's fastest tactic in one respect at a time. If none fits, a shorter lead may. */
 static takt_status refine(search *self)
 {
     const takt_config *config = self->chooser.config;
+    const takt_outcome *leading = &self->leader.outcome;
+    static const uint32_t leads[] = {2 * SPILL_LEAD, SPILL_LEAD / 2, 1};
+    bool squeezed =
+        self->leader.tactic.spills || (config->swap & ~(uint32_t)TAKT_SWAP_AUTO && !self->roomy);
     takt_status status = TAKT_OK;
-    takt_tactic tactic = self->leader;
-    if (tactic.spills || (is_told_to_swap(config) && !self->roomy)) {
-        for (uint32_t lead = 1; status == TAKT_OK && lead <= TAKT_SWAP_LEAD / 2; lead *= 2) {
-            tactic.lead = TAKT_SWAP_LEAD / 2 / lead;
-            status = fit(self, tactic, self->leader_request);
-        }
+    for (size_t i = 0; squeezed && status == TAKT_OK && i < TAKT_COUNT_OF(leads); i++) {
+        takt_tactic tactic = self->leader.tactic;
+        tactic.lead = leads[i];
+        status = leads[i] > 1 || !leading->fits ? fit(self, tactic, leading->fits) : TAKT_OK;
     }
-    if (status == TAKT_OK && is_planned(self)) {
-        tactic = self->leader;
+    if (status == TAKT_OK && leading->fits && is_planned(self) && !self->leader.tactic.thorough) {
+        takt_tactic tactic = self->leader.tactic;
         tactic.thorough = true;
-        self->job_limit = takt_max(self->job_limit, self->chooser.compiled_jobs);
-        status = fit(self, tactic, self->leader_request);
+        status = fit(self, tactic, true);
     }
-    if (status == TAKT_OK && config->recompute == TAKT_RECOMPUTE_AUTO && self->lead_outcome.drops &&
-        self->chooser.rank_count > 1) {
-        tactic = self->leader;
+    if (status == TAKT_OK && leading->fits && leading->drops &&
+        config->recompute == TAKT_RECOMPUTE_AUTO && self->chooser.rank_count > 1) {
+        takt_tactic tactic = self->leader.tactic;
         tactic.early = true;
-        tactic.thorough = false;
-        status = fit(self, tactic, self->leader_request);
+        status = fit(self, tactic, true);
     }
     return status;
 }
 
-static takt_status search_order(search *self)
+static takt_status search_order(search *self, bool first)
 {
     takt_chooser *chooser = &self->chooser;
-    self->job_limit = chooser->compiled_jobs + JOBS_PER_ORDER;
-    self->lead_outcome = (takt_outcome){0};
-    self->leader = chooser->chooses_swap && !self->roomy ? on_disk[0] : in_memory;
-    self->leader_request = (takt_request){0};
-    takt_outcome plain;
-    takt_status status = try_extreme(self, in_memory, UINT64_MAX, &plain);
-    for (uint32_t rank = 0; rank < chooser->rank_count && !plain.repeated; rank++) {
-        self->usual_room[rank] = takt_excess(chooser->limit_bytes - chooser->limit_bytes / 128,
-                                             chooser->fixed_bytes[rank]);
-    }
-    self->roomy |= plain.fits;
+    self->leader.outcome = (takt_outcome){0};
+    self->leader.tactic = may_spill(self) ? on_disk[0] : in_memory;
+    takt_status status = first ? try_as_it_is(self) : TAKT_OK;
     if (status == TAKT_OK) {
         status = try_leanest(self);
     }
     if (status != TAKT_OK || !self->feasible) {
         return status;
     }
-    if (!plain.fits) {
-        self->lead_outcome.fits = false;
-        status = fit(self, in_memory, (takt_request){0});
+    self->job_limit = chooser->compiled_jobs + JOBS_PER_ORDER - 1;
+    if (!self->leader.outcome.fits) {
+        takt_tactic tactic = in_memory;
+        tactic.thorough = self->roomy;
+        status = fit(self, tactic, false);
     }
-    size_t count = is_planned(self) ? 2 : TAKT_COUNT_OF(on_disk);
-    for (size_t i = 0; status == TAKT_OK && chooser->chooses_swap && !self->roomy && i < count;
-         i++) {
-        status = fit(self, on_disk[i], (takt_request){0});
+    size_t count = !may_spill(self) ? 0 : is_planned(self) ? 2 : TAKT_COUNT_OF(on_disk);
+    for (size_t i = 0; status == TAKT_OK && i < count; i++) {
+        status = fit(self, on_disk[i], false);
     }
     return status == TAKT_OK ? refine(self) : status;
 }
 
-/* After the plain order, which sets the time to beat: the planner's, and where state may swap,
- * every microbatch through one thin stage at a time, which moves each weight once in a pass. */
-static takt_status search_other_orders(search *self)
+/* The first order sets the time to beat. Then come, where state swaps, every microbatch through one
+ * thin stage at a time, which moves each weight once in a pass; and the planner's own. */
+static takt_status search_orders(search *self, const takt_order *first)
 {
     takt_chooser *chooser = &self->chooser;
     const takt_config *config = chooser->config;
     uint32_t most = takt_most_stages(config) / chooser->rank_count;
+    self->order = *first;
+    takt_status status = search_order(self, true);
+    if (status != TAKT_OK || !takt_order_is_open(config)) {
+        return status;
+    }
     chooser->ceiling = chooser->best_outcome.fits ? chooser->best_outcome.makespan : UINT64_MAX;
-    takt_status status = TAKT_OK;
-    if (chooser->rank_count > 1) {
+    uint64_t mark = chooser->arena->used;
+    if (may_spill(self) || config->swap & (TAKT_SWAP_WEIGHTS | TAKT_SWAP_GRADIENTS)) {
+        status = takt_schedule_named(&self->order.schedule, chooser->arena, "gpipe",
+                                     chooser->rank_count, config->chunks ? config->chunks : most,
+                                     chooser->microbatch_count, chooser->error);
+        status = status == TAKT_OK ? search_order(self, false) : status;
+        takt_arena_rewind(chooser->arena, mark);
+    }
+    if (status == TAKT_OK && chooser->rank_count > 1) {
         self->order = (takt_order){
             .least_chunks = config->chunks ? config->chunks : 1,
             .most_chunks = config->chunks ? config->chunks : takt_min32(most, MOST_PLANNED_CHUNKS),
         };
-        status = search_order(self);
-    }
-    bool streams = config->swap & (TAKT_SWAP_WEIGHTS | TAKT_SWAP_GRADIENTS) &&
-                   (chooser->rank_count > 1 || config->memory_limit_bytes);
-    if (status == TAKT_OK && (streams || (chooser->chooses_swap && !self->roomy))) {
-        status = takt_schedule_named(&self->order.schedule, chooser->arena, "gpipe",
-                                     chooser->rank_count, config->chunks ? config->chunks : most,
-                                     chooser->microbatch_count, chooser->error);
-        status = status == TAKT_OK ? search_order(self) : status;
+        status = search_order(self, false);
     }
     return status;
 }
@@ -289,7 +322,7 @@ static takt_status compile(takt_chooser *chooser, const takt_strategy *strategy,
                              chooser->arena, chooser->error);
 }
 
-static takt_status choose(search *self)
+static takt_status choose(search *self, const takt_order *first)
 {
     takt_chooser *chooser = &self->chooser;
     const takt_config *config = chooser->config;
@@ -298,12 +331,14 @@ static takt_status choose(search *self)
     if (!config->memory_limit_bytes && (chooser->rank_count == 1 || (!open && !places))) {
         takt_draft draft = {.tactic = &in_memory};
         set_room(chooser, UINT64_MAX);
-        takt_status status = takt_draft_build(chooser, &self->order, NULL, &draft);
+        takt_status status = takt_draft_build(chooser, first, NULL, &draft);
         return status == TAKT_OK ? compile(chooser, &draft.strategy, draft.recompute) : status;
     }
-    takt_status status = search_order(self);
-    if (status == TAKT_OK && open) {
-        status = search_other_orders(self);
+    takt_status status = search_orders(self, first);
+    /* No limit is refused on an estimate. */
+    if (status == TAKT_OK && !self->feasible) {
+        chooser->tries_all = true;
+        status = search_orders(self, first);
     }
     if (status != TAKT_OK) {
         return status;
@@ -333,10 +368,11 @@ takt_status takt_strategy_choose(takt_plan *plan, takt_error *error)
         .fastest = UINT64_MAX,
         .ceiling = UINT64_MAX,
     };
+    takt_order first;
     takt_status status = takt_costs_apply(plan, &chooser->rates, error);
     takt_device_adjust_rates(config, &chooser->rates);
     if (status == TAKT_OK) {
-        status = takt_order_first(chooser, &self.order);
+        status = takt_order_first(chooser, &first);
     }
     if (status == TAKT_OK) {
         status = takt_demands_of_layers(chooser);
@@ -344,11 +380,11 @@ takt_status takt_strategy_choose(takt_plan *plan, takt_error *error)
     if (status != TAKT_OK) {
         return status;
     }
-    self.usual_room = TAKT_SCRATCH(chooser->arena, uint64_t, chooser->rank_count);
+    self.bearings = TAKT_SCRATCH(chooser->arena, bearing, chooser->rank_count);
     if (!takt_trials_reserve(chooser)) {
         return takt_scratch_exhausted(chooser->arena, error);
     }
-    return choose(&self);
+    return choose(&self, &first);
 }
 
 uint64_t takt_strategy_scratch_bytes(const takt_config *config, const takt_graph *counts)

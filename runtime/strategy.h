@@ -64,15 +64,18 @@ typedef struct takt_draft {
     uint8_t *dropped;
     uint64_t *activation_room; /* [ranks] */
     takt_recompute recompute;
+    bool hopeless; /* what it cannot shed is far beyond the limit */
 } takt_draft;
 
 typedef struct takt_outcome {
     uint64_t makespan;
     uint64_t written_bytes;
     uint64_t arena_bytes; /* of the largest rank */
+    uint64_t jobs;
     bool fits;
+    bool would_win; /* if it fitted */
     bool drops;
-    bool repeated; /* the same plan has been tried, and nothing else is set */
+    bool skipped; /* as hopeless or tried before; nothing else is set */
 } takt_outcome;
 
 enum {
@@ -91,6 +94,7 @@ typedef struct takt_chooser {
     uint64_t limit_bytes; /* UINT64_MAX for none */
     bool chooses_drops;
     bool chooses_swap;
+    bool tries_all; /* hopeless drafts too */
     takt_demand *layers;
 
     /* By rank. What a trial may plan with: by the estimates, and for the swap pass. */

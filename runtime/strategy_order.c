@@ -7,7 +7,7 @@
 
 enum {
     MOVES_PER_ACTION = 600,
-    MOST_MOVES = 4 * 1000 * 1000
+    MOST_MOVES = 3 * 1000 * 1000
 };
 
 bool takt_order_is_open(const takt_config *config)
@@ -112,7 +112,6 @@ static bool reserve_stages(takt_chooser *chooser, takt_draft *draft)
 
 static takt_status split_and_share(takt_chooser *chooser, takt_draft *draft)
 {
-    memset(draft->strategy.swap_share, 0, sizeof draft->strategy.swap_share);
     takt_status status = takt_split_choose(chooser, draft);
     return status == TAKT_OK ? takt_room_share(chooser, draft) : status;
 }
@@ -227,6 +226,9 @@ static takt_status survey(takt_chooser *chooser, const takt_order *order, takt_d
                 best = found;
                 *chosen = request;
             }
+        }
+        if (draft->hopeless || (best.lack_bytes == 0 && chosen->dropped_share < share)) {
+            break;
         }
     }
     return TAKT_OK;

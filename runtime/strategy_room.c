@@ -158,6 +158,32 @@ static void note_swap(takt_strategy *strategy, unsigned holding, uint64_t lack, 
     *noted = takt_max32(*noted, (uint32_t)takt_min(share, TAKT_SWAP_ALL));
 }
 
+static void share_rank(const takt_chooser *chooser, takt_draft *draft, const takt_demand *demand,
+                       uint32_t rank)
+{
+    uint64_t given[TAKT_HOLDING_COUNT];
+    uint64_t left = give_room(chooser, draft, demand, chooser->room[rank], given);
+    uint64_t state = 0;
+    uint64_t certain = 0;
+    for (unsigned holding = 0; holding < TAKT_HOLDING_COUNT; holding++) {
+        uint64_t bytes = demand->bytes[holding];
+        bool dropped = holding == TAKT_HOLDING_KEPT && takt_draft_drops(chooser, draft);
+        if (given[holding] < bytes && !dropped) {
+            note_swap(&draft->strategy, holding, bytes - given[holding], bytes);
+        }
+        bool is_state = holding < TAKT_HOLDING_INPUTS;
+        state += is_state ? given[holding] : 0;
+        /* A rank's stages do not all hold their most at once. */
+        certain += takt_draft_sheds(chooser, draft, holding) ? 0 : is_state ? bytes : bytes / 2;
+    }
+    draft->hopeless |= certain - certain / 4 > chooser->limit_bytes;
+    /* Where the disk takes what does not fit, the order need not save activations. */
+    bool overflows = is_told_to_swap(chooser->config, TAKT_HOLDING_KEPT) ||
+                     (draft->tactic->spills && !takt_draft_drops(chooser, draft));
+    draft->activation_room[rank] =
+        overflows && left == 0 ? UINT64_MAX : takt_excess(chooser->room[rank], state);
+}
+
 takt_status takt_room_share(takt_chooser *chooser, takt_draft *draft)
 {
     takt_strategy *strategy = &draft->strategy;
@@ -167,25 +193,10 @@ takt_status takt_room_share(takt_chooser *chooser, takt_draft *draft)
         return takt_scratch_exhausted(chooser->arena, chooser->error);
     }
     takt_demands_of_ranks(chooser, draft, demands);
+    memset(strategy->swap_share, 0, sizeof strategy->swap_share);
+    draft->hopeless = false;
     for (uint32_t rank = 0; rank < chooser->rank_count; rank++) {
-        const takt_demand *demand = &demands[rank];
-        uint64_t given[TAKT_HOLDING_COUNT];
-        uint64_t left = give_room(chooser, draft, demand, chooser->room[rank], given);
-        for (unsigned holding = 0; holding < TAKT_HOLDING_COUNT; holding++) {
-            bool dropped = holding == TAKT_HOLDING_KEPT && takt_draft_drops(chooser, draft);
-            if (given[holding] < demand->bytes[holding] && !dropped) {
-                note_swap(strategy, holding, demand->bytes[holding] - given[holding],
-                          demand->bytes[holding]);
-            }
-        }
-        uint64_t state = 0;
-        for (unsigned holding = 0; holding < TAKT_HOLDING_INPUTS; holding++) {
-            state += given[holding];
-        }
-        bool swaps = is_told_to_swap(chooser->config, TAKT_HOLDING_KEPT) ||
-                     (draft->tactic->spills && !takt_draft_drops(chooser, draft));
-        draft->activation_room[rank] =
-            swaps && left == 0 ? UINT64_MAX : takt_excess(chooser->room[rank], state);
+        share_rank(chooser, draft, &demands[rank], rank);
     }
     bool swaps = false;
     for (unsigned kind = 0; kind < TAKT_SWAP_KINDS; kind++) {

@@ -4,9 +4,9 @@
 #include "arena/mix.h"
 #include "runtime/strategy.h"
 
-/* A plan within this part of the fastest one's time wins if it writes less. */
 enum {
-    NEAR_DIVISOR = 32
+    NEAR_DIVISOR = 32,  /* a plan within this part of the fastest one's time wins by writing less */
+    WRITES_DIVISOR = 16 /* by more than this part */
 };
 
 static size_t cell_count(const takt_chooser *chooser)
@@ -94,34 +94,36 @@ static takt_outcome measure(takt_chooser *chooser)
         chooser->arena_bytes[rank] = usage.arena_bytes;
         chooser->live_bytes[rank] = own->live_peak_bytes;
         chooser->fixed_bytes[rank] = usage.arena_bytes - own->region_bytes[TAKT_REGION_MEMORY];
-        chooser->compiled_jobs += own->job_count;
+        outcome.jobs += own->job_count;
         outcome.written_bytes += own->swap_written_bytes;
         if (usage.arena_bytes > outcome.arena_bytes) {
             outcome.arena_bytes = usage.arena_bytes;
             chooser->largest = usage;
         }
     }
+    chooser->compiled_jobs += outcome.jobs;
     outcome.fits = outcome.arena_bytes <= chooser->limit_bytes;
     return outcome;
 }
 
-static bool is_preferred(takt_chooser *chooser, const takt_outcome *outcome)
+static bool is_preferred(const takt_chooser *chooser, const takt_outcome *outcome)
 {
     const takt_outcome *best = &chooser->best_outcome;
-    if (!outcome->fits || outcome->makespan > chooser->ceiling) {
+    if (outcome->makespan > chooser->ceiling) {
         return false;
     }
-    chooser->fastest = takt_min(chooser->fastest, outcome->makespan);
-    uint64_t near = chooser->fastest + chooser->fastest / NEAR_DIVISOR;
+    uint64_t fastest = takt_min(chooser->fastest, outcome->makespan);
+    uint64_t near = fastest + fastest / NEAR_DIVISOR;
     if (!best->fits || best->makespan > near) {
         return true;
     }
     if (outcome->makespan > near) {
         return false;
     }
-    return outcome->written_bytes != best->written_bytes
-               ? outcome->written_bytes < best->written_bytes
-               : outcome->makespan < best->makespan;
+    uint64_t less = takt_min(outcome->written_bytes, best->written_bytes);
+    uint64_t more = takt_max(outcome->written_bytes, best->written_bytes);
+    return more - less > more / WRITES_DIVISOR ? outcome->written_bytes == less
+                                               : outcome->makespan < best->makespan;
 }
 
 static void keep(takt_chooser *chooser, const takt_draft *draft)
@@ -153,9 +155,10 @@ takt_status takt_trial_run(takt_chooser *chooser, const takt_order *order,
 {
     uint64_t mark = chooser->arena->used;
     takt_draft draft = {.tactic = tactic};
-    *outcome = (takt_outcome){.repeated = true};
+    *outcome = (takt_outcome){.skipped = true};
     takt_status status = takt_draft_build(chooser, order, request, &draft);
-    if (status == TAKT_OK && note_trial(chooser, &draft.strategy)) {
+    if (status == TAKT_OK && (chooser->tries_all || !draft.hopeless) &&
+        note_trial(chooser, &draft.strategy)) {
         status = takt_plan_compile(&chooser->plan->step, chooser->graph, &draft.strategy,
                                    &chooser->rates, chooser->arena, chooser->error);
         if (status != TAKT_OK) {
@@ -163,7 +166,11 @@ takt_status takt_trial_run(takt_chooser *chooser, const takt_order *order,
         }
         *outcome = measure(chooser);
         outcome->drops = draft.recompute != TAKT_RECOMPUTE_NONE;
-        if (is_preferred(chooser, outcome)) {
+        outcome->would_win = is_preferred(chooser, outcome);
+        if (outcome->fits) {
+            chooser->fastest = takt_min(chooser->fastest, outcome->makespan);
+        }
+        if (outcome->fits && outcome->would_win) {
             chooser->best_outcome = *outcome;
             keep(chooser, &draft);
         }

@@ -3,8 +3,9 @@
  * next use. State that lasts from step to step starts and ends the step on the disk.
  *
  * Distances are in bytes touched by the jobs between. Reads are posted one window early and writes
- * keep their buffer one window longer, so the window also bounds the memory in flight. */
-#include "sched/passes.h"
+ * keep their buffer one window longer, so the window also bounds the memory in flight.
+ * With a budget, swap_gaps.c picks the few long gaps in which a buffer has to leave. */
+#include "sched/swap_gaps.h"
 
 typedef struct move {
     takt_job job;
@@ -24,52 +25,14 @@ typedef struct residence {
 typedef struct walk {
     const takt_rates *rates;
     const takt_rank_plan *in;
-    uint64_t *clock; /* [jobs + 1] */
-    uint64_t window;
+    takt_swap_clock clock;
+    uint8_t *stays; /* by touch: its buffer stays in memory since the use before; may be null */
     residence *residences;
     takt_buffer *buffers;
     move *moves;
     takt_keyed *order; /* each move's place among the jobs */
     uint32_t buffer_count, move_count, record_count;
 } walk;
-
-static bool prepare(walk *w, uint32_t lead, takt_arena *arena)
-{
-    const takt_rank_plan *in = w->in;
-    w->clock = TAKT_SCRATCH(arena, uint64_t, (uint64_t)in->job_count + 1);
-    w->residences = TAKT_SCRATCH(arena, residence, in->buffer_count);
-    if (!w->clock || !w->residences) {
-        return false;
-    }
-    uint64_t largest = 0;
-    for (uint32_t tick = 0; tick < in->job_count; tick++) {
-        const takt_job *job = &in->jobs[tick];
-        uint64_t bytes = 0;
-        for (uint32_t i = 0; job->kind != TAKT_JOB_STORE && i < job->touch_count; i++) {
-            bytes += in->touches[job->first_touch + i].bytes;
-        }
-        largest = takt_max(largest, bytes);
-        w->clock[tick + 1] = w->clock[tick] + bytes;
-    }
-    w->window = largest * lead / 4;
-    return true;
-}
-
-/* The first tick at which the clock has reached `reading`; the job count if none has. */
-static uint32_t tick_at(const walk *w, uint64_t reading)
-{
-    uint32_t low = 0;
-    uint32_t high = w->in->job_count;
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2;
-        if (w->clock[middle] < reading) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return low;
-}
 
 static uint32_t add_buffer(walk *w, uint32_t original, takt_region region)
 {
@@ -114,7 +77,7 @@ static void add_move(walk *w, uint32_t original, bool out, uint32_t position, ui
                 .layer = label->layer,
                 .microbatch = label->microbatch,
                 .subject = w->buffers[slot].tag,
-                .retire = out ? tick_at(w, w->clock[position] + w->window) : 0,
+                .retire = out ? takt_swap_late(&w->clock, position) : 0,
                 .cost = out ? takt_rate_cost(w->rates->disk_write, bytes)
                             : takt_rate_cost(w->rates->disk_read, bytes) + w->rates->disk_latency},
         .touches = {{w->residences[original].buffer, out ? TAKT_READS : TAKT_WRITES, 0, bytes},
@@ -133,31 +96,30 @@ static void evict(walk *w, uint32_t original)
     place->dirty = false;
 }
 
-/* The buffer that holds `original` for the job at `tick`. */
-static uint32_t use(walk *w, uint32_t original, uint32_t mode, uint32_t tick)
+/* The buffer that holds a touch's target for the job at `tick`. */
+static uint32_t use(walk *w, uint32_t touch, uint32_t tick)
 {
+    uint32_t original = w->in->touches[touch].target;
     const takt_buffer *buffer = &w->in->buffers[original];
     const takt_job *job = &w->in->jobs[tick];
     residence *place = &w->residences[original];
     if (buffer->swaps && job->kind == TAKT_JOB_STORE) {
         return slot_of(w, original);
     }
-    /* Three windows: one for the write, one for the read, and one in which memory is gained. */
-    if (buffer->swaps && place->buffer != TAKT_NONE &&
-        w->clock[tick] > w->clock[place->retire + 1] + 3 * w->window) {
+    if (buffer->swaps && place->buffer != TAKT_NONE && !(w->stays && w->stays[touch]) &&
+        takt_swap_is_long(&w->clock, place->retire, tick)) {
         evict(w, original);
     }
     if (place->buffer == TAKT_NONE) {
         place->buffer = add_buffer(w, original, TAKT_REGION_MEMORY);
         bool overwrites = job->kind == TAKT_JOB_OFFLOAD;
         if (buffer->swaps && !overwrites && (buffer->persistent || place->slot != TAKT_NONE)) {
-            uint64_t early = w->clock[tick] - takt_min(w->clock[tick], w->window);
-            add_move(w, original, false, takt_max32(tick_at(w, early), tick_at(w, 1) - 1), tick);
+            add_move(w, original, false, takt_swap_early(&w->clock, tick), tick);
         }
     }
     place->last_use = tick;
     place->retire = takt_max32(place->retire, job->retire);
-    place->dirty |= (mode & TAKT_WRITES) != 0;
+    place->dirty |= (w->in->touches[touch].mode & TAKT_WRITES) != 0;
     return place->buffer;
 }
 
@@ -170,9 +132,9 @@ static void walk_jobs(walk *w)
     }
     for (uint32_t tick = 0; tick < in->job_count; tick++) {
         for (uint32_t i = 0; i < in->jobs[tick].touch_count; i++) {
-            takt_touch *touch = &in->touches[in->jobs[tick].first_touch + i];
-            uint32_t buffer = use(w, touch->target, touch->mode, tick);
-            touch->target = w->buffers ? buffer : touch->target;
+            uint32_t touch = in->jobs[tick].first_touch + i;
+            uint32_t buffer = use(w, touch, tick);
+            in->touches[touch].target = w->buffers ? buffer : in->touches[touch].target;
         }
     }
     for (uint32_t i = 0; i < in->buffer_count; i++) {
@@ -215,13 +177,23 @@ static void merge(const walk *w, takt_rank_plan *out, uint64_t *new_ticks)
     }
 }
 
+static bool prepare(walk *w, uint32_t lead, takt_arena *arena)
+{
+    w->residences = TAKT_SCRATCH(arena, residence, w->in->buffer_count);
+    return w->residences && takt_swap_clock_build(&w->clock, w->in, lead, arena);
+}
+
 takt_status takt_pass_swap(const takt_step_plan *plan, takt_rank_plan *rank, takt_arena *arena,
                            takt_error *error)
 {
     takt_rank_plan in = *rank;
     walk w = {.rates = &plan->rates, .in = &in};
+    const uint64_t *budgets = plan->strategy.swap_budget;
+    w.stays = budgets ? TAKT_SCRATCH(arena, uint8_t, in.touch_count) : NULL;
     uint64_t mark = arena->used;
-    if (!prepare(&w, plan->strategy.swap_lead, arena)) {
+    if (!prepare(&w, plan->strategy.swap_lead, arena) ||
+        (budgets && !(w.stays && takt_swap_choose_gaps(&in, &w.clock, budgets[rank - plan->ranks],
+                                                       w.stays, arena)))) {
         return takt_scratch_exhausted(arena, error);
     }
     walk_jobs(&w);
@@ -246,7 +218,7 @@ takt_status takt_pass_swap(const takt_step_plan *plan, takt_rank_plan *rank, tak
     }
     walk_jobs(&w);
     takt_sort(w.order, w.order + w.move_count, w.move_count);
-    merge(&w, rank, w.clock);
+    merge(&w, rank, w.clock.readings);
     takt_arena_rewind(arena, mark);
     return TAKT_OK;
 }
