@@ -24,6 +24,9 @@ takt_words takt_report_idle(uint64_t busy, uint64_t whole);
 
 const char *takt_report_recompute_name(takt_recompute recompute);
 
+/* One word for JSON. Unlike takt_purpose_name's, it is never reworded. */
+const char *takt_report_purpose_key(unsigned purpose);
+
 /* What a report is of. */
 typedef struct takt_report_subject {
     const char *schedule_name;
@@ -48,9 +51,10 @@ void takt_report_open_json(takt_text *text, const char *format, takt_report_subj
 /* All but its times. Jobs of the store lane have none. `kernels` follows the graph's operations. */
 takt_span takt_report_span(const takt_job *job, const takt_kernel *kernels, uint32_t rank);
 
-/* The predicted step, with a span for each run of like jobs rather than for each job. */
-takt_status takt_report_timeline(takt_timeline *timeline, const takt_plan *plan, takt_arena *arena,
-                                 takt_error *error);
+/* The predicted step, with a span for each run of like jobs rather than for each job. It leaves out
+ * a lane beside compute that is busy for less than `least_busy`. */
+takt_status takt_report_timeline(takt_timeline *timeline, const takt_plan *plan,
+                                 uint64_t least_busy, takt_arena *arena, takt_error *error);
 
 takt_status takt_report_trace(const takt_plan *plan, const char *title, takt_arena *scratch,
                               takt_text *text, takt_error *error);
@@ -64,8 +68,8 @@ takt_status takt_report_picture(const takt_timeline *timeline, const takt_output
 /* TAKT_INVALID for a format that this release does not have. */
 takt_status takt_report_check(const takt_output *output, takt_error *error);
 
-/* How long a rank's compute lane runs. */
-uint64_t takt_report_busy(const takt_rank_plan *rank);
+/* How long one of a rank's lanes runs. */
+uint64_t takt_report_busy(const takt_rank_plan *rank, takt_lane lane);
 
 /* At the predicted step time, were it to train without a pause. */
 uint64_t takt_report_daily_bytes(const takt_plan *plan, uint64_t step_bytes);

@@ -117,7 +117,7 @@ static void write_buffers(const takt_rank_plan *rank, takt_text *text)
                          "%s{\"buffer\": %u, \"purpose\": \"%s\", \"region\": \"%s\", "
                          "\"offset\": %" PRIu64 ", \"bytes\": %" PRIu64
                          ", \"first_tick\": %u, \"last_tick\": %u, \"persistent\": %s}",
-                         before_line(i), i, takt_purpose_name(buffer->purpose),
+                         before_line(i), i, takt_report_purpose_key(buffer->purpose),
                          regions[buffer->region], buffer->offset, buffer->bytes, buffer->first,
                          buffer->last, truth(buffer->persistent));
     }
@@ -127,7 +127,7 @@ static void write_buffers(const takt_rank_plan *rank, takt_text *text)
 static void write_rank_figures(const takt_plan *plan, uint32_t rank, takt_text *text)
 {
     const takt_rank_plan *own = &plan->step.ranks[rank];
-    uint64_t busy = takt_report_busy(own);
+    uint64_t busy = takt_report_busy(own, TAKT_LANE_COMPUTE);
     takt_usage usage;
     takt_plan_usage(plan, rank, &usage);
     takt_text_format(text,
@@ -140,7 +140,7 @@ static void write_rank_figures(const takt_plan *plan, uint32_t rank, takt_text *
                      own->region_bytes[TAKT_REGION_MEMORY], own->live_peak_bytes);
     for (unsigned purpose = 0; takt_purpose_name(purpose); purpose++) {
         takt_text_format(text, "%s\"%s\": %" PRIu64, purpose == 0 ? "" : ", ",
-                         takt_purpose_name(purpose), usage.purpose_bytes[purpose]);
+                         takt_report_purpose_key(purpose), usage.purpose_bytes[purpose]);
     }
     takt_text_format(text,
                      "},\n\"swap_file_bytes\": %" PRIu64 ", \"swap_read_bytes_per_step\": %" PRIu64
@@ -159,13 +159,14 @@ static void write_step_figures(const takt_plan *plan, takt_text *text)
     takt_text_format(text, "\"rebuilt_layers\": %" PRIu64 ", \"swap\": [", summary.dropped_count);
     for (unsigned kind = 0, count = 0; kind < TAKT_SWAP_KINDS; kind++) {
         if (strategy->swap_share[kind] > 0) {
-            takt_text_format(text, "%s\"%s\"", count++ == 0 ? "" : ", ", takt_purpose_name(kind));
+            takt_text_format(text, "%s\"%s\"", count++ == 0 ? "" : ", ",
+                             takt_report_purpose_key(kind));
         }
     }
     uint32_t pp = strategy->schedule.rank_count;
     uint64_t busy = 0;
     for (uint32_t rank = 0; rank < pp; rank++) {
-        busy += takt_report_busy(&plan->step.ranks[rank]);
+        busy += takt_report_busy(&plan->step.ranks[rank], TAKT_LANE_COMPUTE);
     }
     takt_text_format(text,
                      "], \"rank_count\": %u, \"parameters\": %" PRIu64 ",\n\"step_ns\": %" PRIu64

@@ -23,11 +23,11 @@ takt_status takt_report_check(const takt_output *output, takt_error *error)
     return TAKT_OK;
 }
 
-uint64_t takt_report_busy(const takt_rank_plan *rank)
+uint64_t takt_report_busy(const takt_rank_plan *rank, takt_lane lane)
 {
     uint64_t busy = 0;
     for (const takt_job *job = rank->jobs; job < rank->jobs + rank->job_count; job++) {
-        busy += job->lane == TAKT_LANE_COMPUTE ? job->cost : 0;
+        busy += job->lane == lane ? job->cost : 0;
     }
     return busy;
 }
@@ -61,8 +61,11 @@ static takt_status draw(const takt_plan *plan, const takt_output *output, takt_a
     if (output->format == TAKT_FORMAT_TRACE) {
         return takt_report_trace(plan, title, scratch, text, error);
     }
+    /* In a terminal, a lane that would not fill one column is a line of dots. */
+    uint64_t least_busy =
+        output->format == TAKT_FORMAT_TEXT ? plan->step.makespan / columns_of(output) : 0;
     takt_timeline timeline;
-    takt_status status = takt_report_timeline(&timeline, plan, scratch, error);
+    takt_status status = takt_report_timeline(&timeline, plan, least_busy, scratch, error);
     timeline.title = title;
     if (status == TAKT_OK) {
         status = takt_report_picture(&timeline, output, scratch, text, error);

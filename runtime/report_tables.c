@@ -47,11 +47,11 @@ static void write_step(const takt_plan *plan, takt_text *text)
     uint64_t tokens =
         (uint64_t)config->sequence_length * config->microbatch_size * config->microbatch_count;
     double rate = (double)tokens * 1e9 / (double)takt_max(summary.step_ns, 1);
-    takt_text_format(text, "\nmodel     %s parameters in %u layers, embedding and head included\n",
+    takt_text_format(text, "\nmodel     %s parameters in %u layers, the ends included\n",
                      as_count(summary.parameters).text, plan->description.graph.layer_count);
     takt_text_format(text, "step      %" PRIu64 " tokens at %s a second, %s\n", tokens,
                      as_count(rate < 1e18 ? (uint64_t)rate : 0).text,
-                     config->costs_json ? "by the profile" : "estimated without a profile");
+                     config->costs_json ? "by the profile" : "by estimate");
     uint32_t alike = takt_rank_count(plan) / plan->step.strategy.schedule.rank_count;
     if (alike > 1) {
         takt_text_format(text, "ranks     each pipeline rank stands for %u of the job's %u\n",

@@ -70,13 +70,18 @@ static bool continues(const takt_span *run, const takt_span *span, uint64_t invi
 }
 
 /* Adds a rank's runs of like jobs after the first `count` spans. Null `spans` only counts. */
-static uint32_t add_runs(takt_span *spans, uint32_t count, const takt_plan *plan, uint32_t rank)
+static uint32_t add_runs(takt_span *spans, uint32_t count, const takt_plan *plan, uint32_t rank,
+                         uint64_t least_busy)
 {
     const takt_rank_plan *own = &plan->step.ranks[rank];
     takt_span runs[TAKT_SPAN_LANE_COUNT] = {{0}};
     uint32_t places[TAKT_SPAN_LANE_COUNT] = {0};
+    bool drawn[TAKT_LANE_COUNT] = {[TAKT_LANE_COMPUTE] = true};
+    for (takt_lane lane = TAKT_LANE_LINK; lane < TAKT_LANE_STORE; lane++) {
+        drawn[lane] = takt_report_busy(own, lane) >= least_busy;
+    }
     for (uint32_t tick = 0; tick < own->job_count; tick++) {
-        if (own->jobs[tick].lane == TAKT_LANE_STORE || own->jobs[tick].cost == 0) {
+        if (!drawn[own->jobs[tick].lane] || own->jobs[tick].cost == 0) {
             continue;
         }
         takt_span span = planned_span(plan, rank, tick);
@@ -147,14 +152,14 @@ static uint32_t trace_curve(takt_memory_point *points, const takt_rank_plan *own
     return count;
 }
 
-takt_status takt_report_timeline(takt_timeline *timeline, const takt_plan *plan, takt_arena *arena,
-                                 takt_error *error)
+takt_status takt_report_timeline(takt_timeline *timeline, const takt_plan *plan,
+                                 uint64_t least_busy, takt_arena *arena, takt_error *error)
 {
     uint32_t rank_count = plan->step.strategy.schedule.rank_count;
     uint32_t span_count = 0;
     uint64_t point_room = 0;
     for (uint32_t rank = 0; rank < rank_count; rank++) {
-        span_count = add_runs(NULL, span_count, plan, rank);
+        span_count = add_runs(NULL, span_count, plan, rank, least_busy);
         point_room += takt_min(plan->step.ranks[rank].job_count + 1, CURVE_STEPS) + 1;
     }
     takt_span *spans = TAKT_SCRATCH(arena, takt_span, span_count);
@@ -166,7 +171,7 @@ takt_status takt_report_timeline(takt_timeline *timeline, const takt_plan *plan,
         if (!spans || !points || !held) {
             return takt_scratch_exhausted(arena, error);
         }
-        timeline->span_count = add_runs(spans, timeline->span_count, plan, rank);
+        timeline->span_count = add_runs(spans, timeline->span_count, plan, rank, least_busy);
         timeline->point_count +=
             trace_curve(points + timeline->point_count, &plan->step.ranks[rank], rank, held,
                         plan->step.makespan / CURVE_STEPS + 1);

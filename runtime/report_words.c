@@ -34,6 +34,14 @@ const char *takt_report_recompute_name(takt_recompute recompute)
     return names[recompute];
 }
 
+const char *takt_report_purpose_key(unsigned purpose)
+{
+    static const char keys[][12] = {"weights",    "gradients", "optimizer", "activations",
+                                    "input",      "packing",   "workspace", "swap",
+                                    "checkpoint", "stacks",    "plan",      "runtime"};
+    return purpose < TAKT_COUNT_OF(keys) ? keys[purpose] : takt_purpose_name(purpose);
+}
+
 void takt_report_title(char title[TAKT_REPORT_TITLE_BYTES], takt_report_subject subject)
 {
     const takt_schedule *schedule = subject.schedule;

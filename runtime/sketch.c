@@ -318,13 +318,27 @@ static bool beats(const takt_sketch_plan *one, const takt_sketch_plan *other)
     return one->replay.peak_bytes * other_chunks < other->replay.peak_bytes * chunks;
 }
 
+/* No schedule of one chunk is shorter: the last rank waits for its first input and then works, and
+ * the first rank holds each microbatch while it passes through all ranks and back. */
+static uint64_t one_chunk_bound(const takt_sketch *sketch, const whole_costs *whole)
+{
+    const uint64_t *cost = whole->values;
+    uint64_t hops = sketch->pp - 1;
+    uint64_t work = cost[0] + cost[1] + cost[2];
+    uint64_t round_trip = work + hops * (cost[0] + cost[1] + 2 * cost[3]);
+    uint64_t rounds =
+        rebuilds(sketch) ? 1 : takt_divide_up(sketch->microbatch_count, pass_limit(sketch, 1));
+    return takt_max(hops * (cost[0] + cost[3]) + sketch->microbatch_count * work,
+                    rounds * round_trip);
+}
+
 static takt_status plan_best(takt_sketch_plan *plan, const takt_sketch *sketch,
                              const whole_costs *whole, takt_arena *arena, takt_error *error)
 {
     takt_status status = attempt(plan, sketch, whole, most_chunks(sketch), arena, error);
-    /* One chunk never fits where two do not. */
     if (status != TAKT_OK || sketch->chunks > 0 || most_chunks(sketch) == 1 ||
-        pass_limit(sketch, 1) == 0) {
+        pass_limit(sketch, 1) == 0 ||
+        plan->replay.makespan < AUTO_CHUNKS * one_chunk_bound(sketch, whole)) {
         return status;
     }
     takt_sketch_plan single = {0};
