@@ -71,6 +71,9 @@ takt_status takt_report_check(const takt_output *output, takt_error *error);
 /* How long one of a rank's lanes runs. */
 uint64_t takt_report_busy(const takt_rank_plan *rank, takt_lane lane);
 
+/* Over all replicas. */
+uint64_t takt_report_step_tokens(const takt_plan *plan);
+
 /* At the predicted step time, were it to train without a pause. */
 uint64_t takt_report_daily_bytes(const takt_plan *plan, uint64_t step_bytes);
 

@@ -156,7 +156,10 @@ static void write_step_figures(const takt_plan *plan, takt_text *text)
     const takt_strategy *strategy = &plan->step.strategy;
     takt_plan_summary summary;
     takt_plan_summarize(plan, &summary);
-    takt_text_format(text, "\"rebuilt_layers\": %" PRIu64 ", \"swap\": [", summary.dropped_count);
+    takt_text_format(text, "\"dp\": %u, \"sp\": %u, \"tp\": %u, \"step_tokens\": %" PRIu64 ",\n",
+                     plan->config.dp, plan->config.sp, plan->config.tp,
+                     takt_report_step_tokens(plan));
+    takt_text_format(text, "\"rebuild_count\": %" PRIu64 ", \"swap\": [", summary.dropped_count);
     for (unsigned kind = 0, count = 0; kind < TAKT_SWAP_KINDS; kind++) {
         if (strategy->swap_share[kind] > 0) {
             takt_text_format(text, "%s\"%s\"", count++ == 0 ? "" : ", ",

@@ -32,6 +32,13 @@ uint64_t takt_report_busy(const takt_rank_plan *rank, takt_lane lane)
     return busy;
 }
 
+uint64_t takt_report_step_tokens(const takt_plan *plan)
+{
+    const takt_config *config = &plan->config;
+    return (uint64_t)config->sequence_length * config->microbatch_size *
+           plan->step.strategy.schedule.microbatch_count * config->dp;
+}
+
 uint64_t takt_report_daily_bytes(const takt_plan *plan, uint64_t step_bytes)
 {
     double bytes = (double)step_bytes * DAY_NS / (double)takt_max(plan->step.makespan, 1);

@@ -44,18 +44,17 @@ static void write_step(const takt_plan *plan, takt_text *text)
     const takt_config *config = &plan->config;
     takt_plan_summary summary;
     takt_plan_summarize(plan, &summary);
-    uint64_t tokens =
-        (uint64_t)config->sequence_length * config->microbatch_size * config->microbatch_count;
+    uint64_t tokens = takt_report_step_tokens(plan);
     double rate = (double)tokens * 1e9 / (double)takt_max(summary.step_ns, 1);
-    takt_text_format(text, "\nmodel     %s parameters in %u layers, the ends included\n",
-                     as_count(summary.parameters).text, plan->description.graph.layer_count);
+    takt_text_format(text, "\nmodel     %s parameters in layers 0-%u, input to loss\n",
+                     as_count(summary.parameters).text, plan->description.graph.layer_count - 1);
     takt_text_format(text, "step      %" PRIu64 " tokens at %s a second, %s\n", tokens,
                      as_count(rate < 1e18 ? (uint64_t)rate : 0).text,
                      config->costs_json ? "by the profile" : "by estimate");
-    uint32_t alike = takt_rank_count(plan) / plan->step.strategy.schedule.rank_count;
-    if (alike > 1) {
-        takt_text_format(text, "ranks     each pipeline rank stands for %u of the job's %u\n",
-                         alike, takt_rank_count(plan));
+    if (takt_rank_count(plan) > config->pp) {
+        takt_text_format(text,
+                         "ranks     %u in all: each one shown stands for dp %u x sp %u x tp %u\n",
+                         takt_rank_count(plan), config->dp, config->sp, config->tp);
     }
 }
 

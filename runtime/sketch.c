@@ -174,7 +174,7 @@ static takt_status read_file(takt_schedule *schedule, const takt_sketch *sketch,
     }
     if (status != TAKT_OK) {
         takt_error_prefix(error, "--schedule %.*s: ", CSV_NAME_BYTES,
-                          sketch->schedule ? sketch->schedule : "file");
+                          sketch->schedule ? sketch->schedule : "custom");
         return status;
     }
     if (!takt_schedule_is_ordered(schedule)) {
@@ -200,7 +200,7 @@ static takt_status refuse_memory(const takt_sketch *sketch, uint64_t needed, uin
                      planned ? "" : "--schedule ", CSV_NAME_BYTES,
                      planned            ? "even the leanest schedule"
                      : sketch->schedule ? sketch->schedule
-                                        : "file",
+                                        : "custom",
                      takt_report_ratio(needed, chunks).text,
                      takt_report_ratio(millionths, 1000000).text,
                      planned ? "" : ", or use --schedule auto");
@@ -380,7 +380,7 @@ takt_status takt_sketch_build(takt_sketch_plan *plan, const takt_sketch *sketch,
     plan->subject = (takt_report_subject){
         .schedule_name = sketch->schedule     ? sketch->schedule
                          : is_planned(sketch) ? "auto"
-                                              : "file",
+                                              : "custom",
         .schedule = &plan->schedule,
         .recompute = rebuilds(sketch) ? sketch->recompute : TAKT_RECOMPUTE_NONE,
     };

@@ -159,6 +159,21 @@ TEST(json_holds_the_whole_plan)
     }
 }
 
+TEST(replicas_count_in_the_tokens_and_share_one_entry)
+{
+    takt_config config = small_llama("1f1b", 2, 2, 0);
+    config.dp = config.tp = 2;
+    takt_json document = test_parse(written(compiled(config), TAKT_FORMAT_JSON, 0));
+    CU_ASSERT_EQUAL(test_whole(document, "step_tokens"), 16 * 2 * 2);
+    CU_ASSERT_EQUAL(test_whole(document, "microbatches"), 1);
+    CU_ASSERT_EQUAL(test_whole(document, "rank_count"), 8);
+    CU_ASSERT_EQUAL(takt_json_member(document, "ranks").count, 2);
+    TEST_EACH(rank, takt_json_member(document, "ranks"))
+    {
+        check_times(rank);
+    }
+}
+
 static void check_timeline(const takt_plan *plan)
 {
     takt_arena arena = plan->scratch;
