@@ -13,7 +13,8 @@ enum {
 
 enum {
     TOUCH_COUNT = 9,
-    TENSOR_BYTES = TAKT_BUFFER_ALIGNMENT
+    /* Dwarfs the buffers that close a step, so that the packer has in effect one size to place. */
+    TENSOR_BYTES = 1 << 20
 };
 
 takt_graph takt_sketch_graph_counts(uint32_t stage_count)
