@@ -157,16 +157,23 @@ static void append(takt_rank_plan *out, takt_job job, const takt_touch *touches)
 static void merge(const walk *w, takt_rank_plan *out, uint64_t *new_ticks)
 {
     const takt_rank_plan *in = w->in;
+    uint64_t moved_bytes = 0;
     for (uint32_t tick = 0, next = 0; tick <= in->job_count; tick++) {
         for (; next < w->move_count && w->order[next].key / 2 == tick; next++) {
             const move *m = &w->moves[w->order[next].index];
             append(out, m->job, m->touches);
             *(m->job.kind == TAKT_JOB_SWAP_OUT ? &out->swap_written_bytes
                                                : &out->swap_read_bytes) += m->touches[0].bytes;
+            moved_bytes += m->touches[0].bytes;
         }
         new_ticks[tick] = out->job_count;
         if (tick < in->job_count) {
             append(out, in->jobs[tick], &in->touches[in->jobs[tick].first_touch]);
+        }
+        /* Even a hidden move takes a sweep's worth of the memory's bandwidth from the kernels. */
+        if (tick < in->job_count && in->jobs[tick].lane == TAKT_LANE_COMPUTE) {
+            out->jobs[out->job_count - 1].cost += takt_rate_cost(w->rates->sweep, moved_bytes);
+            moved_bytes = 0;
         }
     }
     for (uint32_t tick = 0; tick < out->job_count; tick++) {
