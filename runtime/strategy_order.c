@@ -139,8 +139,8 @@ typedef struct prospect {
     uint64_t makespan;
 } prospect;
 
-/* Before there is an order, a stage is taken to hold what it would in 1F1B. A tactic that cannot
- * shed activations leaves the planner no other way to save them than to hold fewer. */
+/* Before there is an order, a stage is taken to hold one microbatch, since the planner can make it
+ * so. Where the disk frees memory for more, it is given what it would hold in 1F1B. */
 static takt_status place_stages(takt_chooser *chooser, const takt_request *request,
                                 takt_draft *draft)
 {
@@ -153,10 +153,9 @@ static takt_status place_stages(takt_chooser *chooser, const takt_request *reque
         return takt_scratch_exhausted(chooser->arena, chooser->error);
     }
     uint32_t stage_count = takt_schedule_stage_count(schedule);
-    bool sheds = takt_draft_sheds(chooser, draft, TAKT_HOLDING_KEPT);
     for (uint32_t stage = 0; stage < stage_count; stage++) {
         draft->in_flight[stage] =
-            sheds ? takt_min32(stage_count - stage, chooser->microbatch_count) : 1;
+            draft->tactic->spills ? takt_min32(stage_count - stage, chooser->microbatch_count) : 1;
     }
     return split_and_share(chooser, draft);
 }
