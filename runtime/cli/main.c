@@ -22,6 +22,8 @@ static const command commands[] = {
     {"train", "", "Trains a Llama across pipeline ranks.", command_train, COMMAND_TRAIN, 0},
     {"plan", "", "Shows the schedule, memory and swap traffic of a run, without training.",
      command_plan, COMMAND_PLAN, 0},
+    {"profile", "", "Measures a model's costs on this machine, and prints them for --costs.",
+     command_profile, COMMAND_PROFILE, 0},
     {"export", " CHECKPOINT_DIR OUT_DIR",
      "Writes the newest whole checkpoint as a Hugging Face folder.", command_export, COMMAND_EXPORT,
      2},

@@ -160,6 +160,12 @@ static takt_status conclude(rank_state *self)
     return status;
 }
 
+static takt_status print_profile(rank_state *self)
+{
+    takt_status status = takt_profile_write(self->runtime, &standard_output, &self->report->error);
+    return status == TAKT_OK ? flush_standard_output(&self->report->error) : status;
+}
+
 static void copy_texts(rank_report *report)
 {
     takt_statistics *statistics = &report->statistics;
@@ -172,11 +178,12 @@ static void copy_texts(rank_report *report)
 
 void rank_run(cli_job *job, uint32_t rank, int world_descriptor, rank_report *report, void *context)
 {
+    bool profiles = job->options->parser.command_bit == COMMAND_PROFILE;
     rank_state self = {
         .job = job,
         .report = report,
         .trace = context,
-        .prints_steps = rank == 0,
+        .prints_steps = rank == 0 && !profiles,
     };
     takt_status status = open_runtime(&self, rank, world_descriptor);
     if (status == TAKT_OK) {
@@ -186,6 +193,9 @@ void rank_run(cli_job *job, uint32_t rank, int world_descriptor, rank_report *re
     }
     if (status == TAKT_OK) {
         status = train(&self);
+    }
+    if (status == TAKT_OK && profiles && rank == 0) {
+        status = print_profile(&self);
     }
     if (status == TAKT_OK) {
         status = conclude(&self);

@@ -114,3 +114,17 @@ takt_status command_train(cli_options *options, takt_error *error)
     print_summary(&job, reports);
     return TAKT_OK;
 }
+
+takt_status command_profile(cli_options *options, takt_error *error)
+{
+    if (options->steps < 2) {
+        return refuse(error, "--steps %" PRIu64 ": the first step only warms up; give 2 or more",
+                      options->steps);
+    }
+    options->config.trace = true;
+    static cli_job job;
+    static takt_file_data file;
+    rank_report *reports = NULL;
+    takt_status status = prepare(&job, options, &file, error);
+    return status == TAKT_OK ? run_ranks(&job, &reports, error) : status;
+}
