@@ -78,14 +78,15 @@ class Ranks(TaktTest):
 
     def test_a_suspended_rank_ends_the_run_after_the_timeout(self):
         for ranks, victim in [(1, 0), (3, 0), (3, 1)]:
-            process = self.start(ENDLESS, "--timeout 1 --pp", ranks).read_lines(2)
+            process = self.start("train --json --endless --timeout 1", RUN, "--pp", ranks).read_lines(2)
             os.kill(process.ranks()[victim], signal.SIGSTOP)
             self.failed(process.finish(20), 1, f"rank {victim}", "--timeout")
 
     def test_a_job_that_is_suspended_as_a_whole_goes_on(self):
-        process = self.start(ENDLESS, "--timeout 1 --pp 3 --swap all --swap-dir swap").read_lines(2)
+        layout = "--timeout 3 --pp 3 --swap all --swap-dir swap"
+        process = self.start("train --json --endless", RUN, layout).read_lines(2)
         os.killpg(process.pid, signal.SIGSTOP)
-        time.sleep(2.5)
+        time.sleep(4.5)
         os.killpg(process.pid, signal.SIGCONT)
         process.read_lines(process.out.count(b"\n") + 10)
         os.kill(process.pid, signal.SIGTERM)
