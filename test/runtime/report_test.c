@@ -164,7 +164,7 @@ TEST(replicas_count_in_the_tokens_and_share_one_entry)
     takt_config config = small_llama("1f1b", 2, 2, 0);
     config.dp = config.tp = 2;
     takt_json document = test_parse(written(compiled(config), TAKT_FORMAT_JSON, 0));
-    CU_ASSERT_EQUAL(test_whole(document, "step_tokens"), 16 * 2 * 2);
+    CU_ASSERT_EQUAL(test_whole(document, "step_tokens"), 64);
     CU_ASSERT_EQUAL(test_whole(document, "microbatches"), 1);
     CU_ASSERT_EQUAL(test_whole(document, "rank_count"), 8);
     CU_ASSERT_EQUAL(takt_json_member(document, "ranks").count, 2);
@@ -275,7 +275,22 @@ static void *trace_one_step(void *context)
     return NULL;
 }
 
-/* The head, rank 1's step, rank 0's step, and the tail. */
+/* The head, the ranks' lines in turn, and the tail. */
+static const char *mixed(const takt_plan *plan, const char *steps[2])
+{
+    takt_text *text = test_collector(TEXT_BYTES);
+    takt_sink sink = test_sink(text);
+    takt_trace_head(plan, &sink);
+    for (unsigned rank = 1; *steps[0] || *steps[1]; rank ^= 1) {
+        size_t length = strcspn(steps[rank], "\n");
+        length += steps[rank][length] == '\n';
+        sink.write(sink.context, steps[rank], length);
+        steps[rank] += length;
+    }
+    takt_trace_tail(&sink);
+    return test_collected(text);
+}
+
 static const char *traced(const takt_plan *plan)
 {
     takt_text *texts[] = {test_collector(TEXT_BYTES), test_collector(TEXT_BYTES)};
@@ -293,7 +308,6 @@ static const char *traced(const takt_plan *plan)
                    &ranks[rank].error);
     }
     (void)close(world);
-    takt_trace_head(plan, &ranks[1].sink);
     pthread_t thread;
     REQUIRE(pthread_create(&thread, NULL, trace_one_step, &ranks[1]) == 0);
     (void)trace_one_step(&ranks[0]);
@@ -302,10 +316,7 @@ static const char *traced(const takt_plan *plan)
         CU_ASSERT(takt_close(ranks[rank].runtime));
         REQUIRE_OK(ranks[rank].error.status, &ranks[rank].error);
     }
-    const char *first = test_collected(texts[0]);
-    ranks[1].sink.write(ranks[1].sink.context, first, strlen(first));
-    takt_trace_tail(&ranks[1].sink);
-    return test_collected(texts[1]);
+    return mixed(plan, (const char *[]){test_collected(texts[0]), test_collected(texts[1])});
 }
 
 /* The next span of this thread, from `event` on. */
