@@ -217,7 +217,7 @@ static takt_status check_writes(const takt_graph *graph, takt_arena *scratch, ta
 
 static void take_tables(takt_description *description, const takt_graph *counts, takt_arena *arena)
 {
-    *description = (takt_description){0};
+    *description = (takt_description){.room = *counts};
     takt_graph *graph = &description->graph;
     graph->layers = TAKT_SCRATCH(arena, takt_graph_layer, counts->layer_count);
     graph->operations = TAKT_SCRATCH(arena, takt_graph_operation, counts->operation_count);

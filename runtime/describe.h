@@ -27,6 +27,7 @@ typedef struct takt_description {
     takt_kernel *kernels;
     takt_weight_entry *weights;
     takt_constant_entry *constants;
+    takt_graph room; /* only its counts: what the tables were taken for */
 } takt_description;
 
 /* Needs no memory, and sets only the graph's counts, some of them as upper bounds. */
@@ -74,5 +75,8 @@ struct takt_layer {
 
 /* Refuses the layer unless this rank's description still fits rank 0's. */
 void takt_layer_require_fit(takt_layer *layer, bool fits);
+
+/* False, with the layer refused, unless a table of the graph has room for one more entry. */
+bool takt_layer_has_room(takt_layer *layer, uint32_t count, uint32_t room);
 
 #endif

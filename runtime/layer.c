@@ -20,6 +20,9 @@ static takt_tensor add_tensor(takt_layer *layer, takt_role role, uint32_t index,
         return (takt_tensor){0};
     }
     takt_graph *graph = &layer->out->graph;
+    if (!takt_layer_has_room(layer, graph->tensor_count, layer->out->room.tensor_count)) {
+        return (takt_tensor){0};
+    }
     const takt_graph *model = layer->model;
     takt_layer_require_fit(layer, !model || (graph->tensor_count < model->tensor_count &&
                                              model->tensors[graph->tensor_count].role == role &&
@@ -78,7 +81,7 @@ takt_weight takt_layer_weight(takt_layer *layer, const takt_weight_spec *spec)
     uint64_t bytes = takt_size_multiply(takt_rectangle_elements(entry.part), sizeof(float));
     takt_weight weight = {.value = add_tensor(layer, TAKT_ROLE_WEIGHT, index, bytes)};
     weight.gradient = add_tensor(layer, TAKT_ROLE_GRADIENT, index, bytes);
-    if (layer->status != TAKT_OK) {
+    if (!takt_layer_has_room(layer, index, layer->out->room.weight_count)) {
         return (takt_weight){0};
     }
     bytes = shard_bytes(&entry, graph->replicas);
@@ -156,7 +159,8 @@ takt_tensor takt_layer_constant(takt_layer *layer, const char *name, uint64_t by
     if (!fill || (index < graph->constant_count && entries[index].bytes != bytes)) {
         TAKT_LAYER_REFUSE(layer, "the constant %s needs one size and a function to fill it", name);
     }
-    if (index == graph->constant_count) {
+    if (index == graph->constant_count &&
+        takt_layer_has_room(layer, index, layer->out->room.constant_count)) {
         graph->constant_count++;
         if (entries) {
             entries[index] = (takt_constant_entry){.bytes = bytes, .fill = fill};
@@ -172,6 +176,15 @@ void takt_layer_refuse(takt_layer *layer, const char *message)
         TAKT_LAYER_REFUSE(layer, "%s", message);
         layer->refused = true;
     }
+}
+
+bool takt_layer_has_room(takt_layer *layer, uint32_t count, uint32_t room)
+{
+    if (layer->status == TAKT_OK && layer->out->graph.layers && count >= room) {
+        TAKT_LAYER_REFUSE(layer, "the model said something else when it was asked before; "
+                                 "describe the same in every call");
+    }
+    return layer->status == TAKT_OK;
 }
 
 void takt_layer_require_fit(takt_layer *layer, bool fits)

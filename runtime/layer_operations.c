@@ -69,7 +69,7 @@ static const char *add_touch(takt_layer *layer, const entry *added, unsigned ope
     takt_layer_require_fit(layer,
                            !layer->model || touch_fits(layer, touch, added->collective != 0));
     uint32_t index = graph->touch_count++;
-    if (!graph->touches) {
+    if (!graph->touches || !takt_layer_has_room(layer, index, layer->out->room.touch_count)) {
         return NULL;
     }
     graph->touches[index] = touch;
@@ -118,7 +118,7 @@ static void add_entry(takt_layer *layer, takt_pass pass, const entry *added)
         layer, !model || (index < model->operation_count &&
                           model->operations[index].touch_count == operation.touch_count &&
                           model->operations[index].collective == operation.collective));
-    if (layer->status != TAKT_OK) {
+    if (!takt_layer_has_room(layer, index, layer->out->room.operation_count)) {
         return;
     }
     if (graph->operations) {

@@ -320,8 +320,9 @@ static bool close_disks(takt_runtime *runtime)
     takt_worker_stop(&runtime->keeper.worker);
     uint32_t wait_ms = runtime->failure->status == TAKT_TIMEOUT ? GIVEN_UP_DISK_WAIT_MS
                                                                 : runtime->config.timeout_ms;
-    if (!takt_thread_join_within(&runtime->disk_lane.worker.thread, wait_ms) ||
-        !takt_thread_join_within(&runtime->keeper.worker.thread, wait_ms)) {
+    bool joined = takt_thread_join_within(&runtime->disk_lane.worker.thread, wait_ms);
+    wait_ms = joined ? wait_ms : GIVEN_UP_DISK_WAIT_MS;
+    if (!takt_thread_join_within(&runtime->keeper.worker.thread, wait_ms) || !joined) {
         return false;
     }
     /* Only rank 0 knows that a failed save will never be committed, and frees its space. */

@@ -63,6 +63,10 @@ static takt_status fetch_microbatch(takt_runtime *runtime, takt_error *error)
     if (status == TAKT_OK && !batch.passed_over) {
         status = check_tokens(runtime, &batch, error);
     }
+    if (status > TAKT_STOPPED && !takt_is_failure(status)) {
+        return takt_fail(error, TAKT_INVALID, "the data callback returned %u; return a takt_status",
+                         (unsigned)status);
+    }
     if (status != TAKT_OK) {
         return status == TAKT_STOPPED ? TAKT_END : status;
     }
