@@ -1,7 +1,8 @@
 /* Best-fit strip packing. The buffers placed so far form a skyline over time. Take its lowest
  * ledge, and put on it the most wanted buffer whose whole life lies within the ledge; if there is
  * none, raise the ledge to its lower neighbour. Which buffer is most wanted is a matter of taste,
- * so several orders are tried and the lowest result is kept. */
+ * so several orders are tried, the last of them again and again with the buffers that stuck out
+ * above the live peak moved forward, until a result is close to that peak. The lowest is kept. */
 #include "arena/packer.h"
 
 #include "arena/sort.h"
@@ -9,7 +10,15 @@
 #define NONE UINT32_MAX
 
 enum {
-    ORDER_COUNT = 3,
+    ORDER_COUNT = 4,
+    MAX_ROUNDS = 64,
+    /* Beyond one round for each order, no more buffers than this are placed in all. */
+    MAX_PLACEMENTS = 1 << 18,
+    /* A result within this fraction of the peak ends the search, */
+    CLOSE = 64,
+    /* and once so many buffers have been placed, one within this fraction does. */
+    PATIENCE = 1 << 14,
+    CLOSE_ENOUGH = 24,
     SEARCH_DEPTH = 72
 };
 
@@ -33,6 +42,7 @@ typedef struct packer {
     takt_keyed *preferred; /* its indices are positions in by_birth */
     takt_keyed *spare;
     uint64_t *offsets; /* by position in by_birth */
+    uint8_t *urgency;  /* likewise: how often it has stuck out */
     summary *tree;
     uint32_t leaves;
     ledge *ledges;
@@ -185,8 +195,9 @@ static void prefer(packer *p, unsigned order)
         const takt_lifetime *item = item_at(p, position);
         uint64_t length = item->last - item->first + 1U;
         uint64_t size = takt_min(item->bytes / 64, UINT32_MAX);
-        const uint64_t keys[ORDER_COUNT] = {length << 32 | size, length * size,
-                                            size << 32 | length};
+        uint64_t earliness = (uint64_t)p->urgency[position] << 32 | (NONE - item->first);
+        const uint64_t keys[ORDER_COUNT] = {length << 32 | size, length * size, size << 32 | length,
+                                            earliness};
         p->preferred[position] = (takt_keyed){~keys[order], position};
     }
     takt_sort(p->preferred, p->spare, p->count);
@@ -230,6 +241,69 @@ static uint64_t pack_in_order(packer *p, unsigned order)
     return top;
 }
 
+/* Sweeps over births and deaths. No packing is lower. Leaves `preferred` in order of death. */
+static uint64_t find_peak(packer *p)
+{
+    takt_keyed *by_death = p->preferred;
+    for (uint32_t i = 0; i < p->count; i++) {
+        by_death[i] = (takt_keyed){p->items[i].last, i};
+    }
+    takt_sort(by_death, p->spare, p->count);
+    uint64_t live = 0;
+    uint64_t peak = 0;
+    for (uint32_t born = 0, dead = 0; born < p->count; born++) {
+        for (; by_death[dead].key < p->by_birth[born].key; dead++) {
+            live -= p->items[by_death[dead].index].bytes;
+        }
+        live = takt_size_add(live, item_at(p, born)->bytes);
+        peak = takt_max(peak, live);
+    }
+    return peak;
+}
+
+/* Gives each buffer a place of the largest size, so that any dead one's will do. That is as low as
+ * can be where one size rules. Follows find_peak. */
+static uint64_t reuse_places(packer *p, uint64_t largest)
+{
+    const takt_keyed *by_death = p->preferred;
+    uint64_t top = 0;
+    for (uint32_t born = 0, reused = 0; born < p->count; born++) {
+        takt_lifetime *item = &p->items[p->by_birth[born].index];
+        if (by_death[reused].key < item->first) {
+            item->offset = p->items[by_death[reused++].index].offset;
+        } else {
+            item->offset = top;
+            top = takt_size_add(top, largest);
+        }
+    }
+    return top;
+}
+
+static uint64_t pack_in_rounds(packer *p, uint64_t peak)
+{
+    uint64_t goal = takt_size_add(peak, peak / CLOSE);
+    uint32_t rounds = takt_max32(ORDER_COUNT, takt_min32(MAX_ROUNDS, MAX_PLACEMENTS / p->count));
+    uint64_t lowest = 0;
+    for (uint32_t round = 0; round < rounds; round++) {
+        uint64_t top = pack_in_order(p, takt_min32(round, ORDER_COUNT - 1));
+        bool is_lowest = round == 0 || top < lowest;
+        lowest = is_lowest ? top : lowest;
+        for (uint32_t position = 0; position < p->count; position++) {
+            takt_lifetime *item = &p->items[p->by_birth[position].index];
+            item->offset = is_lowest ? p->offsets[position] : item->offset;
+            if (round >= ORDER_COUNT - 1 &&
+                takt_size_add(p->offsets[position], item->bytes) > goal) {
+                p->urgency[position]++;
+            }
+        }
+        bool patient = (uint64_t)(round + 1) * p->count < PATIENCE;
+        if (lowest <= (patient ? goal : takt_size_add(peak, peak / CLOSE_ENOUGH))) {
+            break;
+        }
+    }
+    return lowest;
+}
+
 takt_status takt_pack(takt_lifetime *items, uint32_t count, takt_arena *scratch,
                       uint64_t *total_bytes, takt_error *error)
 {
@@ -246,32 +320,29 @@ takt_status takt_pack(takt_lifetime *items, uint32_t count, takt_arena *scratch,
     p.preferred = TAKT_SCRATCH(scratch, takt_keyed, count);
     p.spare = TAKT_SCRATCH(scratch, takt_keyed, count);
     p.offsets = TAKT_SCRATCH(scratch, uint64_t, count);
+    p.urgency = TAKT_SCRATCH(scratch, uint8_t, count);
     p.tree = TAKT_SCRATCH(scratch, summary, (uint64_t)2 * p.leaves);
     p.ledges = TAKT_SCRATCH(scratch, ledge, (uint64_t)2 * count + 1);
     p.heap = TAKT_SCRATCH(scratch, uint32_t, (uint64_t)2 * count + 1);
-    if (!p.by_birth || !p.preferred || !p.spare || !p.offsets || !p.tree || !p.ledges || !p.heap) {
+    if (!p.by_birth || !p.preferred || !p.spare || !p.offsets || !p.urgency || !p.tree ||
+        !p.ledges || !p.heap) {
         return takt_scratch_exhausted(scratch, error);
     }
+    uint64_t largest = 0;
     for (uint32_t i = 0; i < count; i++) {
         p.by_birth[i] = (takt_keyed){items[i].first, i};
+        largest = takt_max(largest, items[i].bytes);
     }
     takt_sort(p.by_birth, p.spare, count);
-    for (unsigned order = 0; order < ORDER_COUNT; order++) {
-        uint64_t top = pack_in_order(&p, order);
-        if (order == 0 || top < *total_bytes) {
-            *total_bytes = top;
-            for (uint32_t position = 0; position < count; position++) {
-                items[p.by_birth[position].index].offset = p.offsets[position];
-            }
-        }
-    }
+    uint64_t peak = find_peak(&p);
+    *total_bytes = reuse_places(&p, largest) == peak ? peak : pack_in_rounds(&p, peak);
     takt_arena_rewind(scratch, mark);
     return TAKT_OK;
 }
 
 uint64_t takt_pack_scratch_bytes(uint64_t count)
 {
-    uint64_t each = 3 * sizeof(takt_keyed) + sizeof(uint64_t) + 4 * sizeof(summary) +
+    uint64_t each = 3 * sizeof(takt_keyed) + sizeof(uint64_t) + 1 + 4 * sizeof(summary) +
                     2 * (sizeof(ledge) + sizeof(uint32_t));
-    return takt_size_add(takt_size_multiply(count + 1, each), 7 * TAKT_BLOCK_OVERHEAD);
+    return takt_size_add(takt_size_multiply(count + 1, each), 8 * TAKT_BLOCK_OVERHEAD);
 }
