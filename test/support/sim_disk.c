@@ -11,7 +11,7 @@
 #include "test/support/sim_store.h"
 
 enum {
-    MAX_OPEN_FILES = 256,
+    MAX_OPEN_FILES = 4352, /* each of 64 ranks may read 64 shards */
     FIRST_HANDLE = 1 << 20 /* so that one that strays into a real system call is refused */
 };
 

@@ -1,0 +1,12 @@
+# Defining board.h's functions first keeps the host's board out of the program.
+$(BUILD)/test/runtime/simulation_test: $(call objects,test/runtime/stand_in_board.c)
+
+.PHONY: simulate
+## Train 10,000 seeded layouts and schedules on a board that delays its lanes at random
+simulate: $(BUILD)/test/runtime/simulation_test
+	TAKT_TEST_SEEDS=10000 $<
+
+.PHONY: disk-faults
+## Cut the power, fail each call and stall each call under whole runs, over 40 seeds
+disk-faults: $(BUILD)/test/runtime/durability_test
+	TAKT_TEST_SEEDS=40 TAKT_TEST_STALL_STRIDE=1 $<
