@@ -26,9 +26,9 @@ class Memory(TaktTest):
             self.skipTest("strace is missing or not permitted")
         calls = []
         for steps in (2, 12):
-            strace = ["strace", "-f", "-o", "calls", "-e", "trace=mmap,mremap,brk"]
+            strace = ["strace", "-f", "--seccomp-bpf", "-o", "calls", "-e", "trace=mmap,mremap,brk"]
             run = ("train", TINY, "--pp 2 --threads 2 --recompute full --swap all --swap-dir swap --trace t")
-            saving = f"--steps {steps} --checkpoint-every 1 --checkpoint-dir saved{steps}"
+            saving = f"--microbatches 2 --steps {steps} --checkpoint-every 1 --checkpoint-dir saved{steps}"
             self.succeeded(self.start(run, saving, under=strace).finish())
             calls.append(sorted(re.findall(r"(mmap|mremap|brk)\(", (self.folder / "calls").read_text())))
         self.assertIn("mmap", calls[0])
@@ -36,9 +36,13 @@ class Memory(TaktTest):
 
     def test_arena_bytes_is_exact(self):
         run = (TINY, "--steps 1 --pp 2 --schedule 1f1b --recompute full")
-        needed = self.train(run).done["arena_bytes"]
-        self.assertEqual(self.train(run, "--memory", needed).done["arena_bytes"], needed)
-        self.refused(("train", run, "--memory", needed - 1), "--memory", "weights", "activations")
+        free = self.train(run).done["arena_bytes"]
+        self.assertEqual(self.train(run, "--memory", free).done["arena_bytes"], free)
+        # The planner may still move layers, so it is the least of all plans that has a sharp edge.
+        least = int(re.findall(r"(\d+) bytes", self.refused(("train", run, "--memory 1k")).err)[0])
+        self.assertLessEqual(least, free)
+        self.assertEqual(self.train(run, "--memory", least).done["arena_bytes"], least)
+        self.refused(("train", run, "--memory", least - 1), "--memory", "weights", "activations")
 
     def test_a_limit_that_cannot_be_met_names_one_that_can(self):
         for flags in ("", "--swap-dir swap", "--pp 2"):

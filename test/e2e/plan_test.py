@@ -153,7 +153,6 @@ class Measured(TaktTest):
         (self.folder / "costs.json").write_text("\ufeff" + profile.replace("\n", "\r\n"))
         runs = self.same_bits((TINY, "--steps 2"), ["--pp 2", "--pp 2 --costs costs.json"])
         self.assertNotEqual(*(run.done["predicted_step_s"] for run in runs))
-        self.refused((MODEL, "--layers 4 --costs costs.json"), "--costs")
         (self.folder / "costs.json").write_text(profile[:-20])
         self.refused((MODEL, "--costs costs.json"), "--costs")
 

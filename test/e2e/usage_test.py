@@ -98,9 +98,7 @@ class Flags(TaktTest):
         self.refused(("train", TINY, *(f"--swap-dir d{i}" for i in range(9))), "--swap-dir", "8")
 
     def test_a_model_beyond_the_machine_is_refused_before_it_is_touched(self):
-        self.refused(
-            ("train", TINY, "--hidden 4096 --heads 4 --seq 16777216 --microbatches 1"), "machine has"
-        )
+        self.refused(("profile", SHAPE, "--hidden 4096 --seq 4096 --micro-batch 4096"), "machine has")
         self.refused(("train", TINY, "--hidden 65536 --heads 512 --ffn 262144 --layers 64"), "--")
         self.refused(("train", TINY, "--hidden 4000000000 --ffn 4000000000"), "--")
 
