@@ -4,13 +4,10 @@
 
 enum {
     FIRST_SWEEPS = 5,
-    TIMED_QUARTERS = 2,
-    TIMED_STRETCH = 8,
-    MISSES_BEFORE_STRETCH = 12,
-    HEAT_SIXTEENTHS = 16,
-    HEAT_STEPS = 2,
-    BLOCK_SIXTEENTHS = 5,
-    MISS_LIMIT = 1024, /* by then the period is longer than any microbatch's life */
+    TIMED_STRETCH = 8, /* real durations seldom pack into a period with no idle time */
+    MISSES_BEFORE_STRETCH = 24,
+    STRETCH_LIMIT = 1 << 24, /* by then the period is longer than any microbatch's life */
+    BLOCK_SIXTEENTHS = 5     /* of the effort */
 };
 
 bool takt_contest_reserve(takt_contest *contest, takt_arena *arena,
@@ -98,11 +95,11 @@ static bool promote(takt_contest *contest, uint32_t place)
 }
 
 /* Gives the search's new rows their first sweeps, and a place if they earn one. */
-static int64_t enter(takt_contest *contest)
+static void enter(takt_contest *contest, uint64_t sweep_count)
 {
     takt_search_setting setting = contest->trial.setting;
     begin_trial(contest);
-    anneal(contest, FIRST_SWEEPS, 0);
+    anneal(contest, sweep_count, 0);
     takt_score score = contest->trial.score;
     /* An equal makespan is most likely the same schedule, which gets only one place. */
     uint32_t place = 0;
@@ -115,7 +112,6 @@ static int64_t enter(takt_contest *contest)
     }
     (void)promote(contest, takt_min32(place, TAKT_CONTEST_PLACES - 1));
     contest->trial.setting = setting;
-    return score.makespan;
 }
 
 static bool is_decided(const takt_contest *contest, int64_t bound)
@@ -141,7 +137,7 @@ static void enter_serial(takt_contest *contest)
             }
         }
     }
-    (void)enter(contest);
+    enter(contest, 0);
 }
 
 static void enter_patterns(takt_contest *contest, int64_t bound)
@@ -162,20 +158,20 @@ static void enter_patterns(takt_contest *contest, int64_t bound)
                 search->streams[0][TAKT_STREAM_KINDS * (size_t)probe].rank) {
             takt_search_load(search, &pattern);
             if (takt_search_fits(search)) {
-                (void)enter(contest);
+                enter(contest, FIRST_SWEEPS);
             }
         }
         takt_arena_rewind(contest->scratch, mark);
     }
 }
 
-static takt_block_shape draw_shape(takt_search *search, uint32_t stretch, uint32_t longest_wait)
+static takt_block_shape draw_shape(takt_search *search, uint32_t stretch)
 {
-    takt_block_shape shape = {.timed = takt_search_draw(search, 4) < TIMED_QUARTERS};
+    takt_block_shape shape = {.timed = takt_search_draw(search, 2) == 0};
     shape.stretch = stretch / 2;
     shape.stretch += takt_search_draw(search, stretch / 2 + (shape.timed ? TIMED_STRETCH : 1));
     shape.split = takt_search_draw(search, search->rank_count + 1);
-    uint32_t waits = 1 + takt_search_draw(search, longest_wait);
+    uint32_t waits = 1 + takt_search_draw(search, 3);
     for (int side = 0; side < 2; side++) {
         shape.down[side] = takt_search_draw(search, waits + 1);
         shape.up[side] = takt_search_draw(search, waits);
@@ -193,17 +189,18 @@ static void enter_blocks(takt_contest *contest, int64_t bound, uint64_t effort)
     uint64_t last_move = takt_size_add(search->moves, effort);
     uint32_t stretch = 0;
     uint32_t entered = 0;
-    for (uint32_t misses = 0; misses < MISS_LIMIT && !is_decided(contest, bound) &&
-                              (search->moves < last_move || entered < 2);) {
-        takt_block_shape shape = draw_shape(search, stretch, 3);
+    uint32_t misses = 0;
+    while (stretch < STRETCH_LIMIT && !is_decided(contest, bound) &&
+           (search->moves < last_move || entered < 2)) {
+        takt_block_shape shape = draw_shape(search, stretch);
         if (takt_block_place(&contest->block, search, &shape)) {
             takt_block_repeat(&contest->block, search);
-            (void)enter(contest);
+            enter(contest, FIRST_SWEEPS);
             entered++;
             misses = 0;
             stretch -= (stretch + 3) / 4;
-        } else if (++misses % MISSES_BEFORE_STRETCH == 0) {
-            stretch = takt_min32(stretch + stretch / 4 + 2, 1U << 24);
+        } else if (++misses % (search->moves < last_move ? MISSES_BEFORE_STRETCH : 2) == 0) {
+            stretch += stretch / 4 + 2;
         }
     }
 }
@@ -214,11 +211,13 @@ static void run_round(takt_contest *contest, uint32_t place_count, uint64_t effo
     takt_search *search = &contest->search;
     place_count = takt_min32(place_count, contest->place_count);
     for (uint32_t place = 0; place < place_count && !is_decided(contest, 0); place++) {
-        uint64_t sweep_count = effort / place_count / search->job_count;
-        if (sweep_count > 0) {
+        if (effort / place_count >= search->job_count) {
+            uint64_t first_move = search->moves;
             takt_contest_resume(contest, &contest->places[place]);
-            anneal(contest, sweep_count,
-                   (search->grain * HEAT_SIXTEENTHS / 16) >> takt_search_draw(search, HEAT_STEPS));
+            anneal(contest, 1, 0); /* shows what a sweep of these rows costs */
+            uint64_t sweep_moves = search->moves - first_move - search->job_count;
+            uint64_t sweep_count = effort / place_count / takt_max(sweep_moves, search->job_count);
+            anneal(contest, sweep_count, search->grain >> takt_search_draw(search, 2));
             (void)promote(contest, place);
         }
     }

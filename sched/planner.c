@@ -6,7 +6,7 @@
 #include "sched/contest.h"
 
 enum {
-    EFFORT_FULL = 8 * 1000 * 1000,
+    EFFORT_FULL = 6 * 1000 * 1000,
     SWEEPS_MOST = 2500,
     SWEEPS_LEAST = 48,
     TIDY_SWEEP_LIMIT = 12

@@ -5,7 +5,7 @@
 
 #include "sched/replay.h"
 
-/* An effort with which the planner only takes the best of its starting patterns, in milliseconds:
+/* An effort with which the planner only takes the best of a few starts, in some tens of sweeps:
  * for comparing many splits or recompute choices before planning the best one in full. */
 #define TAKT_EFFORT_GLANCE 1U
 
@@ -20,7 +20,7 @@ typedef struct takt_planner_problem {
     takt_costs costs;
     const uint64_t *limit_bytes; /* [rank_count]; null for no limit */
     /* How many moves to try, each about a tenth of a microsecond. 0 is a default that grows with
-     * the problem, to about a second at 16 ranks and 64 microbatches. */
+     * the problem, to under a second at 16 ranks and 64 microbatches. */
     uint64_t effort;
 } takt_planner_problem;
 

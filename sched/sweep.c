@@ -137,6 +137,7 @@ static inline uint32_t choose(sweep *run, const takt_search_rank *rank)
     if (start - rank->clock > 2 * run->search->grain) {
         /* What could fill a long wait lies as far off as the pipeline is deep. */
         reach += 2 * run->search->rank_count;
+        run->search->moves += takt_min32(reach, rank->left) / REACH;
     }
     reach = takt_min32(reach, rank->left);
     for (uint32_t depth = 1; depth < reach; depth++) {
