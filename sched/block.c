@@ -65,13 +65,13 @@ static int64_t find_period(takt_block *block, const takt_search *search,
                            const takt_block_shape *shape)
 {
     int64_t *work = memset(block->ends, 0, search->rank_count * sizeof *block->ends);
-    int64_t most = 0;
+    int64_t most = 1;
     for (uint32_t stream = 0; stream < search->stream_count; stream++) {
         uint32_t rank = search->streams[0][stream].rank;
         most = takt_later(most, work[rank] += length_of(search, shape, stream));
     }
     /* Past this no two microbatches meet, and a longer period could overflow. */
-    uint64_t enough = shape->timed ? 4 * (uint64_t)search->latency : 4 * search->stream_count;
+    uint64_t enough = 4 * (shape->timed ? (uint64_t)search->latency : search->stream_count);
     return most +
            (int64_t)takt_min(takt_size_multiply((uint64_t)most, shape->stretch) / 64, enough);
 }

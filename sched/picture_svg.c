@@ -64,7 +64,7 @@ static void draw_span(const canvas *out, const takt_span *span, uint32_t y, uint
 {
     double x = x_of(out, span->start);
     double room = x_of(out, span->end) - x;
-    double width = room > 4 ? room - 0.8 : room > 0.5 ? room * 0.8 : 0.4;
+    double width = room > 4 ? room - 0.8 : room > 1 ? room * 0.8 : 0.8;
     unsigned tone = takt_view_tone(&out->view, span);
     takt_text_format(out->text,
                      "<rect class=\"t%u\" x=\"%s\" y=\"%u\" width=\"%s\" height=\"%u\"%s><title>%s",
@@ -187,8 +187,9 @@ static void draw_memory(const canvas *out, uint32_t y)
     label(out, "dim", LEFT, y - 10,
           out->curve_count < rank_count ? "memory held, on some of the ranks" : "memory held");
     for (uint32_t index = 0; index < out->curve_count; index++, y += out->curve + 6) {
-        uint32_t rank =
-            (uint32_t)((uint64_t)index * (rank_count - 1) / takt_max32(1, out->curve_count - 1));
+        uint32_t rank = rank_count <= CURVE_LIMIT
+                            ? index
+                            : (uint32_t)((uint64_t)index * (rank_count - 1) / (CURVE_LIMIT - 1));
         double baseline = y + out->curve / 2.0 + 4;
         label_rank(out, rank, baseline);
         label(out, "dim end", PEAK_RIGHT, baseline,

@@ -98,7 +98,7 @@ static void move_up(placer *self, uint32_t from, uint32_t to)
         replay->bytes_during[at] = replay->bytes_during[at - 1] + bytes;
         replay->bytes_after[at] = replay->bytes_after[at - 1] + bytes;
         if (actions[at].kind == TAKT_ACTION_REBUILD) {
-            self->floors[actions[at].stage] = at + 1;
+            self->floors[actions[at].stage] = takt_max32(self->floors[actions[at].stage], at + 1);
         }
     }
     actions[to] = rebuild;
@@ -150,6 +150,7 @@ takt_status takt_rebuild_place(takt_schedule *placed, takt_arena *arena,
     uint64_t mark = arena->used;
     takt_status status = fill_bubbles(placed, arena, request, error);
     takt_arena_rewind(arena, mark);
+    cancel_needless_drops(placed, request); /* an R may have moved all the way up to its F */
     return status;
 }
 

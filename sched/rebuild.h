@@ -9,7 +9,7 @@ typedef enum takt_rebuild_mode {
     TAKT_REBUILD_ADVANCE, /* R directly before the I or B, so it runs while the gradient is awaited
                            */
     /* As advance, but R moves up into earlier idle time, oldest first within each stage, and a
-     * pass whose backward directly follows its forward drops nothing. */
+     * pass whose R would directly follow its F drops nothing. */
     TAKT_REBUILD_BUBBLE
 } takt_rebuild_mode;
 

@@ -119,9 +119,12 @@ bool takt_search_open(takt_search *search, const takt_planner_problem *problem,
         uint64_t limit = takt_min(setting.cap, INT64_MAX);
         limit = problem->limit_bytes ? takt_min(limit, problem->limit_bytes[rank]) : limit;
         search->ranks[rank].limit = (int64_t)limit;
-        if (takt_search_least_bytes(problem, setting.placement, rank, setting.whole) > limit) {
+        if (takt_search_least_bytes(problem, setting.placement, rank, true) > limit) {
             return false;
         }
+        search->ranks[rank].whole =
+            setting.whole ||
+            takt_search_least_bytes(problem, setting.placement, rank, false) > limit;
     }
     uint64_t work = 0;
     for (uint32_t stage = 0; stage < stage_count; stage++) {
@@ -134,10 +137,11 @@ bool takt_search_open(takt_search *search, const takt_planner_problem *problem,
     search->grain = (int64_t)takt_max(1, scaled(work, shift) / takt_max(1, search->stream_count));
     for (uint32_t stage = 0; stage < stage_count; stage++) {
         takt_stage_cost cost = problem->costs.stages[stage];
-        search->whole[stage] = (cost.weight == 0 && cost.weight_bytes == 0) ||
-                               (setting.whole && cost.weight_bytes > cost.forward_bytes);
-        enter_stage(search, stage,
-                    takt_placement_rank(setting.placement, search->rank_count, stage), cost, shift);
+        uint32_t rank = takt_placement_rank(setting.placement, search->rank_count, stage);
+        search->whole[stage] =
+            (cost.weight == 0 && cost.weight_bytes == 0) ||
+            (search->ranks[rank].whole && cost.weight_bytes > cost.forward_bytes);
+        enter_stage(search, stage, rank, cost, shift);
     }
     for (uint32_t link = 0; link < 2 * stage_count; link++) {
         uint32_t stream = takt_search_chain(search, link);

@@ -39,6 +39,7 @@ typedef struct takt_search_rank {
     uint32_t *front;
     uint32_t left;
     bool blocked;
+    bool whole; /* by the setting, or since it has no room for a waiting W; until the first sweep */
 } takt_search_rank;
 
 typedef struct takt_score {

@@ -160,9 +160,9 @@ void takt_view_shade(const takt_view *view, takt_track track, uint8_t *tones, ui
         const takt_span *span = &view->timeline->spans[track.items[at].index];
         double from = takt_view_place(view, span->start, width);
         double to = takt_view_place(view, span->end, width);
-        for (uint32_t column = (uint32_t)from; from < to; from = ++column) {
+        for (uint32_t column = (uint32_t)from; column < to; column++) {
             tally[column][takt_view_tone(view, span)] +=
-                (float)((to < column + 1 ? to : column + 1) - from);
+                (float)((to < column + 1 ? to : column + 1) - (from > column ? from : column));
         }
     }
     /* What a column gets wrong is owed to the next, so that passes and gaps narrower than a column

@@ -8,7 +8,9 @@
 #define TAKT_VIEW_COLUMN_LIMIT 1000
 
 /* A tone is a kind of span, and whether it belongs to an odd chunk: 2 * kind + odd. */
-#define TAKT_TONE_IDLE (2 * TAKT_SPAN_KIND_COUNT)
+enum {
+    TAKT_TONE_IDLE = 2 * TAKT_SPAN_KIND_COUNT
+};
 
 typedef struct takt_span_style {
     char letter;

@@ -73,6 +73,20 @@ TEST(looped_patterns_keep_their_small_bubble_with_any_chunks_and_remainder)
     }
 }
 
+TEST(v_half_is_as_short_as_its_memory_allows_on_deep_pipelines_too)
+{
+    takt_arena arena = test_arena(16 << 20);
+    takt_costs costs = test_unit_costs(128);
+    for (uint64_t ranks = 4; ranks <= 64; ranks += 15) {
+        takt_replay replay =
+            replay_named(&arena, "v-half", (uint32_t)ranks, 0, 2 * (uint32_t)ranks + 1, &costs);
+        CU_ASSERT_EQUAL(replay.peak_bytes, ranks + 2 - ranks % 2);
+        /* The work, and the first rank's idle time that bound.py proves. */
+        CU_ASSERT_EQUAL(replay.makespan,
+                        6 * (2 * ranks + 1) + 6 * ranks - 3 * replay.peak_bytes - 1);
+    }
+}
+
 TEST(the_scratch_bound_is_enough_and_less_is_an_error)
 {
     takt_error error = {0};

@@ -58,8 +58,15 @@ TEST(on_interleaved_advance_is_shorter_than_full_and_bubble_shorter_still)
         CU_ASSERT(advance.replay.makespan < full.replay.makespan);
         CU_ASSERT(bubble.replay.makespan < advance.replay.makespan);
         CU_ASSERT_EQUAL(advance.replay.peak_bytes, full.replay.peak_bytes + 9);
-        /* The last stage, whose backward always follows at once. */
-        CU_ASSERT_EQUAL(bubble.request.cancelled_count, 4 * ranks);
+        /* On the last stage the backward always follows at once. */
+        size_t pass_count = (size_t)2 * ranks * schedule.microbatch_count;
+        uint32_t kept = 0;
+        for (size_t pass = 0; pass < pass_count; pass++) {
+            kept += !bubble.request.dropped[pass];
+            CU_ASSERT(pass < pass_count - schedule.microbatch_count ||
+                      !bubble.request.dropped[pass]);
+        }
+        CU_ASSERT_EQUAL(bubble.request.cancelled_count, kept);
     }
 }
 
