@@ -6,8 +6,14 @@
 
 #include <stdint.h>
 
+#ifdef __CUDACC__
+#define TAKT_MIX_FUNCTION static inline __host__ __device__
+#else
+#define TAKT_MIX_FUNCTION static inline
+#endif
+
 /* A bijection in which every input bit reaches every output bit (SplitMix64's finalizer). */
-static inline uint64_t takt_mix(uint64_t value)
+TAKT_MIX_FUNCTION uint64_t takt_mix(uint64_t value)
 {
     value = (value ^ (value >> 30)) * 0xbf58476d1ce4e5b9U;
     value = (value ^ (value >> 27)) * 0x94d049bb133111ebU;
@@ -15,7 +21,7 @@ static inline uint64_t takt_mix(uint64_t value)
 }
 
 /* Number `counter` of the stream `key`. The result serves as a key too, to nest counters. */
-static inline uint64_t takt_mix_at(uint64_t key, uint64_t counter)
+TAKT_MIX_FUNCTION uint64_t takt_mix_at(uint64_t key, uint64_t counter)
 {
     return takt_mix(key + (counter + 1) * 0x9e3779b97f4a7c15U);
 }

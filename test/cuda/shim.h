@@ -9,12 +9,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "board/cuda/kernels/entries.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
 
 enum {
-    SHIM_ARGUMENT_BYTES = 256,
+    SHIM_ARGUMENT_BYTES = sizeof(takt_cuda_arguments),
     SHIM_DEFAULT_SHARED_BYTES = 48 << 10, /* until cudaFuncSetAttribute raises it */
     SHIM_MOST_SHARED_BYTES = 99 << 10     /* on the smallest chip from sm_80 on */
 };

@@ -1,0 +1,69 @@
+/* What both methods of attention share. A block owns a tile of one head's positions, and walks
+ * over the positions that they meet. So each output has one writer, and nothing grows faster than
+ * the length. The backward pass runs twice: owning queries for dq, and keys for dk and dv. */
+#ifndef TAKT_BOARD_CUDA_KERNELS_ATTENTION_CUH
+#define TAKT_BOARD_CUDA_KERNELS_ATTENTION_CUH
+
+#include "board/cuda/kernels/common.cuh"
+
+typedef decltype(takt_kernel::attention) attention_shape;
+
+struct tile_place {
+    uint64_t sequence;
+    uint32_t head;
+    uint32_t first; /* position */
+};
+
+/* Tiles with the most work come first: the last queries, or the first keys. */
+template <bool KEYS>
+DEVICE tile_place place_tile(const attention_shape &shape, uint32_t block, uint32_t rows)
+{
+    uint32_t heads = KEYS ? shape.kv_heads : shape.heads;
+    uint32_t tile = block / heads / shape.sequences;
+    return {block / heads % shape.sequences, block % heads,
+            (KEYS ? tile : (shape.length - 1) / rows - tile) * rows};
+}
+
+DEVICE uint32_t group_of(const attention_shape &shape)
+{
+    return shape.heads / shape.kv_heads;
+}
+
+DEVICE uint64_t padded_length(const attention_shape &shape)
+{
+    return divide_up(shape.length, CUDA_FLASH_ROWS) * CUDA_FLASH_ROWS;
+}
+
+DEVICE float score_scale(const attention_shape &shape)
+{
+    return 1 / sqrtf(float(shape.head_width));
+}
+
+/* One head of one sequence, within an operand. */
+struct head_rows {
+    float *values;
+    uint64_t stride;
+};
+
+DEVICE head_rows head_of(void *operand, const attention_shape &shape, uint32_t heads,
+                         uint64_t sequence, uint32_t head)
+{
+    uint64_t first = (sequence * shape.length * heads + head) * shape.head_width;
+    return {static_cast<float *>(operand) + first, uint64_t(heads) * shape.head_width};
+}
+
+/* What the backward pass needs of a query; zero in the padding. */
+struct alignas(8) row_sums {
+    float log_sum;
+    float delta; /* the sum of y dy */
+};
+
+DEVICE const row_sums *sums_of(const takt_cuda_arguments &arguments, uint64_t sequence,
+                               uint32_t head)
+{
+    const attention_shape &shape = arguments.kernel.attention;
+    return SCRATCH(row_sums, CUDA_SCRATCH_ROWS) +
+           (sequence * shape.heads + head) * padded_length(shape);
+}
+
+#endif

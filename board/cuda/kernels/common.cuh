@@ -1,0 +1,169 @@
+/* Vector accesses at any alignment, and sums over lanes and blocks in a fixed order. */
+#ifndef TAKT_BOARD_CUDA_KERNELS_COMMON_CUH
+#define TAKT_BOARD_CUDA_KERNELS_COMMON_CUH
+
+#include <float.h>
+#include <math.h>
+
+#include "board/cuda/kernels/entries.h"
+#include "board/cuda/kernels/hardware.cuh"
+
+#define ENTRY_OF(threads, name)                                                                    \
+    extern "C" __global__ void __launch_bounds__(threads)                                          \
+        takt_cuda_##name(const takt_cuda_arguments arguments)
+#define ENTRY(name) ENTRY_OF(CUDA_BLOCK, name)
+
+/* Loops that are unrolled whole, so that arrays stay in registers. */
+#define EACH(index, count)                                                                         \
+    UNROLL                                                                                         \
+    for (int index = 0; index < (count); index++)
+
+#define OPERAND(type, index) (static_cast<type *>(arguments.operands[index]))
+#define SCRATCH(type, index) (static_cast<type *>(arguments.scratch[index]))
+
+constexpr unsigned ALL_LANES = 0xffffffff;
+
+DEVICE uint64_t thread_number()
+{
+    return uint64_t(blockIdx.x) * blockDim.x + threadIdx.x;
+}
+
+DEVICE uint64_t divide_up(uint64_t value, uint64_t divisor)
+{
+    return (value + divisor - 1) / divisor;
+}
+
+DEVICE bool is_aligned(const void *pointer, unsigned bytes)
+{
+    return reinterpret_cast<uintptr_t>(pointer) % bytes == 0;
+}
+
+/* Four neighbouring floats. The arithmetic on them is the same however they were loaded, so no
+ * result depends on an address. */
+struct quad {
+    float at[CUDA_QUAD];
+};
+
+/* Elements of the row from `width` on are zero, and are not touched. */
+DEVICE quad load_quad(const float *row, uint64_t column, uint64_t width)
+{
+    if (column + CUDA_QUAD <= width && is_aligned(row + column, sizeof(float4))) {
+        float4 vector = load_vector<float4>(row + column);
+        return {{vector.x, vector.y, vector.z, vector.w}};
+    }
+    quad values;
+    EACH (i, CUDA_QUAD) {
+        values.at[i] = column + i < width ? row[column + i] : 0;
+    }
+    return values;
+}
+
+DEVICE void store_quad(float *row, uint64_t column, uint64_t width, quad values)
+{
+    if (column + CUDA_QUAD <= width && is_aligned(row + column, sizeof(float4))) {
+        store_vector(row + column, float4{values.at[0], values.at[1], values.at[2], values.at[3]});
+        return;
+    }
+    EACH (i, CUDA_QUAD) {
+        if (column + i < width) {
+            row[column + i] = values.at[i];
+        }
+    }
+}
+
+DEVICE quad operator+(quad a, quad b)
+{
+    EACH (i, CUDA_QUAD) {
+        a.at[i] += b.at[i];
+    }
+    return a;
+}
+
+DEVICE quad operator*(quad a, quad b)
+{
+    EACH (i, CUDA_QUAD) {
+        a.at[i] *= b.at[i];
+    }
+    return a;
+}
+
+DEVICE quad operator*(quad a, float factor)
+{
+    return a * quad{{factor, factor, factor, factor}};
+}
+
+DEVICE float dot(quad a, quad b)
+{
+    return a.at[0] * b.at[0] + a.at[1] * b.at[1] + a.at[2] * b.at[2] + a.at[3] * b.at[3];
+}
+
+/* Rounds eight elements of the row, with zeros from `width` on, into 16 aligned bytes. */
+DEVICE void round_octet(uint16_t *to, const float *row, uint64_t column, uint64_t width)
+{
+    quad a = load_quad(row, column, width);
+    quad b = load_quad(row, column + CUDA_QUAD, width);
+    store_vector(to, uint4{round_pair(a.at[0], a.at[1]), round_pair(a.at[2], a.at[3]),
+                           round_pair(b.at[0], b.at[1]), round_pair(b.at[2], b.at[3])});
+}
+
+/* A thread's quad, where the launch has one thread for each quad of each row. */
+struct place {
+    uint64_t row, column;
+};
+
+DEVICE place place_in_rows(uint64_t width)
+{
+    uint64_t quads = divide_up(width, CUDA_QUAD);
+    return {thread_number() / quads, thread_number() % quads * CUDA_QUAD};
+}
+
+/* The columns of a thread's quads, where a block has a row to itself. */
+#define EACH_QUAD_OF_ROW(column, width)                                                            \
+    for (uint64_t column = threadIdx.x * CUDA_QUAD; column < (width);                              \
+         column += blockDim.x * CUDA_QUAD)
+
+struct adding {
+    template <typename Number> DEVICE Number join(Number a, Number b)
+    {
+        return a + b;
+    }
+};
+
+/* Passes over NaN, which the exponentials that follow bring back. */
+struct greatest {
+    DEVICE float join(float a, float b)
+    {
+        return fmaxf(a, b);
+    }
+};
+
+/* Over each run of LANES lanes, all of which get the same bits. The whole warp takes part. */
+template <typename Way, int LANES, typename Number> DEVICE Number over_lanes(Number value)
+{
+    UNROLL
+    for (int distance = LANES / 2; distance > 0; distance /= 2) {
+        value = Way::join(value, __shfl_xor_sync(ALL_LANES, value, distance));
+    }
+    return value;
+}
+
+template <typename Way, typename Number> DEVICE Number over_block(Number value)
+{
+    value = over_lanes<Way, CUDA_WARP>(value);
+    if (blockDim.x == CUDA_WARP) {
+        return value;
+    }
+    Number(&warps)[CUDA_BLOCK / CUDA_WARP] = shared_memory<Number[CUDA_BLOCK / CUDA_WARP]>();
+    if (threadIdx.x % CUDA_WARP == 0) {
+        warps[threadIdx.x / CUDA_WARP] = value;
+    }
+    __syncthreads();
+    value = warps[0];
+    for (unsigned warp = 1; warp < blockDim.x / CUDA_WARP; warp++) {
+        value = Way::join(value, warps[warp]);
+    }
+    __syncthreads(); /* the next call writes the same words */
+    return value;
+}
+
+#endif

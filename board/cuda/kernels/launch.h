@@ -1,0 +1,46 @@
+/* The one path by which takt's own functions reach the device. */
+#ifndef TAKT_BOARD_CUDA_KERNELS_LAUNCH_H
+#define TAKT_BOARD_CUDA_KERNELS_LAUNCH_H
+
+#include "board/cuda/kernels/entries.h"
+#include "board/cuda/kernels/kernels.h"
+
+#define TAKT_CUDA_NUMBER(name, shared_bytes) ENTRY_##name,
+typedef enum takt_cuda_entry {
+    TAKT_CUDA_ENTRIES(TAKT_CUDA_NUMBER) ENTRY_COUNT
+} takt_cuda_entry;
+
+/* One kernel on its way to the stream, which may take several launches. After a failure the rest
+ * do nothing. Without `kernels` all do nothing, and the workspace is only measured. */
+typedef struct takt_cuda_work {
+    takt_cuda_kernels *kernels;
+    takt_cuda_arguments arguments;
+    uint64_t workspace_bytes; /* taken so far */
+    takt_status status;
+    takt_error *error;
+} takt_cuda_work;
+
+takt_status takt_cuda_load_entries(takt_error *error);
+
+static inline bool takt_cuda_work_is_live(const takt_cuda_work *work)
+{
+    return work->kernels && work->status == TAKT_OK;
+}
+
+/* Points scratch[index] at the next `count` x `size` bytes of the workspace. */
+void takt_cuda_take(takt_cuda_work *work, unsigned index, uint64_t count, uint64_t size);
+
+void takt_cuda_launch(takt_cuda_work *work, takt_cuda_entry entry, uint64_t blocks,
+                      uint32_t threads);
+
+/* At least this many threads, in whole warps. */
+void takt_cuda_launch_threads(takt_cuda_work *work, takt_cuda_entry entry, uint64_t threads);
+
+/* A block for each row, of about one thread for each quad. */
+void takt_cuda_launch_rows(takt_cuda_work *work, takt_cuda_entry entry, uint64_t rows,
+                           uint64_t width);
+
+void takt_cuda_enqueue_product(takt_cuda_work *work);
+void takt_cuda_enqueue_attention(takt_cuda_work *work);
+
+#endif

@@ -1,0 +1,246 @@
+/* Kernels that add up rows or columns, each in an order that follows from the shape alone. */
+#include "board/cuda/kernels/common.cuh"
+
+/* The first row that holds a token adds all of that token's rows, in order, so that no two warps
+ * write the same place. `count` is the width, padded so that a warp stays within one row. */
+ENTRY(embed_backward)
+{
+    const auto &shape = arguments.kernel.embed;
+    const uint32_t *tokens = OPERAND(uint32_t, 2);
+    place at = place_in_rows(arguments.count);
+    if (at.row >= shape.rows) {
+        return;
+    }
+    uint32_t token = tokens[at.row];
+    uint64_t entry = uint64_t(token) - shape.first_token;
+    if (entry >= shape.count || (shape.has_padding && token == shape.padding_token)) {
+        return;
+    }
+    float *gradient = OPERAND(float, 0) + entry * shape.width;
+    quad sum = {};
+    for (uint64_t first = 0; first < shape.rows; first += CUDA_WARP) {
+        uint64_t seen = first + threadIdx.x % CUDA_WARP;
+        unsigned matches = __ballot_sync(ALL_LANES, seen < shape.rows && tokens[seen] == token);
+        for (; matches != 0; matches &= matches - 1) {
+            uint64_t row = first + __ffs(matches) - 1;
+            if (row < at.row) {
+                return;
+            }
+            sum = sum + load_quad(OPERAND(float, 1) + row * shape.width, at.column, shape.width);
+        }
+    }
+    store_quad(gradient, at.column, shape.width, load_quad(gradient, at.column, shape.width) + sum);
+}
+
+ENTRY(norm)
+{
+    uint64_t width = arguments.kernel.norm.width;
+    const float *x = OPERAND(float, 2) + blockIdx.x * width;
+    float sum = 0;
+    EACH_QUAD_OF_ROW (column, width) {
+        quad values = load_quad(x, column, width);
+        sum += dot(values, values);
+    }
+    float mean = over_block<adding>(sum) / float(width);
+    /* Squares that overflow would otherwise turn the row into harmless zeros. */
+    float scale = mean > FLT_MAX ? NAN : 1 / sqrtf(mean + arguments.kernel.norm.epsilon);
+    if (threadIdx.x == 0) {
+        OPERAND(float, 1)[blockIdx.x] = scale;
+    }
+    EACH_QUAD_OF_ROW (column, width) {
+        store_quad(OPERAND(float, 0) + blockIdx.x * width, column, width,
+                   load_quad(x, column, width) * scale *
+                       load_quad(OPERAND(float, 3), column, width));
+    }
+}
+
+/* With g = dy weight and n = x scale: dx = scale (g - n mean(g n)). */
+ENTRY(norm_backward)
+{
+    uint64_t width = arguments.kernel.norm.width;
+    uint64_t first = blockIdx.x * width;
+    const float *dy = OPERAND(float, 1) + first;
+    const float *x = OPERAND(float, 2) + first;
+    const float *weight = OPERAND(float, 4);
+    float scale = OPERAND(float, 3)[blockIdx.x];
+    float sum = 0;
+    EACH_QUAD_OF_ROW (column, width) {
+        sum += dot(load_quad(dy, column, width) * load_quad(weight, column, width),
+                   load_quad(x, column, width));
+    }
+    float pull = -over_block<adding>(sum) * scale * scale / float(width);
+    EACH_QUAD_OF_ROW (column, width) {
+        quad g = load_quad(dy, column, width) * load_quad(weight, column, width);
+        quad dx = (load_quad(x, column, width) * pull + g) * scale;
+        if (arguments.kernel.norm.has_addend) {
+            dx = dx + load_quad(OPERAND(float, 5) + first, column, width);
+        }
+        store_quad(OPERAND(float, 0) + first, column, width, dx);
+    }
+}
+
+/* In both steps `count` is the partial sums of a column. */
+ENTRY(norm_weight_parts)
+{
+    uint64_t width = arguments.kernel.norm.width;
+    place at = place_in_rows(width);
+    if (at.row >= arguments.count) {
+        return;
+    }
+    quad sum = {};
+    for (uint64_t row = at.row * CUDA_NORM_ROWS;
+         row < (at.row + 1) * CUDA_NORM_ROWS && row < arguments.kernel.norm.rows; row++) {
+        quad dy = load_quad(OPERAND(float, 1) + row * width, at.column, width);
+        quad x = load_quad(OPERAND(float, 2) + row * width, at.column, width);
+        sum = sum + dy * (x * OPERAND(float, 3)[row]);
+    }
+    store_quad(SCRATCH(float, 0) + at.row * width, at.column, width, sum);
+}
+
+template <typename Number>
+DEVICE double sum_in_order(const Number *values, uint64_t count, uint64_t stride)
+{
+    double sum = 0;
+    UNROLL_SOME
+    for (uint64_t i = 0; i < count; i++) {
+        sum += values[i * stride];
+    }
+    return sum;
+}
+
+ENTRY(norm_weight_join)
+{
+    uint64_t width = arguments.kernel.norm.width;
+    uint64_t column = thread_number();
+    if (column < width) {
+        double sum = sum_in_order(SCRATCH(float, 0) + column, arguments.count, width);
+        OPERAND(float, 0)[column] += float(sum);
+    }
+}
+
+struct running_loss {
+    float maximum, sum, target_logit;
+};
+
+ENTRY(loss_fold)
+{
+    const auto &shape = arguments.kernel.loss;
+    uint64_t count = shape.count;
+    const float *logits = OPERAND(float, 1) + blockIdx.x * count;
+    running_loss *running = OPERAND(running_loss, 0) + blockIdx.x;
+    running_loss state = {-FLT_MAX, 0, 0};
+    if (threadIdx.x == 0 && !shape.first) {
+        state = *running;
+    }
+    float maximum = state.maximum;
+    EACH_QUAD_OF_ROW (column, count) {
+        quad values = load_quad(logits, column, count);
+        EACH (i, CUDA_QUAD) {
+            maximum = column + i < count ? fmaxf(maximum, values.at[i]) : maximum;
+        }
+    }
+    maximum = over_block<greatest>(maximum);
+    float sum = 0;
+    EACH_QUAD_OF_ROW (column, count) {
+        quad values = load_quad(logits, column, count);
+        EACH (i, CUDA_QUAD) {
+            sum += column + i < count ? expf(values.at[i] - maximum) : 0;
+        }
+    }
+    sum = over_block<adding>(sum);
+    if (threadIdx.x == 0) {
+        uint64_t target = uint64_t(OPERAND(uint32_t, 2)[blockIdx.x]) - shape.first_token;
+        *running = {maximum, state.sum * expf(state.maximum - maximum) + sum,
+                    target < count ? logits[target] : state.target_logit};
+    }
+}
+
+ENTRY(loss_join)
+{
+    uint64_t rows = arguments.kernel.loss.rows;
+    uint64_t end = rows * arguments.kernel.loss.count;
+    const running_loss *parts = OPERAND(running_loss, 1);
+    if (thread_number() >= rows) {
+        return;
+    }
+    running_loss joined = {-FLT_MAX, 0, 0};
+    for (uint64_t at = thread_number(); at < end; at += rows) {
+        joined.maximum = fmaxf(joined.maximum, parts[at].maximum);
+    }
+    /* The parts that do not hold the target have left its logit at zero. */
+    for (uint64_t at = thread_number(); at < end; at += rows) {
+        joined.sum += parts[at].sum * expf(parts[at].maximum - joined.maximum);
+        joined.target_logit += parts[at].target_logit;
+    }
+    OPERAND(running_loss, 0)[thread_number()] = joined;
+}
+
+ENTRY(loss_sum)
+{
+    double sum = 0;
+    for (uint64_t row = threadIdx.x; row < arguments.kernel.loss.rows; row += blockDim.x) {
+        running_loss state = OPERAND(running_loss, 1)[row];
+        sum += (double(state.maximum) - state.target_logit) + log(double(state.sum));
+    }
+    sum = over_block<adding>(sum);
+    if (threadIdx.x == 0) {
+        *OPERAND(double, 0) += arguments.kernel.loss.scale * sum;
+    }
+}
+
+ENTRY(loss_backward)
+{
+    const auto &shape = arguments.kernel.loss;
+    uint64_t count = shape.count;
+    float *logits = OPERAND(float, 0) + blockIdx.x * count;
+    running_loss state = OPERAND(running_loss, 1)[blockIdx.x];
+    uint64_t target = uint64_t(OPERAND(uint32_t, 2)[blockIdx.x]) - shape.first_token;
+    float scale = float(shape.scale);
+    float factor = scale / state.sum;
+    EACH_QUAD_OF_ROW (column, count) {
+        quad values = load_quad(logits, column, count);
+        EACH (i, CUDA_QUAD) {
+            values.at[i] =
+                expf(values.at[i] - state.maximum) * factor - (column + i == target ? scale : 0);
+        }
+        store_quad(logits, column, count, values);
+    }
+}
+
+/* In both steps `count` is the partial sums, one from each block of the first. */
+ENTRY(squares_parts)
+{
+    uint64_t count = arguments.kernel.vector.count;
+    double sum = 0;
+    for (uint64_t at = thread_number() * CUDA_QUAD; at < count;
+         at += arguments.count * blockDim.x * CUDA_QUAD) {
+        quad values = load_quad(OPERAND(float, 1), at, count);
+        sum += dot(values, values);
+    }
+    sum = over_block<adding>(sum);
+    if (threadIdx.x == 0) {
+        SCRATCH(double, 0)[blockIdx.x] = sum;
+    }
+}
+
+ENTRY(squares_join)
+{
+    double sum = 0;
+    for (uint64_t part = threadIdx.x; part < arguments.count; part += blockDim.x) {
+        sum += SCRATCH(double, 0)[part];
+    }
+    sum = over_block<adding>(sum);
+    if (threadIdx.x == 0) {
+        *OPERAND(double, 0) = sum;
+    }
+}
+
+ENTRY(clip)
+{
+    const auto &shape = arguments.kernel.clip;
+    double norm = sqrt(sum_in_order(OPERAND(double, 1), shape.square_count, 1));
+    double loss = sum_in_order(OPERAND(double, 1) + shape.square_count, shape.loss_count, 1);
+    double factor = shape.limit / (norm + 1e-6);
+    *OPERAND(takt_clip_result, 0) = {loss, norm, shape.limit > 0 && factor < 1 ? float(factor) : 1,
+                                     fabs(loss) <= DBL_MAX && norm <= DBL_MAX};
+}
