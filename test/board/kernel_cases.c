@@ -4,7 +4,7 @@
 
 #include "board/kernel.h"
 #include "test/board/kernel_rig.h"
-#include "test/support/test.h"
+#include "test/support/basics.h"
 
 static uint32_t from(uint64_t *state, uint32_t least, uint32_t most)
 {
@@ -35,7 +35,9 @@ static void stretch(const kernel_case *test, unsigned operand, float least, floa
 kernel_case kernel_case_of(takt_kernel kernel, uint64_t *state)
 {
     kernel_case test = {.kernel = kernel, .call = {.seed = test_random(state), .step = 7}};
-    REQUIRE(takt_kernel_uses(&kernel, test.uses));
+    if (!takt_kernel_uses(&kernel, test.uses)) {
+        test_abandon("takt_kernel_uses", __FILE__, __LINE__);
+    }
     for (unsigned i = 0; i < TAKT_KERNEL_OPERANDS && test.uses[i].access; i++) {
         test.call.operands[i] = test_memory(test.uses[i].bytes);
         size_t count = 0;

@@ -2,8 +2,9 @@
 #include <math.h>
 
 #include "arena/mix.h"
+#include "arena/size.h"
 #include "test/board/kernel_rig.h"
-#include "test/support/test.h"
+#include "test/support/basics.h"
 
 /* Every operand as doubles; outputs start as what they held, or as zero. */
 typedef double *const *operands;

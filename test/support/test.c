@@ -8,8 +8,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "arena/mix.h"
-
 enum {
     MAX_TESTS = 256,
     MAX_HELD = 4096,
@@ -106,17 +104,6 @@ uint64_t test_seed(void)
 {
     const char *text = getenv("TAKT_TEST_SEED");
     return text ? strtoull(text, NULL, 10) : 1;
-}
-
-uint64_t test_random(uint64_t *state)
-{
-    *state += 0x9e3779b97f4a7c15U;
-    return takt_mix(*state);
-}
-
-uint32_t test_below(uint64_t *state, uint32_t bound)
-{
-    return (uint32_t)(test_random(state) % bound);
 }
 
 static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk)

@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "arena/arena.h"
+#include "test/support/basics.h"
 
 #define TEST(name)                                                                                 \
     static void name(void);                                                                        \
@@ -32,7 +33,6 @@
     CU_ASSERT(test_failed_with((call), (status), (error), (text)))
 
 void test_register(const char *name, void (*run)(void));
-_Noreturn void test_abandon(const char *condition, const char *file, unsigned line);
 bool test_succeeded(takt_status status, const takt_error *error);
 bool test_failed_with(takt_status status, takt_status expected, const takt_error *error,
                       const char *text);
@@ -40,8 +40,6 @@ bool test_failed_with(takt_status status, takt_status expected, const takt_error
 /* Counts the running test as skipped; return from it afterwards. */
 void test_skip(const char *reason);
 
-/* Zeroed, page-aligned memory that lasts until the running test ends. */
-void *test_memory(size_t bytes);
 takt_arena test_arena(size_t bytes);
 
 /* A new, empty folder under build/, removed when the running test ends. */
@@ -49,9 +47,5 @@ const char *test_folder(void);
 
 /* The seed of all randomness: TAKT_TEST_SEED, or 1. A failure prints the command to replay it. */
 uint64_t test_seed(void);
-
-/* The next number of the sequence in *state; test_below reduces it to 0..bound-1. */
-uint64_t test_random(uint64_t *state);
-uint32_t test_below(uint64_t *state, uint32_t bound);
 
 #endif

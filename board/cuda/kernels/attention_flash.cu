@@ -308,32 +308,32 @@ template <int WIDTH, bool KEYS> DEVICE void flash_backward(const takt_cuda_argum
     }
 }
 
-ENTRY_OF(CUDA_FLASH_THREADS, narrow_forward)
+ENTRY_OF(CUDA_FLASH_THREADS, 4, narrow_forward)
 {
     flash_forward<CUDA_FLASH_NARROW>(arguments);
 }
 
-ENTRY_OF(CUDA_FLASH_THREADS, narrow_queries)
+ENTRY_OF(CUDA_FLASH_THREADS, 3, narrow_queries)
 {
     flash_backward<CUDA_FLASH_NARROW, false>(arguments);
 }
 
-ENTRY_OF(CUDA_FLASH_THREADS, narrow_keys)
+ENTRY_OF(CUDA_FLASH_THREADS, 3, narrow_keys)
 {
     flash_backward<CUDA_FLASH_NARROW, true>(arguments);
 }
 
-ENTRY_OF(CUDA_FLASH_THREADS, wide_forward)
+ENTRY_OF(CUDA_FLASH_THREADS, 3, wide_forward)
 {
     flash_forward<CUDA_FLASH_WIDE>(arguments);
 }
 
-ENTRY_OF(CUDA_FLASH_THREADS, wide_queries)
+ENTRY_OF(CUDA_FLASH_THREADS, 3, wide_queries)
 {
     flash_backward<CUDA_FLASH_WIDE, false>(arguments);
 }
 
-ENTRY_OF(CUDA_FLASH_THREADS, wide_keys)
+ENTRY_OF(CUDA_FLASH_THREADS, 2, wide_keys)
 {
     flash_backward<CUDA_FLASH_WIDE, true>(arguments);
 }

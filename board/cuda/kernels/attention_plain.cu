@@ -156,7 +156,7 @@ DEVICE uint32_t slab_count(const attention_shape &shape)
     return (shape.head_width - 1) / SLAB + 1;
 }
 
-ENTRY_OF(CUDA_PLAIN_THREADS, plain_forward)
+ENTRY_OF(CUDA_PLAIN_THREADS, 4, plain_forward)
 {
     const attention_shape &shape = arguments.kernel.attention;
     tile_place tile = place_tile<false>(shape, blockIdx.x / slab_count(shape), ROWS);
@@ -257,12 +257,12 @@ template <bool KEYS> DEVICE void plain_backward(const takt_cuda_arguments &argum
     }
 }
 
-ENTRY_OF(CUDA_PLAIN_THREADS, plain_queries)
+ENTRY_OF(CUDA_PLAIN_THREADS, 4, plain_queries)
 {
     plain_backward<false>(arguments);
 }
 
-ENTRY_OF(CUDA_PLAIN_THREADS, plain_keys)
+ENTRY_OF(CUDA_PLAIN_THREADS, 4, plain_keys)
 {
     plain_backward<true>(arguments);
 }

@@ -8,10 +8,11 @@
 #include "board/cuda/kernels/entries.h"
 #include "board/cuda/kernels/hardware.cuh"
 
-#define ENTRY_OF(threads, name)                                                                    \
-    extern "C" __global__ void __launch_bounds__(threads)                                          \
+/* `blocks` is how many must fit on a multiprocessor, which caps the registers. */
+#define ENTRY_OF(threads, blocks, name)                                                            \
+    extern "C" __global__ void __launch_bounds__(threads, blocks)                                  \
         takt_cuda_##name(const takt_cuda_arguments arguments)
-#define ENTRY(name) ENTRY_OF(CUDA_BLOCK, name)
+#define ENTRY(name) ENTRY_OF(CUDA_BLOCK, 4, name)
 
 /* Loops that are unrolled whole, so that arrays stay in registers. */
 #define EACH(index, count)                                                                         \
