@@ -2,6 +2,7 @@
 
 BOARD ?= host
 SANITIZE ?=
+MPI ?=
 CFLAGS ?= -O2 -g
 JOBS ?= $(shell nproc 2>/dev/null || echo 1)
 
@@ -14,7 +15,8 @@ sanitize_thread := -fsanitize=thread
 ifneq ($(SANITIZE),$(if $(sanitize_$(SANITIZE)),$(SANITIZE)))
 $(error SANITIZE=$(SANITIZE) is unknown; use address or thread)
 endif
-BUILD ?= build/$(BOARD)$(if $(SANITIZE),-$(SANITIZE))
+mpi := $(filter 1,$(MPI))
+BUILD ?= build/$(BOARD)$(if $(mpi),-mpi)$(if $(SANITIZE),-$(SANITIZE))
 
 warnings := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wvla -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wundef $(if $(WERROR),-Werror)
@@ -30,6 +32,20 @@ rooms := arena sched board io runtime test
 library_sources := $(sort $(wildcard arena/*.c sched/*.c board/*.c board/$(BOARD)/*.c \
 	board/$(BOARD)/*/*.c io/*.c runtime/*.c runtime/llama/*.c))
 cli_sources := $(sort $(wildcard runtime/cli/*.c))
+# Sources in folders named mpi are built only with MPI=1. MPI_PACKAGE is a name for pkg-config:
+# mpi-c is Debian's chosen MPI, and ompi-c and mpich are the two by name.
+MPI_PACKAGE ?= $(firstword $(foreach name,mpi-c ompi-c mpich,$(shell pkg-config --exists $(name) 2>/dev/null && echo $(name))))
+mpi_sources := $(sort $(wildcard board/host/mpi/*.c runtime/cli/mpi/*.c))
+ifeq ($(mpi),)
+library_sources := $(filter-out $(mpi_sources),$(library_sources))
+else
+ifneq ($(shell pkg-config --exists '$(MPI_PACKAGE)' 2>/dev/null && echo found),found)
+$(error MPI=1 finds no MPI; install pkgconf and libopenmpi-dev or libmpich-dev, or set MPI_PACKAGE)
+endif
+cli_sources += $(filter runtime/%,$(mpi_sources))
+includes += -DTAKT_MPI $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(MPI_PACKAGE)))
+libraries += $(shell pkg-config --libs $(MPI_PACKAGE))
+endif
 public_headers := $(wildcard */takt*.h runtime/llama/takt*.h)
 copied_headers := $(addprefix $(BUILD)/include/,$(notdir $(public_headers)))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
@@ -109,7 +125,7 @@ clean:
 help:
 	@awk '/^## /{text=substr($$0,4);next} text{sub(/:.*/,"");printf "  %-22s %s\n",$$0,text;text=""}' \
 		$(filter-out %.d,$(MAKEFILE_LIST))
-	@echo "Settings: CC, CFLAGS, LDFLAGS, WERROR=1, SANITIZE=address|thread, JOBS=N"
+	@echo "Settings: CC, CFLAGS, LDFLAGS, WERROR=1, MPI=1, SANITIZE=address|thread, JOBS=N"
 
 include $(sort $(wildcard test/*.mk test/*/*.mk))
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -85,8 +85,9 @@ typedef struct takt_board_settings {
     uint32_t rank;
     uint32_t rank_count;
     int world_descriptor;
-    void *world_memory;  /* used instead, unless null */
-    int wake_descriptor; /* an eventfd */
+    void *world_memory;           /* used instead, unless null */
+    struct takt_network *network; /* used instead of both, unless null */
+    int wake_descriptor;          /* an eventfd */
     uint32_t timeout_ms;
     const char *isa;
     takt_dtype dtype;

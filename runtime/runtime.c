@@ -277,6 +277,7 @@ takt_status takt_init(takt_runtime **runtime, const takt_plan *plan, const takt_
         .rank_count = takt_rank_count(plan),
         .world_descriptor = place->world_descriptor,
         .world_memory = place->world_memory,
+        .network = place->network,
         .dtype = plan->config.dtype,
         .timeout_ms = plan->config.timeout_ms,
         .isa = plan->config.isa,

@@ -145,11 +145,13 @@ typedef struct takt_place {
     void *memory; /* aligned to TAKT_ARENA_ALIGNMENT; takt's until takt_close */
     size_t memory_bytes;
     uint32_t rank;
-    /* With several ranks: one new file of takt_world_bytes zeros, such as a memfd, that all of
+    /* With several ranks: one new file of takt_world_bytes zeros, such as takt_meet's, that all of
      * them map. They may be processes or threads. The caller may close it after takt_init. */
     int world_descriptor;
     /* Or such memory itself, aligned like `memory`, that all ranks can reach until they close. */
     void *world_memory;
+    /* Or a network, for ranks on several machines; see takt_mpi.h. */
+    struct takt_network *network;
 
     /* Only for GPUs. The rank takes GPU `device + local_rank`, or `device` if it sees only one. */
     uint32_t device, local_rank;

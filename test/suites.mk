@@ -13,9 +13,16 @@ $(BUILD)/test/%: $(BUILD)/obj/test/%.o $(BUILD)/libsupport.a $(BUILD)/libtakt.a
 	@echo "  LD  $@"
 	@$(link) $(filter %.o,$^) $(filter %.a,$^) $(libraries) -lcunit -o $@
 
+# The examples are built as a user's program would be, from the installed headers alone.
+examples := $(patsubst test/%.c,$(BUILD)/%,$(wildcard test/examples/*.c))
+$(examples): $(BUILD)/%: test/%.c $(copied_headers) $(BUILD)/libtakt.a
+	@mkdir -p $(@D)
+	@echo "  LD  $@"
+	@$(link) $(required) $(warnings) -I $(BUILD)/include $< $(BUILD)/libtakt.a $(libraries) -o $@
+
 .PHONY: suites
 ## Build the CUnit suites without running them
-suites: $(suites)
+suites: $(suites) $(examples)
 
 # A Python suite is test/<folder>/<name>_test.py. ONLY=word runs the suites with it in their path.
 script_suites := $(sort $(wildcard test/*/*_test.py))
@@ -26,6 +33,6 @@ test_environment = TAKT=$(BUILD)/takt TAKT_SANITIZE=$(SANITIZE) CC='$(CC)'
 ## Run the CUnit suites and the end-to-end tests (ONLY=word picks some); installs what is missing
 test:
 	@$(packages) install build test
-	@$(MAKE) $(parallel) all $(call chosen,$(suites))
+	@$(MAKE) $(parallel) all $(examples) $(call chosen,$(suites))
 	@$(test_environment) python3 test/tools/run_suites.py --jobs $(JOBS) \
 		--limit $(if $(SANITIZE),1200,400) $(call chosen,$(script_suites) $(suites))

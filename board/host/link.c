@@ -9,6 +9,16 @@ static uint64_t label_for(uint32_t reader, uint32_t number)
     return (uint64_t)(reader + 1) << 32 | number;
 }
 
+takt_status takt_link_miss_rank(uint32_t rank, takt_error *error)
+{
+    return takt_fail(error, TAKT_PEER, "rank %u left the job", rank);
+}
+
+takt_status takt_link_refuse_piece(uint32_t rank, takt_error *error)
+{
+    return takt_fail(error, TAKT_PEER, "rank %u sent something else than was expected", rank);
+}
+
 /* The slot of the owner's seat that has this label, once there is one; -1 to give up. */
 static int await_slot(takt_link *link, uint32_t owner, uint64_t label)
 {
@@ -28,8 +38,8 @@ static int await_slot(takt_link *link, uint32_t owner, uint64_t label)
             }
         }
         if (left) {
-            (void)takt_mishap_note(&link->mishap, takt_fail(&link->mishap.error, TAKT_PEER,
-                                                            "rank %u left the job", awaited));
+            (void)takt_mishap_note(&link->mishap,
+                                   takt_link_miss_rank(awaited, &link->mishap.error));
         }
         if (left || atomic_load(&link->stopping)) {
             return -1;
@@ -69,7 +79,7 @@ static void add_floats(float *restrict sum, const float *restrict addend, uint64
     }
 }
 
-static void combine_piece(void *target, const void *piece, uint64_t bytes, takt_combine combine)
+void takt_link_combine(void *target, const void *piece, uint64_t bytes, takt_combine combine)
 {
     if (combine == TAKT_COMBINE_FLOATS) {
         add_floats(target, piece, bytes / sizeof(float));
@@ -92,11 +102,9 @@ static bool receive_piece(takt_link *link, uint32_t from, void *target, uint64_t
         return false;
     }
     if (seat->slots[slot].bytes != bytes) {
-        return takt_mishap_note(&link->mishap,
-                                takt_fail(&link->mishap.error, TAKT_PEER,
-                                          "rank %u sent something else than was expected", from));
+        return takt_mishap_note(&link->mishap, takt_link_refuse_piece(from, &link->mishap.error));
     }
-    combine_piece(target, seat->data[slot], bytes, combine);
+    takt_link_combine(target, seat->data[slot], bytes, combine);
     atomic_store(&seat->slots[slot].label, 0);
     takt_bell_ring(&seat->bell);
     return true;
@@ -104,6 +112,9 @@ static bool receive_piece(takt_link *link, uint32_t from, void *target, uint64_t
 
 bool takt_link_run_trade(takt_link *link, const takt_link_trade *trade)
 {
+    if (link->network) {
+        return link->network->trade(link, trade);
+    }
     uint64_t longest = takt_max(trade->source_bytes, trade->target_bytes);
     for (uint64_t at = 0; at < longest; at += TAKT_LINK_SLOT_BYTES) {
         if (at < trade->source_bytes &&

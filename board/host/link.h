@@ -1,4 +1,4 @@
-/* The host's link: ranks on one machine, through a file that all of them map.
+/* The host's link: through a file that all ranks map, unless it is given a network.
  *
  * Each rank has a seat with a few slots to send through. A slot names its reader and its number
  * among the pieces sent to that reader, so each pair sees one ordered stream and memory grows only
@@ -10,7 +10,8 @@
 #include "board/worker.h"
 
 typedef struct takt_link {
-    struct takt_world *world; /* null for a single rank */
+    struct takt_network *network;
+    struct takt_world *world; /* null for a single rank, and with a network */
     bool maps_world;
     struct takt_link_peer *peers;
     uint32_t rank;
@@ -38,6 +39,26 @@ typedef struct takt_link_trade {
     uint64_t target_bytes;
     takt_combine combine; /* how what arrives joins the target */
 } takt_link_trade;
+
+/* Another way between ranks. Collectives are made of its trades, so the bits stay the same. */
+struct takt_network {
+    uint32_t rank;
+    uint32_t rank_count;
+    bool (*trade)(takt_link *link, const takt_link_trade *trade);
+    /* The rest run on the ticking thread. `gap_ns` has passed since the last look at this peer. */
+    takt_status (*watch_peer)(takt_link *link, uint32_t rank, uint64_t gap_ns, bool expecting,
+                              takt_error *error);
+    /* Answers the other ranks, and gives the first failure that any announced, or null. */
+    const takt_error *(*listen)(struct takt_network *network);
+    void (*announce)(struct takt_network *network, const takt_error *failure);
+};
+
+/* What a network shares with the file. */
+void takt_link_combine(void *target, const void *piece, uint64_t bytes, takt_combine combine);
+takt_status takt_link_refuse_piece(uint32_t rank, takt_error *error);
+takt_status takt_link_miss_rank(uint32_t rank, takt_error *error);
+takt_status takt_link_judge_silence(const takt_link *link, uint32_t rank, uint64_t silent_ns,
+                                    bool joined, takt_error *error);
 
 uint64_t takt_link_world_bytes(uint32_t rank_count);
 void takt_link_reserve(takt_link *link, takt_arena *arena, uint32_t rank_count);

@@ -50,12 +50,27 @@ static takt_status map_world(takt_world **world, const takt_board_settings *sett
     return TAKT_OK;
 }
 
+static takt_status join_network(takt_link *link, struct takt_network *network, takt_error *error)
+{
+    if (network->rank != link->rank || network->rank_count != link->rank_count) {
+        return takt_fail(error, TAKT_INVALID,
+                         "this is rank %u of the layout's %u, and rank %u of the network's %u; "
+                         "make them the same",
+                         link->rank, link->rank_count, network->rank, network->rank_count);
+    }
+    link->network = network;
+    return TAKT_OK;
+}
+
 takt_status takt_link_open(takt_link *link, const takt_board_settings *settings, takt_error *error)
 {
     link->rank = settings->rank;
     link->maps_world = !settings->world_memory;
     link->timeout_ms = settings->timeout_ms;
     link->watched_ns = takt_clock_ns();
+    if (settings->network) {
+        return join_network(link, settings->network, error);
+    }
     if (link->rank_count == 1) {
         return TAKT_OK;
     }
@@ -89,6 +104,10 @@ takt_status takt_link_open(takt_link *link, const takt_board_settings *settings,
 void takt_link_announce(takt_link *link, const takt_board_settings *settings,
                         const takt_error *failure)
 {
+    if (settings->network) {
+        settings->network->announce(settings->network, failure);
+        return;
+    }
     takt_world *kept = link ? link->world : NULL;
     takt_world *world = kept;
     takt_error ignored;
@@ -137,6 +156,17 @@ static takt_presence presence_of(takt_seat *seat)
     return (takt_presence)atomic_load(&seat->presence);
 }
 
+takt_status takt_link_judge_silence(const takt_link *link, uint32_t rank, uint64_t silent_ns,
+                                    bool joined, takt_error *error)
+{
+    if (silent_ns / 1000000 >= link->timeout_ms) {
+        return takt_fail(error, TAKT_TIMEOUT, "rank %u %s for %u.%03u s (--timeout)", rank,
+                         joined ? "has been silent" : "has not joined", link->timeout_ms / 1000,
+                         link->timeout_ms % 1000);
+    }
+    return TAKT_OK;
+}
+
 static takt_status watch_peer(takt_link *link, uint32_t rank, uint64_t gap_ns, bool expecting,
                               takt_error *error)
 {
@@ -150,18 +180,22 @@ static takt_status watch_peer(takt_link *link, uint32_t rank, uint64_t gap_ns, b
     bool silent = expecting && heartbeat == peer->heartbeat && presence != TAKT_PRESENCE_LEFT;
     peer->silent_ns = silent ? peer->silent_ns + gap_ns : 0;
     peer->heartbeat = heartbeat;
-    if (peer->silent_ns / 1000000 >= link->timeout_ms) {
-        return takt_fail(error, TAKT_TIMEOUT, "rank %u %s for %u.%03u s (--timeout)", rank,
-                         presence == TAKT_PRESENCE_ABSENT ? "has not joined" : "has been silent",
-                         link->timeout_ms / 1000, link->timeout_ms % 1000);
+    return takt_link_judge_silence(link, rank, peer->silent_ns, presence != TAKT_PRESENCE_ABSENT,
+                                   error);
+}
+
+static const takt_error *announced_failure(takt_link *link)
+{
+    if (link->network) {
+        return link->network->listen(link->network);
     }
-    return TAKT_OK;
+    return atomic_load(&link->world->failure_written) ? &link->world->failure : NULL;
 }
 
 takt_status takt_link_watch(takt_link *link, bool expecting, bool *own, takt_error *error)
 {
     *own = true;
-    if (!link->world) {
+    if (!link->world && !link->network) {
         return TAKT_OK;
     }
     /* Read before the announcement: a rank that fails announces why, and only then leaves. */
@@ -170,14 +204,19 @@ takt_status takt_link_watch(takt_link *link, bool expecting, bool *own, takt_err
     if (status == TAKT_OK && now - link->watched_ns >= WATCH_INTERVAL_NS) {
         uint64_t gap_ns = takt_min(now - link->watched_ns, LONGEST_GAP_NS);
         link->watched_ns = now;
-        atomic_fetch_add(&link->world->seats[link->rank].heartbeat, 1);
+        if (link->world) {
+            atomic_fetch_add(&link->world->seats[link->rank].heartbeat, 1);
+        }
         for (uint32_t rank = 0; status == TAKT_OK && rank < link->rank_count; rank++) {
-            status =
-                rank == link->rank ? TAKT_OK : watch_peer(link, rank, gap_ns, expecting, error);
+            if (rank != link->rank) {
+                status = (link->network ? link->network->watch_peer
+                                        : watch_peer)(link, rank, gap_ns, expecting, error);
+            }
         }
     }
-    if (atomic_load(&link->world->failure_written)) {
-        *error = link->world->failure;
+    const takt_error *announced = announced_failure(link);
+    if (announced) {
+        *error = *announced;
         error->message[TAKT_MESSAGE_BYTES - 1] = '\0';
         *own = false;
         return error->status;

@@ -6,7 +6,8 @@
 
 typedef takt_status command_function(cli_options *options, takt_error *error);
 
-command_function command_train, command_profile, command_plan, command_export, command_inspect;
+command_function command_train, command_profile, command_plan, command_export, command_inspect,
+    command_grid;
 
 /* Buffered. A failed write shows when it is flushed. */
 extern const takt_sink standard_output;

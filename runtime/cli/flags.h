@@ -44,7 +44,7 @@ typedef struct flag {
 } flag;
 
 enum {
-    MAX_FLAGS = 96,
+    MAX_FLAGS = 128,
     MAX_OPERANDS = 2
 };
 

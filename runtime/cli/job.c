@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "runtime/cli/machine.h"
+#include "runtime/cli/placement.h"
 #include "runtime/cli/words.h"
 
 takt_status read_schedule_file(takt_config *config, takt_error *error)
@@ -69,11 +70,10 @@ takt_status job_open(cli_job *job, cli_options *options, takt_error *error)
 {
     *job = (cli_job){.options = options};
     takt_config *config = &options->config;
-    if (config->threads == 0) {
-        uint32_t share = usable_cores() / config->pp / config->dp / config->tp / config->sp;
-        config->threads = share < 1 ? 1 : share > TAKT_MAX_THREADS ? TAKT_MAX_THREADS : share;
-    }
     takt_status status = read_shape(options, error);
+    if (status == TAKT_OK) {
+        status = placement_prepare(options, error);
+    }
     if (status == TAKT_OK) {
         status = takt_llama_model(&config->model, &job->llama, &options->shape, error);
     }

@@ -11,6 +11,8 @@ typedef struct cli_job {
     takt_plan *plan; /* in the scratch memory; null once that is dropped */
     void *scratch;
     size_t scratch_bytes;
+    struct takt_network *network; /* null for shared memory */
+    bool joins_trace;             /* another process opened it, on this machine */
 
     /* Copied from the plan, so that they outlast it. */
     uint32_t rank_count;

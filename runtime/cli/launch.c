@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "runtime/cli/machine.h"
+#include "runtime/cli/placement.h"
 #include "runtime/cli/words.h"
 
 /* The launcher counts its own naps rather than reading a clock, so that the time which the whole
@@ -24,6 +25,9 @@ enum {
 
 /* `timeout` and make pass one signal on twice, to the process and to its group. */
 #define ECHO_NS 500000000U
+
+#define STOPPING "stopping at the end of this step; a second signal ends the run at once"
+#define NOT_SAVED "a second signal ended the run without saving"
 
 typedef struct child {
     pid_t pid; /* 0 once reaped */
@@ -62,6 +66,19 @@ static void end_on_second_request(int number)
     }
 }
 
+void launch_count_stop_signal(const cli_options *options)
+{
+    const char *line = is_second_request()                     ? "takt: error: " NOT_SAVED "\n"
+                       : stop_asked_ns == 0 && !options->quiet ? "takt: " STOPPING "\n"
+                                                               : "";
+    int saved = errno;
+    if (options->environment.rank == 0) {
+        (void)write_all(STDERR_FILENO, line, strlen(line));
+    }
+    errno = saved;
+    end_on_second_request(0);
+}
+
 static bool stops_us(int number)
 {
     struct sigaction action = {0};
@@ -83,7 +100,7 @@ void launch_catch_stop_signals(void (*handler)(int))
     (void)sigprocmask(SIG_UNBLOCK, &caught, NULL);
 }
 
-static void block_signals(sigset_t *signals)
+void launch_block_signals(sigset_t *signals, sigset_t *before)
 {
     (void)signal(SIGCHLD, SIG_DFL);
     (void)sigemptyset(signals);
@@ -93,7 +110,7 @@ static void block_signals(sigset_t *signals)
             (void)sigaddset(signals, stop_signals[i]);
         }
     }
-    (void)sigprocmask(SIG_BLOCK, signals, NULL);
+    (void)sigprocmask(SIG_BLOCK, signals, before);
 }
 
 static void signal_ranks(launcher *self, int number)
@@ -140,8 +157,14 @@ static void start_ranks(launcher *self, rank_function *run, void *context, int w
             if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) {
                 _exit(1);
             }
-            run(self->job, rank, world, &self->reports[rank], context);
-            exit(self->reports[rank].failed);
+            rank_report *report = &self->reports[rank];
+            core_share share = {rank, self->job->rank_count};
+            report->failed =
+                placement_apply(self->job->options, rank, share, &report->error) != TAKT_OK;
+            if (!report->failed) {
+                run(self->job, rank, world, report, context);
+            }
+            exit(report->failed);
         }
         self->children[rank].pid = pid;
         self->running++;
@@ -205,11 +228,10 @@ static void handle_stop_signal(launcher *self)
         stop_asked_ns = clock_ns();
         signal_ranks(self, SIGTERM);
         const takt_log *log = &self->job->options->config.log;
-        log->write(log->context, TAKT_LOG_INFO,
-                   "stopping at the end of this step; a second signal ends the run at once");
+        log->write(log->context, TAKT_LOG_INFO, STOPPING);
     } else if (is_second_request()) {
         if (self->error.status == TAKT_OK) {
-            (void)fail(&self->error, TAKT_PEER, "a second signal ended the run without saving");
+            (void)fail(&self->error, TAKT_PEER, NOT_SAVED);
         }
         signal_ranks(self, SIGKILL);
     }
@@ -283,7 +305,7 @@ takt_status launch(cli_job *job, rank_function *run, void *context, rank_report 
     }
     launcher self = {.job = job, .reports = shared};
     *reports = shared;
-    block_signals(&self.signals);
+    launch_block_signals(&self.signals, NULL);
     start_ranks(&self, run, context, world);
     if (world >= 0) {
         (void)close(world);

@@ -2,6 +2,7 @@
 #ifndef TAKT_CLI_LAUNCH_H
 #define TAKT_CLI_LAUNCH_H
 
+#include <signal.h>
 #include <stdatomic.h>
 
 #include "runtime/cli/job.h"
@@ -32,6 +33,13 @@ typedef void rank_function(cli_job *job, uint32_t rank, int world_descriptor, ra
  * and no rank is left. *reports has one entry for each rank. */
 takt_status launch(cli_job *job, rank_function *run, void *context, rank_report **reports,
                    takt_error *error);
+
+/* Blocks the signals that ask for a stop and SIGCHLD, and lists them. `before` may be null. */
+void launch_block_signals(sigset_t *signals, sigset_t *before);
+
+/* For such a signal's handler where no launcher of takt's counts them: a second ends the process.
+ */
+void launch_count_stop_signal(const cli_options *options);
 
 /* From now on the signals that ask for a stop call `handler`. */
 void launch_catch_stop_signals(void (*handler)(int));

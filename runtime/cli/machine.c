@@ -143,3 +143,9 @@ uint32_t terminal_columns(void)
     }
     return size.ws_col ? size.ws_col : 100;
 }
+
+bool terminal_has_colour(void)
+{
+    const char *no_colour = getenv("NO_COLOR");
+    return terminal_columns() > 0 && !(no_colour && *no_colour);
+}

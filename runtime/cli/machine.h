@@ -35,4 +35,7 @@ uint64_t clock_ns(void);
 /* The width of standard output if it is a terminal that takes escape codes, else 0. */
 uint32_t terminal_columns(void);
 
+/* Such a terminal, unless NO_COLOR is set. */
+bool terminal_has_colour(void);
+
 #endif

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "runtime/cli/commands.h"
+#include "runtime/cli/crew.h"
 #include "runtime/cli/messages.h"
 #include "runtime/cli/words.h"
 
@@ -24,6 +25,8 @@ static const command commands[] = {
      command_plan, COMMAND_PLAN, 0},
     {"profile", "", "Measures a model's costs on this machine, and prints them for --costs.",
      command_profile, COMMAND_PROFILE, 0},
+    {"grid", "", "Draws the ranks of a layout by machine, with their coordinates and groups.",
+     command_grid, COMMAND_GRID, 0},
     {"export", " CHECKPOINT_DIR OUT_DIR",
      "Writes the newest whole checkpoint as a Hugging Face folder.", command_export, COMMAND_EXPORT,
      2},
@@ -84,6 +87,9 @@ static takt_status run_command(const command *chosen, char **arguments, bool hel
             refuse(error, "a path is missing; give 'takt %s%s'", chosen->name, chosen->operands);
     }
     options.config.log = messages_log(options.quiet);
+    if (chosen->bit & (COMMAND_TRAIN | COMMAND_PROFILE)) {
+        status = crew_join(&options, status, error);
+    }
     return status == TAKT_OK ? chosen->run(&options, error) : status;
 }
 
@@ -135,10 +141,7 @@ int main(int count, char **arguments)
     if (status == TAKT_OK) {
         status = flush_standard_output(&error);
     }
-    if (status == TAKT_OK) {
-        return 0;
-    }
     (void)fflush(stdout);
-    messages_print_error(&error);
-    return status == TAKT_INVALID || status == TAKT_NO_SPACE ? 2 : 1;
+    crew_leave(status, &error);
+    return exit_status_of(status);
 }

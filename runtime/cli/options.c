@@ -64,7 +64,7 @@ enum {
     JOB_COMMANDS = COMMAND_TRAIN | COMMAND_PLAN | COMMAND_PROFILE,
     /* `takt plan` takes all of train's flags, so that a command line can be tried as it is. */
     RUN_COMMANDS = COMMAND_TRAIN | COMMAND_PLAN,
-    ALL_COMMANDS = JOB_COMMANDS | COMMAND_EXPORT | COMMAND_INSPECT
+    ALL_COMMANDS = JOB_COMMANDS | COMMAND_EXPORT | COMMAND_INSPECT | COMMAND_GRID
 };
 
 #define HEADING(title, bits)                                                                       \
@@ -126,7 +126,7 @@ static const flag flags[] = {
     FLAG("--dtype", "TYPE", CHOICE, config.dtype, "of products; bf16 needs a GPU",
          .choices = dtypes),
 
-    HEADING("Layout", JOB_COMMANDS),
+    HEADING("Layout", JOB_COMMANDS | COMMAND_GRID),
     FLAG("--pp", "N", COUNT32, config.pp, "pipeline ranks, each a process", .least = 1,
          .most = TAKT_MAX_RANKS),
     FLAG("--dp", "N", COUNT32, config.dp, "replicas, which share out the microbatches", .least = 1,
@@ -135,11 +135,23 @@ static const flag flags[] = {
          .most = TAKT_MAX_RANKS),
     FLAG("--sp", "N", COUNT32, config.sp, "ranks that split each sequence", .least = 1,
          .most = TAKT_MAX_RANKS),
+    FLAG("--sp-ranks", "N", COUNT32, config.sp_ranks,
+         "only the first N ranks form sequence groups (default all)", .least = 1,
+         .most = TAKT_MAX_RANKS),
+    FLAG("--sync-input", "N", COUNT32, config.sync_input,
+         "N consecutive ranks get their batch from the first (default pp x sp x tp)", .least = 1,
+         .most = TAKT_MAX_RANKS),
+    HEADING("Layout", COMMAND_GRID),
+    FLAG("--ranks-per-machine", "N", COUNT32, ranks_per_machine, "consecutive ranks on a machine",
+         .least = 1, .most = TAKT_MAX_RANKS),
+    HEADING("Layout", JOB_COMMANDS),
     FLAG("--chunks", "N", COUNT32, config.chunks, "stages on each rank (default: the schedule's)",
          .least = 1),
     FLAG("--threads", "N", COUNT32, config.threads,
          "compute threads on each rank (default: usable cores / ranks)", .least = 1,
          .most = TAKT_MAX_THREADS),
+    FLAG("--cores", "LISTS", TEXT, cores,
+         "the cores of each rank of a machine, as in 0-3:4-7, or auto for equal shares"),
     FLAG("--schedule", "NAME|FILE", TEXT, config.schedule,
          "gpipe, 1f1b, eager-1f1b, interleaved, zb-h1, zb-v, v-half, v-min, dualpipe-v, auto (the "
          "default), or a file in PyTorch's CSV"),
@@ -156,7 +168,9 @@ static const flag flags[] = {
          "when dropped activations are rebuilt (default auto)", .choices = recomputes),
     FLAG("--swap", "LIST", LIST, config.swap, "what to keep on disk (default auto)",
          .choices = swaps),
-    FLAG("--swap-dir", "DIR", TEXTS, config.swap_folders, "where; repeat it to stripe over drives",
+    FLAG("--swap-dir", "DIR", TEXTS, config.swap_folders,
+         "where; repeat it to stripe over drives; {rank} and {local_rank} in it stand for those "
+         "numbers",
          .most = TAKT_SWAP_FOLDERS),
 
     HEADING("Checkpoints", RUN_COMMANDS),
@@ -197,6 +211,7 @@ static const flag flags[] = {
 
     HEADING("Output", COMMAND_PLAN),
     FLAG("--format", "NAME", CHOICE, format, "what to write (default text)", .choices = formats),
+    HEADING("Output", COMMAND_PLAN | COMMAND_GRID),
     FLAG("--columns", "N", COUNT32, columns, "the width of text (default: the terminal's)",
          .least = 40, .most = 1000),
     HEADING("Output", ALL_COMMANDS),
@@ -247,8 +262,9 @@ cli_options options_default(const char *command, unsigned command_bit)
         .shape = {.vocab = 256, .norm_epsilon = 1e-5, .rope_theta = 10000},
         .steps = command_bit == COMMAND_PROFILE ? 6 : 100,
         .trace_steps = 100,
+        .ranks_per_machine = 8,
     };
-    options.config.threads = 0; /* job_open counts the cores */
+    options.config.threads = 0; /* placement_prepare counts the cores */
     return options;
 }
 
@@ -279,6 +295,14 @@ takt_status options_parse(cli_options *options, char **arguments, takt_error *er
     options->export.has_step = flags_given(&options->parser, "--step") != NULL;
     options->config.trace = options->trace != NULL;
     return status;
+}
+
+takt_status options_layout(const cli_options *options, takt_layout *layout, takt_error *error)
+{
+    const takt_config *config = &options->config;
+    *layout = (takt_layout){config->dp, config->pp,       config->sp,
+                            config->tp, config->sp_ranks, config->sync_input};
+    return takt_layout_complete(layout, error);
 }
 
 const char *recompute_name(takt_recompute recompute)

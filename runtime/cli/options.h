@@ -2,6 +2,7 @@
 #ifndef TAKT_CLI_OPTIONS_H
 #define TAKT_CLI_OPTIONS_H
 
+#include "runtime/cli/environment.h"
 #include "runtime/cli/flags.h"
 #include "takt_checkpoint.h"
 #include "takt_report.h"
@@ -11,7 +12,8 @@ enum {
     COMMAND_PLAN = 2,
     COMMAND_PROFILE = 4,
     COMMAND_EXPORT = 8,
-    COMMAND_INSPECT = 16
+    COMMAND_INSPECT = 16,
+    COMMAND_GRID = 32
 };
 
 typedef struct cli_options {
@@ -30,6 +32,11 @@ typedef struct cli_options {
     uint32_t device;
     const char *costs; /* a file, or F,I,W,C */
     double activations;
+
+    cli_environment environment;
+    const char *cores;
+    uint32_t cores_each; /* for a rank, where another launcher placed them; else 0 */
+    uint32_t ranks_per_machine;
 
     bool json;
     bool quiet;
@@ -50,6 +57,14 @@ static inline bool options_have_model(const cli_options *options)
 {
     return options->start.model_folder || options->shape.layers != 0;
 }
+
+static inline uint32_t options_local_rank(const cli_options *options, uint32_t rank)
+{
+    return options->environment.kind == LAUNCHER_OWN ? rank : options->environment.local_rank;
+}
+
+/* The layout that the flags give, completed. */
+takt_status options_layout(const cli_options *options, takt_layout *layout, takt_error *error);
 
 const char *recompute_name(takt_recompute recompute);
 

@@ -1,6 +1,4 @@
 /* `takt plan`: of a model, or of a pipeline of equal stages. */
-#include <stdlib.h>
-
 #include "runtime/cli/commands.h"
 #include "runtime/cli/job.h"
 #include "runtime/cli/machine.h"
@@ -62,13 +60,11 @@ static takt_status plan_sketch(cli_options *options, const takt_output *output, 
 
 takt_status command_plan(cli_options *options, takt_error *error)
 {
-    uint32_t terminal = terminal_columns();
-    const char *no_colour = getenv("NO_COLOR");
     takt_output output = {
         .sink = standard_output,
         .format = options->format,
-        .columns = options->columns ? options->columns : terminal,
-        .colour = terminal > 0 && !(no_colour && *no_colour),
+        .columns = options->columns ? options->columns : terminal_columns(),
+        .colour = terminal_has_colour(),
     };
     if (options->json && !flags_given(&options->parser, "--format")) {
         output.format = TAKT_FORMAT_JSON;

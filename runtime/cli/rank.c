@@ -24,12 +24,17 @@ typedef struct rank_state {
 } rank_state;
 
 static takt_runtime *_Atomic runtime_to_stop;
+static const cli_options *_Atomic signalled_options;
 static volatile sig_atomic_t stop_asked;
 
 static void ask_to_stop(int number)
 {
     (void)number;
     stop_asked = 1;
+    const cli_options *options = signalled_options;
+    if (options->environment.kind != LAUNCHER_OWN) {
+        launch_count_stop_signal(options);
+    }
     takt_runtime *runtime = runtime_to_stop;
     if (runtime) {
         takt_stop(runtime);
@@ -121,8 +126,9 @@ static takt_status open_runtime(rank_state *self, uint32_t rank, int world_descr
         .memory_bytes = usage.arena_bytes,
         .rank = rank,
         .world_descriptor = world_descriptor,
+        .network = self->job->network,
         .device = self->job->options->device,
-        .local_rank = rank,
+        .local_rank = options_local_rank(self->job->options, rank),
     };
     takt_status status = map_arena(&place.memory, place.memory_bytes, &self->report->error);
     if (status == TAKT_OK) {
@@ -185,9 +191,13 @@ void rank_run(cli_job *job, uint32_t rank, int world_descriptor, rank_report *re
         .trace = context,
         .prints_steps = rank == 0 && !profiles,
     };
+    if (job->joins_trace) {
+        trace_join(self.trace);
+    }
     takt_status status = open_runtime(&self, rank, world_descriptor);
     if (status == TAKT_OK) {
         runtime_to_stop = self.runtime;
+        signalled_options = job->options;
         launch_catch_stop_signals(ask_to_stop);
         status = load(&self);
     }

@@ -22,6 +22,12 @@ void print_shape(const takt_llama_shape *shape)
            shape->kv_heads, shape->ffn, shape->vocab, shape->tied ? ", tied" : "");
 }
 
+/* The ranks of a pipeline rank have the same layers and the same memory, and are listed once. */
+static const char *pipeline_word(const cli_job *job)
+{
+    return job->rank_count == job->options->config.pp ? "rank" : "pp";
+}
+
 /* The model's list of layers is the embedding, the blocks, and the head. */
 static void print_stage(const cli_job *job, uint32_t index)
 {
@@ -32,7 +38,8 @@ static void print_stage(const cli_job *job, uint32_t index)
     bool has_head = end == job->options->shape.layers + 2;
     uint32_t first = stage.first_layer + embeds - 1;
     uint32_t blocks = stage.layer_count - embeds - has_head;
-    printf("            stage %u on rank %u:%s", index, stage.pp_rank, embeds ? " embedding" : "");
+    printf("            stage %u on %s %u:%s", index, pipeline_word(job), stage.pp_rank,
+           embeds ? " embedding" : "");
     if (blocks == 1) {
         printf("%s layer %u", embeds ? "," : "", first);
     } else if (blocks > 1) {
@@ -67,12 +74,14 @@ static void print_memory(const cli_job *job, uint32_t first_rank, uint32_t count
         ROWS
     };
     uint64_t table[ROWS][RANKS_ACROSS];
-    printf("\n%-20s", "memory");
+    printf("\n%-20s",
+           job->rank_count == job->options->config.pp ? "memory" : "memory of each rank");
     for (uint32_t i = 0; i < count; i++) {
         takt_usage usage;
         takt_rank_summary rank;
-        takt_measure(job->plan, first_rank + i, &usage);
-        takt_rank_summarize(job->plan, first_rank + i, &rank);
+        uint32_t sample = (first_rank + i) * job->options->config.sp * job->options->config.tp;
+        takt_measure(job->plan, sample, &usage);
+        takt_rank_summarize(job->plan, sample, &rank);
         for (unsigned purpose = 0; purpose < TAKT_PURPOSE_CAPACITY; purpose++) {
             table[purpose][i] = usage.purpose_bytes[purpose];
         }
@@ -81,7 +90,8 @@ static void print_memory(const cli_job *job, uint32_t first_rank, uint32_t count
         table[BESIDE][i] = usage.shared_bytes + usage.ring_bytes;
         table[SWAP_FILE][i] = rank.swap_file_bytes;
         table[SWAP_WRITES][i] = rank.swap_written_bytes;
-        printf("%*s %u", 11 - snprintf(NULL, 0, "%u", first_rank + i), "rank", first_rank + i);
+        printf("%*s %u", 11 - snprintf(NULL, 0, "%u", first_rank + i), pipeline_word(job),
+               first_rank + i);
     }
     printf("\n");
     for (unsigned purpose = 0; takt_purpose_name(purpose); purpose++) {
@@ -108,8 +118,11 @@ void print_layout(const cli_job *job, uint64_t data_tokens)
     printf("step      %u microbatch%s of %u x %u, %" PRIu64 " tokens\n", config->microbatch_count,
            config->microbatch_count == 1 ? "" : "es", config->microbatch_size,
            config->sequence_length, step_tokens);
-    printf("layout    %u rank%s of %u thread%s, schedule ", job->rank_count,
-           plural(job->rank_count), config->threads, plural(config->threads));
+    printf("layout    %u rank%s", job->rank_count, plural(job->rank_count));
+    if (job->rank_count > config->pp) {
+        printf(" (dp %u x pp %u x sp %u x tp %u)", config->dp, config->pp, config->sp, config->tp);
+    }
+    printf(" of %u thread%s, schedule ", config->threads, plural(config->threads));
     print_plain(job->summary.schedule);
     printf(", recompute %s, swap ", recompute_name(job->summary.recompute));
     print_swap_names(job->summary.swap);
@@ -121,8 +134,8 @@ void print_layout(const cli_job *job, uint64_t data_tokens)
     if (stages > SHOWN_STAGES) {
         printf("            and %u more, which 'takt plan' shows\n", stages - SHOWN_STAGES);
     }
-    for (uint32_t rank = 0; rank < job->rank_count; rank += RANKS_ACROSS) {
-        uint32_t left = job->rank_count - rank;
+    for (uint32_t rank = 0; rank < config->pp; rank += RANKS_ACROSS) {
+        uint32_t left = config->pp - rank;
         print_memory(job, rank, left < RANKS_ACROSS ? left : RANKS_ACROSS);
     }
     printf("\n");

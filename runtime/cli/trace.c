@@ -51,7 +51,7 @@ takt_status trace_open(trace_file *trace, const cli_job *job, takt_error *error)
     const cli_options *options = job->options;
     const char *path = options->trace;
     *trace = (trace_file){.options = options, .descriptor = -1};
-    if (!path) {
+    if (!path || options->environment.rank > 0) {
         return TAKT_OK;
     }
     if (is_same_file(path, options->data) || is_same_file(path, options->costs) ||
@@ -67,6 +67,13 @@ takt_status trace_open(trace_file *trace, const cli_job *job, takt_error *error)
     return TAKT_OK;
 }
 
+void trace_join(trace_file *trace)
+{
+    if (trace->options->trace) {
+        trace->descriptor = open(trace->options->trace, O_WRONLY | O_APPEND | O_CLOEXEC);
+    }
+}
+
 void trace_step(trace_file *trace, const takt_runtime *runtime)
 {
     if (trace->descriptor >= 0) {
@@ -77,7 +84,7 @@ void trace_step(trace_file *trace, const takt_runtime *runtime)
 
 void trace_close(trace_file *trace)
 {
-    if (trace->descriptor >= 0) {
+    if (trace->descriptor >= 0 && trace->options->environment.rank == 0) {
         takt_trace_tail(&(takt_sink){.write = append, .context = trace});
         flush(trace, trace->buffered);
     }

@@ -14,6 +14,8 @@ typedef struct trace_file {
 /* Without --trace these do nothing. Open it before the ranks start, and close it after they end. A
  * failed write is a notice and ends the trace, not the training. */
 takt_status trace_open(trace_file *trace, const cli_job *job, takt_error *error);
+/* Under another launcher only rank 0 opens it, and the other ranks of its machine then join. */
+void trace_join(trace_file *trace);
 void trace_step(trace_file *trace, const takt_runtime *runtime);
 void trace_close(trace_file *trace);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/cli/commands.h"
+#include "runtime/cli/crew.h"
 #include "runtime/cli/machine.h"
 #include "runtime/cli/messages.h"
 #include "runtime/cli/rank.h"
@@ -48,10 +49,14 @@ static takt_status open_data(cli_options *options, takt_file_data *file, takt_er
 static takt_status check_room(const cli_job *job, takt_error *error)
 {
     uint64_t present = machine_memory_bytes();
-    if (job->total_bytes > present) {
+    const cli_environment *environment = &job->options->environment;
+    uint64_t needed = environment->kind == LAUNCHER_OWN
+                          ? job->total_bytes
+                          : job->total_bytes / environment->world_size * environment->local_size;
+    if (needed > present) {
         return fail(error, TAKT_NO_SPACE,
                     "this run needs %s and the machine has %s; give --memory and --swap-dir",
-                    as_bytes((double)job->total_bytes).text, as_bytes((double)present).text);
+                    as_bytes((double)needed).text, as_bytes((double)present).text);
     }
     return TAKT_OK;
 }
@@ -74,7 +79,8 @@ static takt_status run_ranks(cli_job *job, rank_report **reports, takt_error *er
     trace_file trace;
     takt_status status = trace_open(&trace, job, error);
     if (status == TAKT_OK) {
-        status = launch(job, rank_run, &trace, reports, error);
+        status = (job->options->environment.kind == LAUNCHER_OWN ? launch : crew_run)(
+            job, rank_run, &trace, reports, error);
         trace_close(&trace);
     }
     return status;
@@ -93,7 +99,8 @@ takt_status command_train(cli_options *options, takt_error *error)
     }
     /* A reader that goes away must leave time to save. */
     (void)signal(SIGPIPE, SIG_IGN);
-    if (!options->json) {
+    bool prints = options->environment.rank == 0;
+    if (prints && !options->json) {
         print_layout(&job, file.token_count);
         if (terminal_columns() > 0) {
             messages_share_terminal();
@@ -111,7 +118,9 @@ takt_status command_train(cli_options *options, takt_error *error)
                     strerror(reports[0].output_errno), reports[0].statistics.steps,
                     options->config.checkpoint_folder ? ", which is saved for --resume" : "");
     }
-    print_summary(&job, reports);
+    if (prints) {
+        print_summary(&job, reports);
+    }
     return TAKT_OK;
 }
 

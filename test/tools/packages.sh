@@ -1,5 +1,5 @@
 #!/bin/sh
-# packages.sh check|install GROUP...    where a group is build, test, lint or python
+# packages.sh check|install GROUP...    where a group is build, test, mpi, lint or python
 # Looks for what each group needs by trying it, so anything installed by other means counts.
 # `check` names what is missing; `install` gets it from apt, saying so first.
 set -eu
@@ -39,6 +39,14 @@ find_missing() {
             need_header simde/simde-common.h libsimde-dev
             need_program python3 python3
             need_program strace strace
+            ;;
+        mpi)
+            need_program pkg-config pkgconf
+            need_program ip iproute2
+            if ! pkg-config --exists ompi-c 2>/dev/null && ! pkg-config --exists mpich 2>/dev/null; then
+                missing="$missing libopenmpi-dev"
+            fi
+            need_program mpirun openmpi-bin
             ;;
         lint)
             need_program clang-format clang-format

@@ -1,7 +1,7 @@
 # Formatting, the linters, and the checks of the design's rules.
 
 c_files := $(sort $(shell find $(rooms) -name '*.[ch]'))
-c_sources := $(filter %.c,$(c_files))
+c_sources := $(filter-out $(if $(mpi),,$(mpi_sources)),$(filter %.c,$(c_files)))
 python_files := $(sort $(shell find test -name '*.py'))
 shell_files := .ci/run $(sort $(shell find test -name '*.sh'))
 linters := build/venv/lint/bin
