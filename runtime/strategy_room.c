@@ -73,7 +73,8 @@ static takt_demand demand_of(const takt_chooser *chooser, uint32_t index, const 
     uint64_t update = takt_rate_cost(chooser->rates.update, demand.bytes[TAKT_HOLDING_OPTIMIZER]);
     demand.time = layer->pass_cost[TAKT_FORWARD] + layer->pass_cost[TAKT_INPUT] +
                   layer->pass_cost[TAKT_WEIGHT] +
-                  takt_scale(layer->rebuild_cost, drops, microbatches) + update / 2 / microbatches;
+                  takt_scale(layer->rebuild_cost, drops, microbatches) +
+                  takt_scale(update, 1, (uint64_t)2 * microbatches);
     return demand;
 }
 

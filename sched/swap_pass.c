@@ -63,7 +63,7 @@ static void add_move(walk *w, uint32_t original, bool out, uint32_t position, ui
 {
     uint32_t slot = slot_of(w, original);
     uint32_t index = w->move_count++;
-    if (!w->moves) {
+    if (!w->moves || !w->buffers) {
         return;
     }
     uint64_t bytes = w->in->buffers[original].bytes;

@@ -239,7 +239,8 @@ TEST(rebuilding_early_is_shorter_than_rebuilding_late)
     self->config.recompute = TAKT_RECOMPUTE_FULL;
     must_compile(self);
     job full = *self;
-    CU_ASSERT_EQUAL(full.summary.dropped_count, 9 * 8); /* the embedding has nothing to rebuild */
+    CU_ASSERT_EQUAL(full.summary.dropped_count,
+                    (uint64_t)9 * 8); /* the embedding has nothing to rebuild */
     CU_ASSERT_EQUAL(full.rebuild_actions, 0);
     self->config.recompute = TAKT_RECOMPUTE_ADVANCE;
     must_compile(self);
