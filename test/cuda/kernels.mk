@@ -21,3 +21,5 @@ $(BUILD)/obj/test/cuda/%.o: test/cuda/%.cc test/cuda/kernels.mk
 
 check_kernels_objects := $(call objects,$(sort $(wildcard test/cuda/check_*.c \
 	board/host/kernels/*.c)) test/board/kernel_cases.c test/board/kernel_reference.c)
+
+$(BUILD)/test/cuda/shim_test: $(addprefix $(BUILD)/obj/test/cuda/,shim.o shim_samples.shim.o)

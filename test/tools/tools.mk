@@ -1,6 +1,7 @@
 # Formatting, the linters, and the checks of the design's rules.
 
 c_files := $(sort $(shell find $(rooms) -name '*.[ch]'))
+device_files := $(sort $(shell find $(rooms) -name '*.cu' -o -name '*.cuh' -o -name '*.cc' -o -name '*.hh'))
 c_sources := $(filter-out $(if $(mpi),,$(mpi_sources)),$(filter %.c,$(c_files)))
 python_files := $(sort $(shell find test -name '*.py'))
 shell_files := .ci/run $(sort $(shell find test -name '*.sh'))
@@ -26,13 +27,13 @@ $(BUILD)/tidy/%.passed: %.c $(BUILD)/obj/%.o .clang-tidy
 ## Rewrite the C and the Python in the project's style
 format: build/venv/lint/installed
 	@$(packages) install lint
-	@clang-format -i $(c_files)
+	@clang-format -i $(c_files) $(device_files)
 	@$(linters)/ruff format --quiet $(python_files)
 
 ## Run clang-format, ruff, mypy, shellcheck and clang-tidy; changes no source
 lint: build/venv/lint/installed
 	@$(packages) install build test lint
-	@clang-format --dry-run --Werror $(c_files)
+	@clang-format --dry-run --Werror $(c_files) $(device_files)
 	@$(linters)/ruff format --check --quiet $(python_files)
 	@$(linters)/ruff check --quiet $(python_files)
 	@$(linters)/mypy $(filter-out %_test.py,$(python_files))

@@ -313,12 +313,12 @@ ENTRY_OF(CUDA_FLASH_THREADS, 4, narrow_forward)
     flash_forward<CUDA_FLASH_NARROW>(arguments);
 }
 
-ENTRY_OF(CUDA_FLASH_THREADS, 3, narrow_queries)
+ENTRY_OF(CUDA_FLASH_THREADS, 2, narrow_queries)
 {
     flash_backward<CUDA_FLASH_NARROW, false>(arguments);
 }
 
-ENTRY_OF(CUDA_FLASH_THREADS, 3, narrow_keys)
+ENTRY_OF(CUDA_FLASH_THREADS, 2, narrow_keys)
 {
     flash_backward<CUDA_FLASH_NARROW, true>(arguments);
 }
@@ -328,7 +328,7 @@ ENTRY_OF(CUDA_FLASH_THREADS, 3, wide_forward)
     flash_forward<CUDA_FLASH_WIDE>(arguments);
 }
 
-ENTRY_OF(CUDA_FLASH_THREADS, 3, wide_queries)
+ENTRY_OF(CUDA_FLASH_THREADS, 2, wide_queries)
 {
     flash_backward<CUDA_FLASH_WIDE, false>(arguments);
 }
