@@ -30,9 +30,8 @@ static void append(void *context, const char *bytes, size_t count)
     trace_file *trace = context;
     for (size_t i = 0; i < count; i++) {
         if (trace->buffered == sizeof trace->buffer) {
-            /* An event begins with ",\n", and another rank's must not come between the two. */
-            const char *last = memrchr(trace->buffer + 2, '\n', trace->buffered - 2);
-            flush(trace, last ? (size_t)(last - 1 - trace->buffer) : trace->buffered);
+            const char *last = memrchr(trace->buffer, '\n', trace->buffered);
+            flush(trace, last ? (size_t)(last + 1 - trace->buffer) : trace->buffered);
         }
         trace->buffer[trace->buffered++] = bytes[i];
     }
