@@ -27,9 +27,9 @@ takt_status takt_mpi_open(takt_network **network, int communicator, void *memory
                           size_t memory_bytes, takt_error *error);
 
 /* After takt_close, or instead of takt_init. Waits up to wait_ms for the other ranks to end too.
- * False if one did not: MPI_Finalize might then never return, so exit without it. *lowest_rank is
- * the lowest that ended or is ending, which is the one to report a failure that all share. */
-bool takt_mpi_close(takt_network *network, uint32_t wait_ms, uint32_t *lowest_rank);
+ * False if one did not: MPI_Finalize might then never return, so exit without it. *speaker is the
+ * rank that should report a failure; ranks that can still reach each other choose the same. */
+bool takt_mpi_close(takt_network *network, uint32_t wait_ms, uint32_t *speaker);
 
 #ifdef __cplusplus
 }

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "runtime/cli/machine.h"
@@ -17,9 +16,7 @@
 
 typedef struct seat {
     _Atomic uint32_t rounds; /* of `pool` that it has written its note for */
-    _Atomic pid_t pid;
-    _Atomic uint64_t pid_namespace;
-    crew_note notes[2]; /* a rank is one round ahead of another at most */
+    crew_note notes[2];      /* a rank is one round ahead of another at most */
 } seat;
 
 typedef struct hall {
@@ -69,29 +66,24 @@ static takt_status open_hall(const cli_options *options, takt_error *error)
     }
     (void)close(descriptor);
     shared = memory;
-    struct stat space = {0};
-    (void)stat("/proc/self/ns/pid", &space);
-    shared->seats[environment->rank].pid = getpid();
-    shared->seats[environment->rank].pid_namespace = space.st_ino;
     return TAKT_OK;
 }
 
-/* False only if the rank's process is known to be gone. In another container its number means
- * another process, which is left alone. */
-static bool signal_rank(uint32_t rank, int number)
+bool channel_signal(const crew_note *own, const crew_note *other, int number)
 {
-    uint64_t space = shared->seats[rank].pid_namespace;
-    return space == 0 || space != shared->seats[settings->environment.rank].pid_namespace ||
-           kill(shared->seats[rank].pid, number) == 0 || errno != ESRCH;
+    bool is_near = own->pid_namespace != 0 && other->pid_namespace == own->pid_namespace &&
+                   strcmp(other->machine, own->machine) == 0;
+    return !is_near || kill(other->pid, number) == 0 || errno != ESRCH;
 }
 
 /* Naps are counted, so that the time which the whole job spends suspended is not. */
-static takt_status await_note(uint32_t rank, uint32_t round, uint32_t *waited_ms, takt_error *error)
+static takt_status await_note(const crew_note *own, const crew_note *last, uint32_t rank,
+                              uint32_t round, uint32_t *waited_ms, takt_error *error)
 {
     const char *job = round < 2 ? "start" : "summary";
     for (;; *waited_ms += CHANNEL_NAP_MS) {
         /* Read first, since a rank may well write its note and leave. */
-        bool gone = !signal_rank(rank, 0) || shared->voice_taken;
+        bool gone = !channel_signal(own, last, 0) || shared->voice_taken;
         if (shared->seats[rank].rounds > round) {
             return TAKT_OK;
         }
@@ -113,7 +105,7 @@ static takt_status pool(const crew_note *own, crew_note *all, takt_error *error)
     mine->rounds++;
     uint32_t waited_ms = 0;
     for (uint32_t rank = 0; rank < settings->environment.world_size; rank++) {
-        takt_status status = await_note(rank, round, &waited_ms, error);
+        takt_status status = await_note(own, &all[rank], rank, round, &waited_ms, error);
         if (status != TAKT_OK) {
             return status;
         }
@@ -142,10 +134,6 @@ static void close_hall(takt_status status, const takt_error *error)
     }
     if (speaks && shared) {
         shared->spoken = true;
-        /* A suspended rank would stay for ever. Once it runs, it sees the failure and ends. */
-        for (uint32_t rank = 0; rank < environment->world_size; rank++) {
-            (void)signal_rank(rank, SIGCONT);
-        }
     }
     for (int ms = 0; !speaks && !(shared && shared->spoken) && ms < CHANNEL_LINGER_MS; ms++) {
         (void)poll(NULL, 0, 1);

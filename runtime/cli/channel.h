@@ -11,11 +11,17 @@ enum {
 
 /* What a rank tells the others. */
 typedef struct crew_note {
-    char machine[72];
+    char machine[128];
+    uint64_t pid_namespace; /* 0 if unknown */
+    pid_t pid;
     uint32_t first_core; /* of its affinity mask */
     uint32_t core_count;
     rank_report report;
 } crew_note;
+
+/* False only if the other rank's process is known to be gone. On another machine or in another
+ * container its number means another process, which is left alone. */
+bool channel_signal(const crew_note *own, const crew_note *other, int number);
 
 typedef struct crew_channel {
     /* After a failure, only `close` may be called. */

@@ -1,9 +1,11 @@
 #include "runtime/cli/crew.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "runtime/cli/channel.h"
@@ -119,13 +121,28 @@ static uint32_t least_cores(void)
     return least > 0 ? least : 1;
 }
 
+static void introduce(crew_note *own)
+{
+    /* Appliances may well all have one name. */
+    (void)gethostname(own->machine, sizeof own->machine / 2);
+    int boot = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    if (boot >= 0) {
+        (void)!read(boot, own->machine + strlen(own->machine), sizeof own->machine / 2 - 1);
+        (void)close(boot);
+    }
+    struct stat space = {0};
+    (void)stat("/proc/self/ns/pid", &space);
+    own->pid_namespace = space.st_ino;
+    own->pid = getpid();
+    own->first_core = placement_first_core();
+    own->core_count = usable_cores();
+}
+
 static takt_status open_crew(const cli_options *options, takt_error *error)
 {
     crew.environment = &options->environment;
     crew.channel = choose_channel(crew.environment);
-    (void)gethostname(crew.own.machine, sizeof crew.own.machine - 1);
-    crew.own.first_core = placement_first_core();
-    crew.own.core_count = usable_cores();
+    introduce(&crew.own);
     size_t count = crew.environment->world_size;
     void *memory = NULL;
     takt_status status = crew.channel->open(options, error);
@@ -202,6 +219,11 @@ void crew_leave(takt_status status, const takt_error *error)
     takt_error agreed = *error;
     if (crew.owes_start) {
         status = agree(status, &agreed);
+    }
+    /* A suspended rank would stay until a launcher lost patience. Woken, it sees the failure. */
+    for (uint32_t rank = 0;
+         status == TAKT_TIMEOUT && crew.notes && rank < crew.environment->world_size; rank++) {
+        (void)channel_signal(&crew.own, &crew.notes[rank], SIGCONT);
     }
     if (crew.channel) {
         crew.channel->close(status, &agreed);

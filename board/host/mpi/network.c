@@ -51,6 +51,7 @@ static void read_notes(takt_mpi *mpi)
          i++) {
         takt_mpi_peer *peer = &mpi->peers[facts.MPI_SOURCE];
         peer->joined = true;
+        peer->announced |= note->kind == TAKT_MPI_FAILURE;
         peer->left |= note->kind == TAKT_MPI_FAREWELL;
         if (note->kind == TAKT_MPI_FAILURE && mpi->failure.status == TAKT_OK) {
             mpi->failure = note->failure;
@@ -63,6 +64,7 @@ static void announce(takt_network *network, const takt_error *failure)
     takt_mpi *mpi = (takt_mpi *)network;
     if (mpi->failure.status == TAKT_OK) {
         mpi->failure = mpi->notes[TAKT_MPI_FAILURE].failure = *failure;
+        mpi->peers[network->rank].announced = true;
         tell_all(mpi, TAKT_MPI_FAILURE);
     }
     /* At once, since closing may have to wait for a kernel or a disk. */
@@ -211,16 +213,25 @@ static bool await(takt_mpi *mpi, bool (*condition)(takt_mpi *), uint64_t start_n
     return true;
 }
 
-bool takt_mpi_close(takt_network *network, uint32_t wait_ms, uint32_t *lowest_rank)
+/* A rank that wakes after the others gave up on it has announced nothing, and so stays quiet. */
+static uint32_t choose_speaker(const takt_mpi *mpi)
+{
+    bool failed = mpi->failure.status != TAKT_OK;
+    uint32_t rank = 0;
+    while (!(failed ? mpi->peers[rank].announced : mpi->peers[rank].left)) {
+        rank++;
+    }
+    return rank;
+}
+
+bool takt_mpi_close(takt_network *network, uint32_t wait_ms, uint32_t *speaker)
 {
     takt_mpi *mpi = (takt_mpi *)network;
     uint64_t start_ns = takt_clock_ns();
     tell_all(mpi, TAKT_MPI_FAREWELL);
     mpi->peers[network->rank].left = true;
     bool whole = await(mpi, have_all_left, start_ns, wait_ms);
-    for (*lowest_rank = 0; !mpi->peers[*lowest_rank].left;) {
-        ++*lowest_rank;
-    }
+    *speaker = choose_speaker(mpi);
     cancel(mpi->in.requests, TAKT_MPI_WINDOW);
     cancel(&mpi->inbox_request, 1);
     return whole && await(mpi, have_receives_ended, start_ns, wait_ms);

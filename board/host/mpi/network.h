@@ -33,6 +33,7 @@ typedef struct takt_mpi_peer {
     MPI_Request notes[TAKT_MPI_NOTE_KINDS];
     uint64_t silent_ns;
     bool joined;
+    bool announced;
     bool left;
 } takt_mpi_peer;
 
