@@ -86,7 +86,9 @@ static takt_status watch_peer(takt_link *link, uint32_t rank, uint64_t gap_ns, b
     int answered = 1;
     if (peer->notes[TAKT_MPI_PING] != MPI_REQUEST_NULL) {
         code = MPI_Test(&peer->notes[TAKT_MPI_PING], &answered, MPI_STATUS_IGNORE);
-        peer->joined |= answered != 0;
+        if (answered) {
+            peer->joined = true;
+        }
     }
     bool is_next = rank == (link->rank + 1) % link->rank_count;
     if (code == MPI_SUCCESS && answered && expecting && (awaited || is_next)) {

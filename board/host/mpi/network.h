@@ -32,7 +32,7 @@ typedef struct takt_mpi_note {
 typedef struct takt_mpi_peer {
     MPI_Request notes[TAKT_MPI_NOTE_KINDS];
     uint64_t silent_ns;
-    bool joined;
+    atomic_bool joined; /* the link's thread sets it too */
     bool announced;
     bool left;
 } takt_mpi_peer;

@@ -119,6 +119,9 @@ bool takt_mpi_trade(takt_link *link, const takt_link_trade *trade)
         if (status == TAKT_OK) {
             status = advance_receives(mpi->communicator, &in, trade, &link->mishap.error);
         }
+        if (in.ended > 0) {
+            mpi->peers[in.peer].joined = true;
+        }
         bool sending = is_waiting(&out);
         bool receiving = is_waiting(&in);
         if (status != TAKT_OK || !(sending || receiving)) {
