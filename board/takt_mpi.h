@@ -26,6 +26,10 @@ size_t takt_mpi_bytes(uint32_t rank_count);
 takt_status takt_mpi_open(takt_network **network, int communicator, void *memory,
                           size_t memory_bytes, takt_error *error);
 
+/* MPI seldom tells of a death, which then shows only as silence. A caller that knows better says so
+ * here, on the ticking thread, and the next ticks fail on all ranks. */
+void takt_mpi_report_death(takt_network *network, uint32_t rank);
+
 /* After takt_close, or instead of takt_init. Waits up to wait_ms for the other ranks to end too.
  * False if one did not: MPI_Finalize might then never return, so exit without it. *speaker is the
  * rank that should report a failure; ranks that can still reach each other choose the same. */

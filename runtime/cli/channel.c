@@ -140,4 +140,4 @@ static void close_hall(takt_status status, const takt_error *error)
     }
 }
 
-const crew_channel shared_channel = {open_hall, pool, share_world, close_hall};
+const crew_channel shared_channel = {open_hall, pool, share_world, close_hall, NULL};

@@ -32,6 +32,8 @@ typedef struct crew_channel {
     takt_status (*connect)(cli_job *job, int *world_descriptor, takt_error *error);
     /* Sees to it that one rank prints its failure. */
     void (*close)(takt_status status, const takt_error *error);
+    /* Tells the runtime that a rank's process is gone. Null if it sees that for itself. */
+    void (*report_death)(uint32_t rank);
 } crew_channel;
 
 extern const crew_channel shared_channel;

@@ -14,11 +14,14 @@
 #include "runtime/cli/placement.h"
 #include "runtime/cli/words.h"
 
+#define WATCH_INTERVAL_NS 50000000U
+
 static struct {
     const crew_channel *channel; /* null without a crew */
     const cli_environment *environment;
     bool owes_start; /* the others will wait for this rank's word before they start */
     pid_t launcher;
+    uint64_t watched_ns;
     crew_note own;
     crew_note *notes;
     rank_report *reports;
@@ -212,6 +215,20 @@ takt_status crew_run(cli_job *job, rank_function *run, void *context, rank_repor
     }
     *reports = crew.reports;
     return status;
+}
+
+void crew_watch(void)
+{
+    if (!crew.channel || !crew.channel->report_death ||
+        clock_ns() - crew.watched_ns < WATCH_INTERVAL_NS) {
+        return;
+    }
+    crew.watched_ns = clock_ns();
+    for (uint32_t rank = 0; rank < crew.environment->world_size; rank++) {
+        if (!channel_signal(&crew.own, &crew.notes[rank], 0)) {
+            crew.channel->report_death(rank);
+        }
+    }
 }
 
 void crew_leave(takt_status status, const takt_error *error)

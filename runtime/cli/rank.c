@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "runtime/cli/commands.h"
+#include "runtime/cli/crew.h"
 #include "runtime/cli/machine.h"
 #include "runtime/cli/progress.h"
 #include "runtime/cli/trace.h"
@@ -56,6 +57,7 @@ static takt_status finish_task(rank_state *self, tick_times *times)
             return status;
         }
         (void)poll(&wake, 1, POLL_MS);
+        crew_watch();
     }
 }
 

@@ -4,9 +4,10 @@ import os
 import signal
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
-from driver import LIMIT_S, Process
+from driver import LIMIT_S, Process, wait_until
 from harness import main
 from launching import RUN, LaunchTest
 
@@ -27,6 +28,10 @@ def mpirun(ranks: int) -> list[str]:
 def cpu_seconds(pid: int) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def is_up(state: Path) -> bool:
+    return state.read_text() == "up\n"
 
 
 class MpiTest(LaunchTest):
@@ -83,7 +88,10 @@ class OneMachine(MpiTest):
         for rank in [0, 2]:
             process = self.start_endless(mpirun(3), "--pp 3")
             self.harm_rank(rank, signal.SIGKILL, 2)
-            self.assertNotEqual(process.finish().status, 0)
+            if IS_MPICH:  # which kills the other ranks before they can speak
+                self.assertNotEqual(process.finish().status, 0)
+            else:
+                self.stopped_naming(process, f"rank {rank}", "the job")
 
     def test_a_stopped_rank_is_named_within_the_timeout_and_two_seconds(self) -> None:
         for rank in [0, 2]:
@@ -103,15 +111,17 @@ class TwoMachines(MpiTest):
 
     def make_machine(self, name: str) -> list[str]:
         """Gives the prefix of a command that runs there."""
-        command = ["unshare", "--net", "--uts", "sh", "-c", f"hostname {name} && echo ready && exec cat"]
+        # MPI may look for its devices in /sys, which shows those of whoever mounted it.
+        script = f"hostname {name} && mount -t sysfs sysfs /sys && echo ready && exec cat"
+        command = ["unshare", "--net", "--uts", "--mount", "sh", "-c", script]
         holder = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+            command, cwd=self.folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE
         )
         self.addCleanup(holder.communicate)
         assert holder.stdout
         if not holder.stdout.readline():
             self.skipTest("making a network namespace is not permitted")
-        return ["nsenter", "--net", "--uts", "--target", str(holder.pid)]
+        return ["nsenter", "--net", "--uts", "--mount", "--wd", "--target", str(holder.pid)]
 
     def setUp(self) -> None:
         super().setUp()
@@ -122,6 +132,9 @@ class TwoMachines(MpiTest):
         for machine, address in zip([self.near, self.far], self.ADDRESSES, strict=True):
             script = f"ip address add {address}/24 dev cable && ip link set cable up && ip link set lo up"
             subprocess.run([*machine, "sh", "-c", script], check=True)
+        for machine in [self.near, self.far]:
+            state = Path(f"/proc/{machine[-1]}/root/sys/class/net/cable/operstate")
+            self.assertTrue(wait_until(partial(is_up, state), 10))
         # It stands in for ssh, and takes the same arguments.
         agent = self.folder / "agent"
         agent.write_text(

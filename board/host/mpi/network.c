@@ -82,6 +82,9 @@ static takt_status watch_peer(takt_link *link, uint32_t rank, uint64_t gap_ns, b
         peer->silent_ns = awaited ? peer->silent_ns + gap_ns : 0;
         return peer->silent_ns < STRAGGLING_NS ? TAKT_OK : takt_link_miss_rank(rank, error);
     }
+    if (peer->died) {
+        return takt_fail(error, TAKT_PEER, "rank %u died", rank);
+    }
     int code = MPI_SUCCESS;
     int answered = 1;
     if (peer->notes[TAKT_MPI_PING] != MPI_REQUEST_NULL) {
@@ -164,6 +167,12 @@ takt_status takt_mpi_open(takt_network **network, int communicator, void *memory
     }
     *network = &mpi->network;
     return TAKT_OK;
+}
+
+void takt_mpi_report_death(takt_network *network, uint32_t rank)
+{
+    assert(rank < network->rank_count);
+    ((takt_mpi *)network)->peers[rank].died = true;
 }
 
 static bool have_ended(MPI_Request *requests, unsigned count)

@@ -35,6 +35,7 @@ typedef struct takt_mpi_peer {
     atomic_bool joined; /* the link's thread sets it too */
     bool announced;
     bool left;
+    bool died;
 } takt_mpi_peer;
 
 typedef struct takt_mpi_window {

@@ -129,4 +129,9 @@ static void close_network(takt_status status, const takt_error *error)
     _exit(exit_status_of(status));
 }
 
-const crew_channel mpi_channel = {open_network, pool, share_network, close_network};
+static void report_death(uint32_t rank)
+{
+    takt_mpi_report_death(network, rank);
+}
+
+const crew_channel mpi_channel = {open_network, pool, share_network, close_network, report_death};
