@@ -11,8 +11,9 @@
 
 enum {
     ORDER_COUNT = 4,
+    LEAST_ROUNDS = 2,
     MAX_ROUNDS = 64,
-    /* Beyond one round for each order, no more buffers than this are placed in all. */
+    /* Beyond the least rounds, no more buffers than this are placed in all. */
     MAX_PLACEMENTS = 1 << 18,
     /* A result within this fraction of the peak ends the search, */
     CLOSE = 64,
@@ -279,10 +280,11 @@ static uint64_t reuse_places(packer *p, uint64_t largest)
     return top;
 }
 
-static uint64_t pack_in_rounds(packer *p, uint64_t peak)
+static uint64_t pack_in_rounds(packer *p, uint64_t peak, uint32_t parts)
 {
     uint64_t goal = takt_size_add(peak, peak / CLOSE);
-    uint32_t rounds = takt_max32(ORDER_COUNT, takt_min32(MAX_ROUNDS, MAX_PLACEMENTS / p->count));
+    uint32_t rounds =
+        takt_max32(LEAST_ROUNDS, takt_min32(MAX_ROUNDS, MAX_PLACEMENTS / parts / p->count));
     uint64_t lowest = 0;
     for (uint32_t round = 0; round < rounds; round++) {
         uint64_t top = pack_in_order(p, takt_min32(round, ORDER_COUNT - 1));
@@ -304,7 +306,7 @@ static uint64_t pack_in_rounds(packer *p, uint64_t peak)
     return lowest;
 }
 
-takt_status takt_pack(takt_lifetime *items, uint32_t count, takt_arena *scratch,
+takt_status takt_pack(takt_lifetime *items, uint32_t count, uint32_t parts, takt_arena *scratch,
                       uint64_t *total_bytes, takt_error *error)
 {
     *total_bytes = 0;
@@ -335,7 +337,7 @@ takt_status takt_pack(takt_lifetime *items, uint32_t count, takt_arena *scratch,
     }
     takt_sort(p.by_birth, p.spare, count);
     uint64_t peak = find_peak(&p);
-    *total_bytes = reuse_places(&p, largest) == peak ? peak : pack_in_rounds(&p, peak);
+    *total_bytes = reuse_places(&p, largest) == peak ? peak : pack_in_rounds(&p, peak, parts);
     takt_arena_rewind(scratch, mark);
     return TAKT_OK;
 }

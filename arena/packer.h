@@ -11,9 +11,10 @@ typedef struct takt_lifetime {
     uint64_t offset; /* the result */
 } takt_lifetime;
 
-/* Sets every offset, and *total_bytes to the end of the highest buffer. The result depends on the
- * items alone. Works in `scratch`, and gives it back. */
-takt_status takt_pack(takt_lifetime *items, uint32_t count, takt_arena *scratch,
+/* Sets every offset, and *total_bytes to the end of the highest buffer. The search has a fixed
+ * budget of work, of which this call takes one part in `parts`, so the result depends on the
+ * arguments alone. Works in `scratch`, and gives it back. */
+takt_status takt_pack(takt_lifetime *items, uint32_t count, uint32_t parts, takt_arena *scratch,
                       uint64_t *total_bytes, takt_error *error);
 
 uint64_t takt_pack_scratch_bytes(uint64_t count);

@@ -37,7 +37,8 @@ takt_status takt_pass_offload(const takt_step_plan *plan, takt_rank_plan *rank, 
                               takt_error *error);
 
 /* Sets every buffer's lifetime and offset, and the rank's memory figures. */
-takt_status takt_pass_place(takt_rank_plan *rank, takt_arena *scratch, takt_error *error);
+takt_status takt_pass_place(takt_rank_plan *rank, uint32_t rank_count, takt_arena *scratch,
+                            takt_error *error);
 
 /* Sets every job's events from what it reads and writes. */
 takt_status takt_pass_events(takt_rank_plan *rank, takt_arena *scratch, takt_error *error);

@@ -22,7 +22,7 @@ static void find_lifetimes(takt_rank_plan *rank)
 
 /* Persistent buffers come first, in order, and the packer lays the others above them. */
 static takt_status place_region(takt_rank_plan *rank, takt_region region, takt_lifetime *items,
-                                takt_arena *scratch, takt_error *error)
+                                uint32_t parts, takt_arena *scratch, takt_error *error)
 {
     uint64_t base = 0;
     uint32_t count = 0;
@@ -37,7 +37,7 @@ static takt_status place_region(takt_rank_plan *rank, takt_region region, takt_l
         }
     }
     uint64_t packed = 0;
-    takt_status status = takt_pack(items, count, scratch, &packed, error);
+    takt_status status = takt_pack(items, count, parts, scratch, &packed, error);
     rank->region_bytes[region] = takt_size_add(base, packed);
     count = 0;
     for (uint32_t i = 0; i < rank->buffer_count; i++) {
@@ -77,7 +77,8 @@ static void find_peak(takt_rank_plan *rank, uint64_t *changes)
     }
 }
 
-takt_status takt_pass_place(takt_rank_plan *rank, takt_arena *scratch, takt_error *error)
+takt_status takt_pass_place(takt_rank_plan *rank, uint32_t rank_count, takt_arena *scratch,
+                            takt_error *error)
 {
     uint64_t mark = scratch->used;
     takt_lifetime *items = TAKT_SCRATCH(scratch, takt_lifetime, rank->buffer_count);
@@ -85,11 +86,13 @@ takt_status takt_pass_place(takt_rank_plan *rank, takt_arena *scratch, takt_erro
     if (!items || !changes) {
         return takt_scratch_exhausted(scratch, error);
     }
+    /* Every candidate plan is packed for every rank, so long pipelines pack more quickly. */
+    uint32_t parts = takt_max32(1, rank_count * rank_count / 8);
     find_lifetimes(rank);
     find_peak(rank, changes);
     takt_status status = TAKT_OK;
     for (takt_region region = 0; status == TAKT_OK && region < TAKT_REGION_COUNT; region++) {
-        status = place_region(rank, region, items, scratch, error);
+        status = place_region(rank, region, items, parts, scratch, error);
     }
     takt_arena_rewind(scratch, mark);
     return status;

@@ -103,7 +103,7 @@ static takt_status compile_rank(takt_step_plan *plan, const takt_timetable *time
                                   : takt_pass_swap(plan, rank, arena, error);
     }
     if (status == TAKT_OK) {
-        status = takt_pass_place(rank, arena, error);
+        status = takt_pass_place(rank, plan->strategy.schedule.rank_count, arena, error);
     }
     if (status == TAKT_OK) {
         status = takt_pass_events(rank, arena, error);

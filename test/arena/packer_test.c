@@ -9,7 +9,7 @@ static uint64_t pack(takt_lifetime *items, uint32_t count)
     takt_arena scratch = test_arena(takt_pack_scratch_bytes(count));
     takt_error error = {0};
     uint64_t total = 0;
-    REQUIRE_OK(takt_pack(items, count, &scratch, &total, &error), &error);
+    REQUIRE_OK(takt_pack(items, count, 1, &scratch, &total, &error), &error);
     CU_ASSERT_EQUAL(scratch.used, 0);
     return total;
 }
@@ -112,7 +112,7 @@ TEST(too_little_scratch_is_an_error_at_every_size)
         takt_arena scratch = takt_arena_over(memory, bytes);
         takt_error error = {0};
         uint64_t total = 0;
-        status = takt_pack(items, 20, &scratch, &total, &error);
+        status = takt_pack(items, 20, 1, &scratch, &total, &error);
         REQUIRE(status == TAKT_OK || strstr(error.message, "hand takt a larger block"));
     }
     CU_ASSERT_EQUAL(status, TAKT_OK);

@@ -66,7 +66,7 @@ TEST(packing_many_buffers)
         takt_error error = {0};
         uint64_t total = 0;
         double start = cpu_seconds();
-        REQUIRE_OK(takt_pack(items, count, &scratch, &total, &error), &error);
+        REQUIRE_OK(takt_pack(items, count, 1, &scratch, &total, &error), &error);
         printf("    %7u buffers: %.3f s\n", count, cpu_seconds() - start);
     }
 }
