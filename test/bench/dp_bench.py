@@ -4,6 +4,7 @@ import json
 import os
 import statistics
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 from measuring import BENCHMARK, MIB, argument_parser, output_of, run_takt, verdict, workplace
 
@@ -13,7 +14,7 @@ def main() -> None:
     args = parser.parse_args()
     flags = f"{BENCHMARK} --steps 6 --threads 1 {args.shape}"
     words = flags.split()
-    microbatches = int(dict(zip(words, words[1:], strict=False))["--microbatches"])
+    microbatches = int(dict(pairwise(words))["--microbatches"])
     with workplace(args, flags), ThreadPoolExecutor(2) as pool:
         first, *_, second = 2 * sorted(os.sched_getaffinity(0))
         alone = f"{flags} --microbatches {microbatches // 2} --cores"

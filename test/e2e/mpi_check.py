@@ -20,7 +20,8 @@ def mpirun(ranks: int) -> list[str]:
     options = (
         "-genv UCX_TLS self,sm -localhost 127.0.0.1"
         if IS_MPICH
-        else "--allow-run-as-root --oversubscribe --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo"
+        else "--allow-run-as-root --oversubscribe --mca pml ob1 --mca btl self,vader "
+        "--mca oob_tcp_if_include lo"
     )
     return [MPIRUN, *options.split(), "-n", str(ranks)]
 
@@ -35,6 +36,12 @@ def is_up(state: Path) -> bool:
 
 
 class MpiTest(LaunchTest):
+    def setUp(self) -> None:
+        super().setUp()
+        # Open MPI leaves these files behind when mpirun is killed.
+        for setting in ["orte_tmpdir_base", "btl_vader_backing_directory"]:
+            os.environ[f"OMPI_MCA_{setting}"] = str(self.folder)
+
     def stopped_naming(self, process: Process, *names: str) -> None:
         """The status is mpirun's, which may be that of a rank that it killed."""
         result = process.finish()

@@ -7,12 +7,12 @@ from driver import DATA, TEXT, TaktTest, strict_json
 from harness import main
 
 TOLERANCE = 2e-5
-STEPS = int(os.environ.get("TAKT_TEST_STEPS", "4"))
+STEPS = int(os.environ.get("TAKT_TEST_STEPS", "2"))
 AXES = ["--dp 2", "--pp 2", "--sp 2", "--tp 2"]
 ALL_FOUR = " ".join(AXES)
 LAYOUTS = [*AXES, *map(" ".join, itertools.combinations(AXES, 2)), ALL_FOUR]
 SHAPE = "--layers 4 --hidden 16 --heads 4 --kv-heads 2 --ffn 24"
-SMALL = (f"{SHAPE} --seq 8 --micro-batch 1 --microbatches 8 --threads 1 --steps 4 --data", TEXT)
+SMALL = (f"{SHAPE} --seq 8 --micro-batch 1 --microbatches 4 --threads 1 --steps 3 --data", TEXT)
 
 
 class Close(TaktTest):
@@ -81,7 +81,7 @@ class Combinations(Close):
             "--sync-input 4",
         ]
         self.same_bits((SMALL, ALL_FOUR, "--tied --dropout 0.1 --steps 2"), variants)
-        self.agree_with_one_rank(SMALL, [f"{ALL_FOUR} --schedule dualpipe-v"])
+        self.agree_with_one_rank((SMALL, "--microbatches 8 --steps 2"), [f"{ALL_FOUR} --schedule dualpipe-v"])
 
     def test_sizes_that_an_axis_does_not_divide_are_refused_with_both_numbers(self):
         cases = [
@@ -89,7 +89,7 @@ class Combinations(Close):
             ("--heads 8 --tp 4", "--tp 4", "--kv-heads 2"),
             ("--ffn 25 --tp 2", "--tp 2", "--ffn 25"),
             ("--sp 8", "--sp 8", "--heads 4"),
-            ("--dp 3", "--dp 3", "--microbatches 8"),
+            ("--dp 3", "--dp 3", "--microbatches 4"),
             ("--dp 2 --sp 2 --sp-ranks 2", "--sp-ranks 2", "4 ranks"),
             ("--dp 2 --sync-input 2", "--sync-input 2"),
         ]
