@@ -6,8 +6,8 @@ shim_objects := $(BUILD)/obj/test/cuda/shim.o \
 
 # No sanitizer, since none follows the fibers' stacks; no libstdc++, so that the C compiler links.
 compile_shim = $(CXX) -std=c++17 -O2 $(includes) -Wall -Wextra -Wshadow $(if $(WERROR),-Werror) \
-	-fno-exceptions -fno-rtti -fno-strict-aliasing -fno-math-errno -fcf-protection=none \
-	-ftls-model=initial-exec -MMD -MP
+	-fno-exceptions -fno-rtti -fno-strict-aliasing -fno-math-errno -ffp-contract=off \
+	-fcf-protection=none -ftls-model=initial-exec -MMD -MP
 
 $(BUILD)/obj/%.shim.o: %.cu test/cuda/kernels.mk
 	@mkdir -p $(@D)

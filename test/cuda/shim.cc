@@ -82,11 +82,12 @@ static void yield(machine &m)
 static void run_threads()
 {
     machine &m = *self;
+    auto kernel = __builtin_bit_cast(void (*)(takt_cuda_arguments), m.launch->function);
     takt_cuda_arguments arguments;
     memcpy(&arguments, m.launch->argument, sizeof arguments);
     for (;; take_next(m)) {
         m.started[m.current] = true;
-        reinterpret_cast<void (*)(takt_cuda_arguments)>(m.launch->function)(arguments);
+        kernel(arguments);
         if (m.copy_counts[m.current] != 0) {
             shim_breach("a thread ended before its copies");
         }

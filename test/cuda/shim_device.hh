@@ -110,6 +110,12 @@ DEVICE uint32_t round_pair(float low, float high)
     return shim_round(low) | shim_round(high) << 16;
 }
 
+/* Rounds twice, since a CPU's baseline may have no such instruction. */
+DEVICE float multiply_add(float a, float b, float c)
+{
+    return a * b + c;
+}
+
 DEVICE float quick_exp2(float x)
 {
     return x < -126 ? 0 : exp2f(x);

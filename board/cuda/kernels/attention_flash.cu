@@ -168,7 +168,7 @@ DEVICE void weigh_half(float (&scores)[SCORES][4], float (&y)[OUTPUTS][4], int h
     }
     EACH (i, 2 * SCORES) {
         float &score = scores[i / 2][2 * half + i % 2];
-        score = quick_exp2(score * scale - maximum);
+        score = quick_exp2(multiply_add(score, scale, -maximum));
         sum += score;
     }
 }
@@ -288,7 +288,8 @@ template <int WIDTH, bool KEYS> DEVICE void flash_backward(const takt_cuda_argum
         EACH (matrix, STEP / 8) {
             EACH (i, 4) {
                 row_sums query = KEYS ? stage.sums[column_of(matrix, i)] : own_sums[i / 2];
-                scores[matrix][i] = quick_exp2(scores[matrix][i] * scale - query.log_sum * LOG2_E);
+                scores[matrix][i] =
+                    quick_exp2(multiply_add(scores[matrix][i], scale, query.log_sum * -LOG2_E));
                 slopes[matrix][i] = scores[matrix][i] * (slopes[matrix][i] - query.delta);
             }
         }

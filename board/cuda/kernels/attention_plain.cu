@@ -89,9 +89,17 @@ DEVICE void meet(score_share &scores, const attention_shape &shape, head_rows ow
                 b[i] = shared_quad(&memory.other[other_row(i)][at]);
             }
             EACH (i, SHARE * SHARE) {
-                scores[i / SHARE][i % SHARE] += dot(a[i / SHARE], b[i % SHARE]);
+                float &score = scores[i / SHARE][i % SHARE];
+                score = dot(a[i / SHARE], b[i % SHARE], score);
             }
         }
+    }
+}
+
+DEVICE void add_scaled(quad &sum, quad values, float factor)
+{
+    EACH (i, CUDA_QUAD) {
+        sum.at[i] = multiply_add(values.at[i], factor, sum.at[i]);
     }
 }
 
@@ -121,7 +129,7 @@ DEVICE void mix(output_share &output, const score_share &weights, const attentio
             EACH (i, SHARE) {
                 quad factors = shared_quad(&memory.weights[own_row(i)][at]);
                 EACH (j, CUDA_QUAD) {
-                    sums[i] = sums[i] + values[j] * factors.at[j];
+                    add_scaled(sums[i], values[j], factors.at[j]);
                 }
             }
         }

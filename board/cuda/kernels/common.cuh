@@ -93,9 +93,12 @@ DEVICE quad operator*(quad a, float factor)
     return a * quad{{factor, factor, factor, factor}};
 }
 
-DEVICE float dot(quad a, quad b)
+DEVICE float dot(quad a, quad b, float sum = 0)
 {
-    return a.at[0] * b.at[0] + a.at[1] * b.at[1] + a.at[2] * b.at[2] + a.at[3] * b.at[3];
+    EACH (i, CUDA_QUAD) {
+        sum = multiply_add(a.at[i], b.at[i], sum);
+    }
+    return sum;
 }
 
 /* Rounds eight elements of the row, with zeros from `width` on, into 16 aligned bytes. */

@@ -34,6 +34,12 @@ DEVICE uint32_t round_pair(float low, float high)
     return pair;
 }
 
+/* The only multiply and add that is fused. */
+DEVICE float multiply_add(float a, float b, float c)
+{
+    return fmaf(a, b, c);
+}
+
 /* Within 2 units in the last place. */
 DEVICE float quick_exp2(float x)
 {
