@@ -309,7 +309,7 @@ TEST(ranks_on_threads_stop_at_a_signal_and_save_the_same_step)
     run->config.threads = 2;
     REQUIRE_OK(test_run_open(run), &run->error);
     signalled_runtime = run->ranks[2].runtime;
-    (void)signal(SIGUSR1, stop_on_signal);
+    REQUIRE(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = stop_on_signal}, NULL) == 0);
     pthread_t threads[RANKS];
     for (int rank = 0; rank < RANKS; rank++) {
         REQUIRE(pthread_create(&threads[rank], NULL, train_until_stopped, &run->ranks[rank]) == 0);

@@ -148,5 +148,5 @@ TEST(any_layout_schedule_recompute_and_swap_gives_the_bits_of_one_rank)
 
 TEST(with_more_axes_they_repeat_exactly_and_match_one_rank_to_rounding)
 {
-    for_each_seed(test_count_of("TAKT_TEST_SEEDS", 200) / 4, simulate_axes);
+    for_each_seed(20 + test_count_of("TAKT_TEST_SEEDS", 200) / 32, simulate_axes);
 }

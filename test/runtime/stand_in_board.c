@@ -18,15 +18,15 @@ enum {
     DISK_WAIT_MS = 20000
 };
 
-typedef struct lane {
+typedef struct queue {
     takt_board_job *ring;
     uint64_t submitted;
     takt_gauge ended;
     uint64_t delayed_until;
-} lane;
+} queue;
 
 struct takt_board {
-    lane lanes[TAKT_BOARD_LANES];
+    queue lanes[TAKT_BOARD_LANES];
     takt_host_kernels kernels;
     unsigned char *block;
     uint64_t block_bytes;
@@ -166,13 +166,13 @@ static takt_board_lane lane_for(takt_board_job_kind kind)
     return kind == TAKT_BOARD_KERNEL ? TAKT_BOARD_COMPUTE : TAKT_BOARD_LINK;
 }
 
-void takt_board_submit(takt_board *board, takt_board_lane index, const takt_board_job *job)
+void takt_board_submit(takt_board *board, takt_board_lane lane, const takt_board_job *job)
 {
-    lane *own = &board->lanes[index];
-    DEMAND(lane_for(job->kind) == index);
+    queue *own = &board->lanes[lane];
+    DEMAND(lane_for(job->kind) == lane);
     DEMAND(own->submitted - takt_gauge_read(&own->ended) < TAKT_LANE_DEPTH);
     for (unsigned i = 0; i < TAKT_BOARD_LANES; i++) {
-        const lane *other = &board->lanes[i];
+        const queue *other = &board->lanes[i];
         DEMAND(job->after[i] <= other->submitted);
         if (job->after[i] > 0 && job->after[i] + TAKT_LANE_DEPTH > other->submitted) {
             DEMAND(other->ring[(job->after[i] - 1) % TAKT_LANE_DEPTH].signals);
@@ -181,14 +181,14 @@ void takt_board_submit(takt_board *board, takt_board_lane index, const takt_boar
     own->ring[own->submitted++ % TAKT_LANE_DEPTH] = *job;
 }
 
-uint64_t takt_board_ended(takt_board *board, takt_board_lane index)
+uint64_t takt_board_ended(takt_board *board, takt_board_lane lane)
 {
-    return takt_gauge_read(&board->lanes[index].ended);
+    return takt_gauge_read(&board->lanes[lane].ended);
 }
 
-void takt_board_alarm(takt_board *board, takt_board_lane index, uint64_t count)
+void takt_board_alarm(takt_board *board, takt_board_lane lane, uint64_t count)
 {
-    takt_gauge_alarm(&board->lanes[index].ended, count);
+    takt_gauge_alarm(&board->lanes[lane].ended, count);
 }
 
 takt_status takt_board_poll(takt_board *board, bool expecting, bool *own, takt_error *error)
@@ -230,9 +230,9 @@ takt_status takt_board_write(takt_board *board, void *target, const void *source
 /* The lanes */
 
 /* The lane's next job, if its events have happened. */
-static const takt_board_job *ready_job(takt_board *board, takt_board_lane index)
+static const takt_board_job *ready_job(takt_board *board, takt_board_lane lane)
 {
-    const lane *own = &board->lanes[index];
+    const queue *own = &board->lanes[lane];
     uint64_t number = takt_gauge_read(&own->ended);
     const takt_board_job *job = &own->ring[number % TAKT_LANE_DEPTH];
     bool ready = number < own->submitted;
@@ -349,13 +349,13 @@ static bool run_collective(const takt_board_job *job)
     return true;
 }
 
-static bool run_next(takt_board *board, takt_board_lane index)
+static bool run_next(takt_board *board, takt_board_lane lane)
 {
-    const takt_board_job *job = ready_job(board, index);
+    const takt_board_job *job = ready_job(board, lane);
     if (!job || job->kind == TAKT_BOARD_RECEIVE) {
         return false;
     }
-    if (index == TAKT_BOARD_LINK) {
+    if (lane == TAKT_BOARD_LINK) {
         return job->kind == TAKT_BOARD_SEND ? run_send(board, job)
                                             : job->group->place == 0 && run_collective(job);
     }
@@ -371,15 +371,15 @@ static bool run_next(takt_board *board, takt_board_lane index)
 
 /* Delays are mostly short and now and then longer than a step, so that each lane gets to run as
  * far ahead of the others as its events let it. */
-static bool run_lane(takt_board *board, takt_board_lane index, bool hurried)
+static bool run_lane(takt_board *board, takt_board_lane lane, bool hurried)
 {
-    lane *own = &board->lanes[index];
+    queue *own = &board->lanes[lane];
     if (own->delayed_until > world.clock && !hurried) {
         return false;
     }
     uint32_t burst = 1U << test_below(&world.random, 8);
     uint32_t ran = 0;
-    while (ran < burst && run_next(board, index)) {
+    while (ran < burst && run_next(board, lane)) {
         ran++;
     }
     if (ran > 0 && test_below(&world.random, 2) == 0) {
