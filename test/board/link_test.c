@@ -316,12 +316,12 @@ TEST(a_peer_that_is_silent_or_never_came_times_out_and_close_does_not_wait_for_i
 {
     for (uint32_t joined = 1; joined <= 2; joined++) {
         job j = create_job(2, 150);
-        join_first(&j, joined);
         uint64_t began_ns = takt_clock_ns();
+        join_first(&j, joined);
         transfer(&j, 0, TAKT_BOARD_RECEIVE, 1, 8);
         EXPECT_ERROR(await(&j, 0), TAKT_TIMEOUT, &j.error,
                      joined == 1 ? "rank 1 has not joined" : "rank 1 has been silent");
-        CU_ASSERT(takt_clock_ns() - began_ns >= 100000000);
+        CU_ASSERT(takt_clock_ns() - began_ns >= 150000000);
         end_job(&j);
     }
 }
