@@ -11,6 +11,7 @@ typedef struct cli_job {
     takt_plan *plan; /* in the scratch memory; null once that is dropped */
     void *scratch;
     size_t scratch_bytes;
+    void *world;                  /* what the ranks share, where takt starts them itself */
     struct takt_network *network; /* null for shared memory */
     bool joins_trace;             /* another process opened it, on this machine */
 

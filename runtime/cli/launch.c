@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -123,23 +122,7 @@ static void signal_ranks(launcher *self, int number)
     self->killed = self->killed || number == SIGKILL;
 }
 
-static takt_status make_world(const cli_job *job, int *world, takt_error *error)
-{
-    *world = -1;
-    if (job->rank_count == 1) {
-        return TAKT_OK;
-    }
-    uint64_t bytes = takt_world_bytes(job->plan);
-    *world = memfd_create("takt", MFD_CLOEXEC);
-    if (*world < 0 || ftruncate(*world, (off_t)bytes) != 0) {
-        return fail(error, TAKT_SYSTEM,
-                    "cannot make the %s of memory that the ranks share: %s; check 'ulimit -a'",
-                    as_bytes((double)bytes).text, strerror(errno));
-    }
-    return TAKT_OK;
-}
-
-static void start_ranks(launcher *self, rank_function *run, void *context, int world)
+static void start_ranks(launcher *self, rank_function *run, void *context)
 {
     pid_t parent = getpid();
     (void)fflush(stdout);
@@ -162,7 +145,7 @@ static void start_ranks(launcher *self, rank_function *run, void *context, int w
             report->failed =
                 placement_apply(self->job->options, rank, share, &report->error) != TAKT_OK;
             if (!report->failed) {
-                run(self->job, rank, world, report, context);
+                run(self->job, rank, -1, report, context);
             }
             exit(report->failed);
         }
@@ -295,10 +278,10 @@ takt_status launch(cli_job *job, rank_function *run, void *context, rank_report 
                    takt_error *error)
 {
     void *shared = NULL;
-    int world = -1;
     takt_status status = map_shared(&shared, job->rank_count * sizeof(rank_report), error);
-    if (status == TAKT_OK) {
-        status = make_world(job, &world, error);
+    if (status == TAKT_OK && job->rank_count > 1) {
+        /* Not a memfd, whose size counts against `ulimit -f`. */
+        status = map_shared(&job->world, takt_world_bytes(job->plan), error);
     }
     if (status != TAKT_OK) {
         return status;
@@ -306,10 +289,7 @@ takt_status launch(cli_job *job, rank_function *run, void *context, rank_report 
     launcher self = {.job = job, .reports = shared};
     *reports = shared;
     launch_block_signals(&self.signals, NULL);
-    start_ranks(&self, run, context, world);
-    if (world >= 0) {
-        (void)close(world);
-    }
+    start_ranks(&self, run, context);
     job_drop_scratch(job);
     supervise(&self);
     launch_catch_stop_signals(end_on_second_request);

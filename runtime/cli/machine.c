@@ -42,7 +42,7 @@ takt_status map_scratch(void **memory, size_t bytes, const char *what, takt_erro
 
 takt_status map_shared(void **memory, size_t bytes, takt_error *error)
 {
-    return map(memory, bytes, MAP_SHARED, "the ranks' reports", error);
+    return map(memory, bytes, MAP_SHARED | MAP_NORESERVE, "what the ranks share", error);
 }
 
 takt_status map_arena(void **memory, size_t bytes, takt_error *error)

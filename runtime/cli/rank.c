@@ -128,6 +128,7 @@ static takt_status open_runtime(rank_state *self, uint32_t rank, int world_descr
         .memory_bytes = usage.arena_bytes,
         .rank = rank,
         .world_descriptor = world_descriptor,
+        .world_memory = self->job->world,
         .network = self->job->network,
         .device = self->job->options->device,
         .local_rank = options_local_rank(self->job->options, rank),

@@ -215,6 +215,7 @@ class FullDisk(TaktTest):
         for command in (run, (run, "--pp 2"), (run, "--swap all --swap-dir swap"), "export saved out"):
             result = self.start(command, limits={resource.RLIMIT_FSIZE: 50000}).finish()
             self.failed(result, 1, "File too large")
+            self.assertRegex(result.err, "error: .*(saved/|swap|out/)")
             self.assertEqual(snapshot(self.folder / "saved"), before)
         self.takt("export saved out")
 
