@@ -99,6 +99,11 @@ template <typename Vector> DEVICE void store_vector(void *to, Vector value)
     *static_cast<Vector *>(to) = value;
 }
 
+template <typename Vector> DEVICE void store_shared_vector(void *to, Vector value)
+{
+    store_vector(to, value);
+}
+
 DEVICE uint32_t shim_round(float value)
 {
     uint32_t bits = __builtin_bit_cast(uint32_t, value);

@@ -63,7 +63,8 @@ DEVICE void load_slab(slab_tile &tile, const attention_shape &shape, head_rows h
             x = load_quad(head.values + (first + row) * head.stride, column + part * CUDA_QUAD,
                           shape.head_width);
         }
-        store_vector(&tile[row][part * CUDA_QUAD], float4{x.at[0], x.at[1], x.at[2], x.at[3]});
+        store_shared_vector(&tile[row][part * CUDA_QUAD],
+                            float4{x.at[0], x.at[1], x.at[2], x.at[3]});
     }
 }
 

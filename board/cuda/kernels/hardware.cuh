@@ -21,7 +21,13 @@ template <typename Vector> DEVICE Vector load_vector(const void *from)
     return *static_cast<const Vector *>(from);
 }
 
+/* To device memory. nvcc would split an assignment, to share code with the unaligned path. */
 template <typename Vector> DEVICE void store_vector(void *to, Vector value)
+{
+    __stwb(static_cast<Vector *>(to), value);
+}
+
+template <typename Vector> DEVICE void store_shared_vector(void *to, Vector value)
 {
     *static_cast<Vector *>(to) = value;
 }
