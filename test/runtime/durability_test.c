@@ -11,6 +11,13 @@ enum {
     LAST_STEP = 4
 };
 
+/* ThreadSanitizer makes every start of a run ten times dearer, so it gets a sample. */
+#ifdef __SANITIZE_THREAD__
+#define SPARSENESS 9
+#else
+#define SPARSENESS 1
+#endif
+
 typedef struct trial {
     test_run *run;
     sim_disk *snapshot;
@@ -78,6 +85,7 @@ static void strike_every_operation(trial *t, sim_faults *faults, uint64_t *victi
     test_run *run = t->run;
     uint64_t failures = 0;
     bool struck = true;
+    stride *= SPARSENESS;
     for (*victim = 1 + test_seed() % stride; struck; *victim += stride) {
         restore(t, *faults);
         takt_status status = train_and_save(run);
@@ -196,7 +204,7 @@ TEST(a_flipped_bit_in_swapped_data_is_damage_or_does_no_harm)
     end_trial(&t);
 }
 
-/* A run whose thread stays in the disk is leaked on purpose: its memory is still takt's. */
+/* A run that timed out is never destroyed, since its memory and its disk may still be in use. */
 static bool times_out(uint32_t swap, sim_faults faults)
 {
     trial t = begin_trial(swap);
@@ -215,6 +223,10 @@ static bool times_out(uint32_t swap, sim_faults faults)
     EXPECT_ERROR(status, TAKT_TIMEOUT, &run->error, "--timeout");
     bool stuck = sim_disk_operations(run->disk) >= faults.stall_at && !faults.silent;
     CU_ASSERT(!test_run_close(run) || !stuck);
+    static sim_disk *volatile kept[1024];
+    static size_t kept_count;
+    REQUIRE(kept_count < TAKT_COUNT_OF(kept));
+    kept[kept_count++] = run->disk;
     sim_disk_destroy(t.snapshot);
     return true;
 }

@@ -149,7 +149,9 @@ takt_place test_run_place(test_run *run, uint32_t rank)
     for (uint32_t i = 0; i <= rank; i++) {
         run->ranks[i].memory = run->ranks[i].memory ? run->ranks[i].memory : map(RANK_BYTES);
     }
+#ifndef __SANITIZE_THREAD__ /* whose stacks are large, and slow to fill */
     memset(run->ranks[rank].memory, 0xff, usage.arena_bytes);
+#endif
     return (takt_place){.memory = run->ranks[rank].memory,
                         .memory_bytes = usage.arena_bytes,
                         .rank = rank,
