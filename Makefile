@@ -7,7 +7,7 @@ CFLAGS ?= -O2 -g
 JOBS ?= $(shell nproc 2>/dev/null || echo 1)
 
 ifeq ($(wildcard board/$(BOARD)),)
-$(error BOARD=$(BOARD) names no folder in board/; use BOARD=host)
+$(error BOARD=$(BOARD) names no folder in board/; use host or cuda)
 endif
 
 sanitize_address := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -28,6 +28,10 @@ compile = $(CC) $(required) $(includes) $(warnings) $(CPPFLAGS) $(CFLAGS) $(sani
 link = $(CC) -pthread $(CFLAGS) $(sanitize_$(SANITIZE)) $(LDFLAGS)
 libraries := -luring -laio -lm
 
+# BOARD=cuda has tests and lint of its own, and the host board needs nothing of CUDA.
+cuda_folders := board/cuda/% test/cuda/%
+of_board = $(if $(filter cuda,$(BOARD)),$(filter $(cuda_folders),$(1)),$(filter-out $(cuda_folders),$(1)))
+
 rooms := arena sched board io runtime test
 library_sources := $(sort $(wildcard arena/*.c sched/*.c board/*.c board/$(BOARD)/*.c \
 	board/$(BOARD)/*/*.c io/*.c runtime/*.c runtime/llama/*.c))
@@ -46,6 +50,7 @@ cli_sources += $(filter runtime/%,$(mpi_sources))
 includes += -DTAKT_MPI $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(MPI_PACKAGE)))
 libraries += $(shell pkg-config --libs $(MPI_PACKAGE))
 endif
+-include board/$(BOARD)/board.mk
 public_headers := $(wildcard */takt*.h runtime/llama/takt*.h)
 copied_headers := $(addprefix $(BUILD)/include/,$(notdir $(public_headers)))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
@@ -87,14 +92,14 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@echo "  CC  $<"
 	@$(compile) -MMD -MP -c $< -o $@
 
-$(BUILD)/libtakt.a: $(call objects,$(library_sources)) $(BUILD)/sources
+$(BUILD)/libtakt.a: $(call objects,$(library_sources)) $(board_objects) $(BUILD)/sources
 	@echo "  AR  $@"
 	@rm -f $@
 	@$(AR) rcsD $@ $(filter %.o,$^)
 
 $(BUILD)/takt: $(call objects,$(cli_sources)) $(BUILD)/libtakt.a
 	@echo "  LD  $@"
-	@$(link) $^ $(libraries) -o $@
+	@$(link) $^ $(libraries) $(board_libraries) -o $@
 
 $(foreach header,$(public_headers),$(eval $(BUILD)/include/$(notdir $(header)): $(header)))
 $(copied_headers):
@@ -125,7 +130,7 @@ clean:
 help:
 	@awk '/^## /{text=substr($$0,4);next} text{sub(/:.*/,"");printf "  %-22s %s\n",$$0,text;text=""}' \
 		$(filter-out %.d,$(MAKEFILE_LIST))
-	@echo "Settings: CC, CFLAGS, LDFLAGS, WERROR=1, MPI=1, SANITIZE=address|thread, JOBS=N"
+	@echo "Settings: BOARD=host|cuda, CC, CFLAGS, LDFLAGS, WERROR=1, MPI=1, SANITIZE=address|thread, JOBS=N"
 
 include $(sort $(wildcard test/*.mk test/*/*.mk))
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -65,4 +65,10 @@ static_assert(TAKT_LINK_SLOTS >= 1, "TAKT_LINK_SLOTS: use 1 or more");
 static_assert(TAKT_LINK_SLOT_BYTES >= 4096 && TAKT_LINK_SLOT_BYTES % 4096 == 0,
               "TAKT_LINK_SLOT_BYTES: use a multiple of 4096");
 
+/* A GPU keeps up to this much for other ranks' parts of a sum. Larger sums go in pieces. */
+#ifndef TAKT_CUDA_SUM_BYTES
+#define TAKT_CUDA_SUM_BYTES 67108864
+#endif
+static_assert(TAKT_CUDA_SUM_BYTES >= 4096, "TAKT_CUDA_SUM_BYTES: use 4096 or more");
+
 #endif

@@ -52,9 +52,14 @@ static void *enter(void *argument)
 
 void takt_thread_reserve(takt_thread *thread, takt_arena *arena)
 {
+    takt_thread_reserve_stack(thread, arena, TAKT_STACK_BYTES);
+}
+
+void takt_thread_reserve_stack(takt_thread *thread, takt_arena *arena, uint32_t stack_bytes)
+{
     *thread = (takt_thread){
-        .stack =
-            takt_arena_take(arena, TAKT_PURPOSE_STACKS, TAKT_STACK_BYTES, TAKT_ARENA_ALIGNMENT),
+        .stack = takt_arena_take(arena, TAKT_PURPOSE_STACKS, stack_bytes, TAKT_ARENA_ALIGNMENT),
+        .stack_bytes = stack_bytes,
     };
 }
 
@@ -77,7 +82,7 @@ takt_status takt_thread_start(takt_thread *thread, void (*run)(void *context), v
 
     pthread_attr_t attributes;
     (void)pthread_attr_init(&attributes);
-    int failure = pthread_attr_setstack(&attributes, thread->stack, TAKT_STACK_BYTES);
+    int failure = pthread_attr_setstack(&attributes, thread->stack, thread->stack_bytes);
     if (failure == 0) {
         failure = pthread_create(&thread->handle, &attributes, enter, thread);
     }
@@ -96,7 +101,7 @@ takt_status takt_thread_start(takt_thread *thread, void (*run)(void *context), v
 static void forget(takt_thread *thread)
 {
     thread->started = false;
-    takt_unpoison(thread->stack, TAKT_STACK_BYTES);
+    takt_unpoison(thread->stack, thread->stack_bytes);
 }
 
 void takt_thread_join(takt_thread *thread)
@@ -129,11 +134,22 @@ uint32_t takt_bell_listen(takt_bell *bell)
     return atomic_load(&bell->rings);
 }
 
-void takt_bell_wait(takt_bell *bell, uint32_t heard)
+static void sleep_on(takt_bell *bell, uint32_t heard, const struct timespec *limit)
 {
     atomic_fetch_add(&bell->sleepers, 1);
-    (void)syscall(SYS_futex, &bell->rings, FUTEX_WAIT_OPERATION, heard, NULL, NULL, 0);
+    (void)syscall(SYS_futex, &bell->rings, FUTEX_WAIT_OPERATION, heard, limit, NULL, 0);
     atomic_fetch_sub(&bell->sleepers, 1);
+}
+
+void takt_bell_wait(takt_bell *bell, uint32_t heard)
+{
+    sleep_on(bell, heard, NULL);
+}
+
+void takt_bell_wait_within(takt_bell *bell, uint32_t heard, uint32_t microseconds)
+{
+    sleep_on(bell, heard,
+             &(struct timespec){microseconds / 1000000, (long)(microseconds % 1000000) * 1000});
 }
 
 void takt_bell_ring(takt_bell *bell)

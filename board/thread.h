@@ -14,9 +14,13 @@ typedef struct takt_thread {
     pthread_t handle;
     bool computes;
     bool started;
+    uint32_t stack_bytes;
 } takt_thread;
 
 void takt_thread_reserve(takt_thread *thread, takt_arena *arena);
+
+/* For a thread that needs another stack than TAKT_STACK_BYTES. */
+void takt_thread_reserve_stack(takt_thread *thread, takt_arena *arena, uint32_t stack_bytes);
 
 /* The thread has every asynchronous signal blocked, rounds to nearest and flushes denormals to
  * zero, whatever its creator does. One that `computes` never preempts the thread that wakes it.
@@ -41,6 +45,9 @@ uint32_t takt_bell_listen(takt_bell *bell);
 
 /* Returns once the bell has rung since `heard`, and may return sooner. */
 void takt_bell_wait(takt_bell *bell, uint32_t heard);
+
+/* The same, for at most this long. */
+void takt_bell_wait_within(takt_bell *bell, uint32_t heard, uint32_t microseconds);
 
 /* Makes no system call when nobody sleeps. */
 void takt_bell_ring(takt_bell *bell);

@@ -1,6 +1,6 @@
 # Each test/<room>/<name>_test.c is a CUnit program, built as $(BUILD)/test/<room>/<name>_test.
 
-suite_sources := $(sort $(wildcard test/*/*_test.c))
+suite_sources := $(call of_board,$(sort $(wildcard test/*/*_test.c)))
 suites := $(patsubst %.c,$(BUILD)/%,$(suite_sources))
 support_sources := $(sort $(wildcard test/support/*.c))
 
@@ -14,7 +14,7 @@ $(BUILD)/test/%: $(BUILD)/obj/test/%.o $(BUILD)/libsupport.a $(BUILD)/libtakt.a
 	@$(link) $(filter %.o,$^) $(filter %.a,$^) $(libraries) -lcunit -o $@
 
 # The examples are built as a user's program would be, from the installed headers alone.
-examples := $(patsubst test/%.c,$(BUILD)/%,$(wildcard test/examples/*.c))
+examples := $(patsubst test/%.c,$(BUILD)/%,$(call of_board,$(wildcard test/examples/*.c)))
 $(examples): $(BUILD)/%: test/%.c $(copied_headers) $(BUILD)/libtakt.a
 	@mkdir -p $(@D)
 	@echo "  LD  $@"
@@ -25,7 +25,7 @@ $(examples): $(BUILD)/%: test/%.c $(copied_headers) $(BUILD)/libtakt.a
 suites: $(suites) $(examples)
 
 # A Python suite is test/<folder>/<name>_test.py. ONLY=word runs the suites with it in their path.
-script_suites := $(sort $(wildcard test/*/*_test.py))
+script_suites := $(call of_board,$(sort $(wildcard test/*/*_test.py)))
 chosen = $(foreach suite,$(1),$(if $(findstring $(or $(ONLY),test),$(suite)),$(suite)))
 test_environment = TAKT=$(BUILD)/takt TAKT_SANITIZE=$(SANITIZE) CC='$(CC)'
 
@@ -33,6 +33,6 @@ test_environment = TAKT=$(BUILD)/takt TAKT_SANITIZE=$(SANITIZE) CC='$(CC)'
 ## Run the CUnit suites and the end-to-end tests (ONLY=word picks some); installs what is missing
 test:
 	@$(packages) install build test
-	@$(MAKE) $(parallel) all $(examples) $(call chosen,$(suites))
+	@$(MAKE) $(parallel) all $(examples) $(board_test_programs) $(call chosen,$(suites))
 	@$(test_environment) python3 test/tools/run_suites.py --jobs $(JOBS) \
-		--limit $(if $(SANITIZE),1200,400) $(call chosen,$(script_suites) $(suites))
+		--limit $(or $(LIMIT),$(if $(SANITIZE),1200,400)) $(call chosen,$(script_suites) $(suites))

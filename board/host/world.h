@@ -28,10 +28,20 @@ typedef struct takt_seat {
     _Alignas(TAKT_ARENA_ALIGNMENT) unsigned char data[TAKT_LINK_SLOTS][TAKT_LINK_SLOT_BYTES];
 } takt_seat;
 
+#define TAKT_COMMONS_KEY_BYTES 128
+
+/* What ranks share that have a link of their own between GPUs. */
+typedef struct takt_commons {
+    _Atomic uint64_t work; /* grows while any rank does more than wait for that link */
+    atomic_bool has_key;
+    unsigned char key[TAKT_COMMONS_KEY_BYTES]; /* from rank 0, to join it with */
+} takt_commons;
+
 typedef struct takt_world {
     atomic_bool failure_claimed;
     atomic_bool failure_written;
     takt_error failure;
+    takt_commons commons;
     takt_seat seats[];
 } takt_world;
 

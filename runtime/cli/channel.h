@@ -1,4 +1,4 @@
-/* How a crew talks outside the runtime: through shared memory, or over MPI. */
+/* How a crew talks outside the runtime: through shared memory, over MPI, or over TCP. */
 #ifndef TAKT_CLI_CHANNEL_H
 #define TAKT_CLI_CHANNEL_H
 
@@ -28,7 +28,7 @@ typedef struct crew_channel {
     takt_status (*open)(const cli_options *options, takt_error *error);
     /* Waits, for --timeout at most, until `all` has every rank's note. Both last until exit. */
     takt_status (*pool)(const crew_note *own, crew_note *all, takt_error *error);
-    /* Sets job->network or *world_descriptor. */
+    /* Sets job->network, job->address or *world_descriptor. */
     takt_status (*connect)(cli_job *job, int *world_descriptor, takt_error *error);
     /* Sees to it that one rank prints its failure. */
     void (*close)(takt_status status, const takt_error *error);
@@ -37,6 +37,7 @@ typedef struct crew_channel {
 } crew_channel;
 
 extern const crew_channel shared_channel;
-extern const crew_channel mpi_channel; /* with MPI=1 */
+extern const crew_channel mpi_channel;  /* with MPI=1 */
+extern const crew_channel wire_channel; /* for GPUs */
 
 #endif

@@ -45,8 +45,14 @@ static void end_with_launcher(void)
     follow_launcher(0);
 }
 
-static const crew_channel *choose_channel(const cli_environment *environment)
+static const crew_channel *choose_channel(const cli_options *options)
 {
+    const cli_environment *environment = &options->environment;
+#ifdef TAKT_CUDA
+    if (options->rendezvous || environment->local_size < environment->world_size) {
+        return &wire_channel;
+    }
+#endif
 #ifdef TAKT_MPI
     bool spread = environment->local_size < environment->world_size;
     if (environment->kind == LAUNCHER_MPIRUN || (environment->kind == LAUNCHER_SRUN && spread)) {
@@ -144,7 +150,7 @@ static void introduce(crew_note *own)
 static takt_status open_crew(const cli_options *options, takt_error *error)
 {
     crew.environment = &options->environment;
-    crew.channel = choose_channel(crew.environment);
+    crew.channel = choose_channel(options);
     introduce(&crew.own);
     size_t count = crew.environment->world_size;
     void *memory = NULL;

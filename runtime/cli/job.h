@@ -13,6 +13,7 @@ typedef struct cli_job {
     size_t scratch_bytes;
     void *world;                  /* what the ranks share, where takt starts them itself */
     struct takt_network *network; /* null for shared memory */
+    const char *address;          /* likewise */
     bool joins_trace;             /* another process opened it, on this machine */
 
     /* Copied from the plan, so that they outlast it. */

@@ -196,6 +196,9 @@ static const flag flags[] = {
     FLAG("--isa", "NAME", TEXT, config.isa, "avx512, avx2 or portable (default: the best here)"),
     FLAG("--device", "N", COUNT32, device,
          "the GPU of a machine's first rank; the others take the next ones"),
+    FLAG("--rendezvous", "HOST:PORT|FILE", TEXT, rendezvous,
+         "where ranks with GPUs on several machines meet (default: MASTER_ADDR, at the port after "
+         "MASTER_PORT)"),
     FLAG("--disk-engine", "NAME", TEXT, config.disk_engine,
          "io_uring, io_uring-unregistered, libaio or pwrite (default: the first that works)"),
 

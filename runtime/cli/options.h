@@ -30,6 +30,7 @@ typedef struct cli_options {
     uint64_t more_steps;
     bool endless;
     uint32_t device;
+    const char *rendezvous;
     const char *costs; /* a file, or F,I,W,C */
     double activations;
 

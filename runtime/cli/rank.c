@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "runtime/cli/commands.h"
@@ -130,6 +131,7 @@ static takt_status open_runtime(rank_state *self, uint32_t rank, int world_descr
         .world_descriptor = world_descriptor,
         .world_memory = self->job->world,
         .network = self->job->network,
+        .address = self->job->address,
         .device = self->job->options->device,
         .local_rank = options_local_rank(self->job->options, rank),
     };
@@ -185,6 +187,15 @@ static void copy_texts(rank_report *report)
     statistics->swap.engine = NULL;
 }
 
+static int stuck_exit_status;
+
+/* A GPU library's exit handler would wait for the thread that is stuck in it. */
+static void end_at_once(void)
+{
+    (void)fflush(stdout);
+    _exit(stuck_exit_status);
+}
+
 void rank_run(cli_job *job, uint32_t rank, int world_descriptor, rank_report *report, void *context)
 {
     bool profiles = job->options->parser.command_bit == COMMAND_PROFILE;
@@ -217,5 +228,8 @@ void rank_run(cli_job *job, uint32_t rank, int world_descriptor, rank_report *re
     /* Before closing, which a dead disk can hold up. */
     report->failed = status != TAKT_OK;
     runtime_to_stop = NULL;
-    (void)takt_close(self.runtime);
+    if (!takt_close(self.runtime)) {
+        stuck_exit_status = report->failed;
+        (void)atexit(end_at_once);
+    }
 }

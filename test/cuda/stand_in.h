@@ -41,6 +41,9 @@ bool stand_in_use(const char *what, const void *shape, size_t shape_bytes);
 
 /* ---- For tests ---- */
 
+/* False, after noting a breach, if it is misaligned or a queued copy has the same bytes. */
+bool stand_in_may_do_direct_io(const void *memory, size_t bytes, uint64_t offset, size_t alignment);
+
 enum {
     STAND_IN_DEVICES = 16
 };

@@ -2,7 +2,7 @@
 
 c_files := $(sort $(shell find $(rooms) -name '*.[ch]'))
 device_files := $(sort $(shell find $(rooms) -name '*.cu' -o -name '*.cuh' -o -name '*.cc' -o -name '*.hh'))
-c_sources := $(filter-out $(if $(mpi),,$(mpi_sources)),$(filter %.c,$(c_files)))
+c_sources := $(filter-out $(if $(mpi),,$(mpi_sources)),$(call of_board,$(filter %.c,$(c_files))))
 python_files := $(sort $(shell find test -name '*.py'))
 shell_files := .ci/run $(sort $(shell find test -name '*.sh'))
 linters := build/venv/lint/bin

@@ -54,6 +54,8 @@ typedef struct takt_cuda_arguments {
     ENTRY(zero, 0)                                                                                 \
     ENTRY(copy, 0)                                                                                 \
     ENTRY(add, 0)                                                                                  \
+    ENTRY(add_float_parts, 0)                                                                      \
+    ENTRY(add_double_parts, 0)                                                                     \
     ENTRY(gather, 0)                                                                               \
     ENTRY(round_factors, 0)                                                                        \
     ENTRY(rotary, 0)                                                                               \

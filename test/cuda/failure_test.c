@@ -1,0 +1,234 @@
+/* Whatever goes wrong on a GPU or between ranks ends in a clear error on every rank. */
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "board/cuda/star.h"
+#include "test/cuda/rig.h"
+
+enum {
+    SHORT_TIMEOUT_MS = 1500,
+    GAVE_UP_STATUS = 42
+};
+
+static rig *ranks(uint32_t count, bool by_address)
+{
+    rig *job = rig_new_tiny(0);
+    job->config.pp = count;
+    job->config.timeout_ms = SHORT_TIMEOUT_MS;
+    job->address = by_address ? rig_free_address() : NULL;
+    return job;
+}
+
+static void expect_everywhere(rig *job, takt_status status, const char *text)
+{
+    for (uint32_t rank = 0; rank < job->rank_count; rank++) {
+        if (job->ranks[rank] && !(job->asleep >> rank & 1)) {
+            EXPECT_ERROR(job->outcomes[rank], status, &job->errors[rank], text);
+        }
+    }
+}
+
+TEST(a_gpu_that_cannot_be_used_is_named_and_the_other_rank_hears)
+{
+    const struct {
+        stand_in_fault fault;
+        takt_status status;
+        const char *text;
+    } cases[] = {
+        {STAND_IN_PINNING_FAILS, TAKT_SYSTEM, "rank 1 cannot pin its arena"},
+        {STAND_IN_NO_MEMORY, TAKT_NO_SPACE, "on GPU 1, which has 0 B free; set --memory"},
+        {STAND_IN_OLD_NCCL, TAKT_SYSTEM, "NCCL is version 2.17, and takt needs 2.18"},
+    };
+    for (size_t i = 0; i < TAKT_COUNT_OF(cases); i++) {
+        rig *job = ranks(2, false);
+        stand_in_inject(1, cases[i].fault, true);
+        REQUIRE_OK(rig_compile(job), job->errors);
+        REQUIRE_OK(rig_init(job, 0), job->errors);
+        EXPECT_ERROR(rig_init(job, 1), cases[i].status, &job->errors[1], cases[i].text);
+        EXPECT_ERROR(rig_finish(job), cases[i].status, job->errors, cases[i].text);
+        rig_close(job);
+    }
+}
+
+TEST(a_missing_or_old_driver_is_named)
+{
+    for (unsigned old = 0; old < 2; old++) {
+        rig *job = ranks(1, false);
+        stand_in_inject(0, old ? STAND_IN_OLD_DRIVER : STAND_IN_NO_DRIVER, true);
+        REQUIRE_OK(rig_compile(job), job->errors);
+        EXPECT_ERROR(rig_init(job, 0), TAKT_SYSTEM, job->errors,
+                     old ? "missing or too old: it is for CUDA 11.8" : "too old: none was found");
+        rig_close(job);
+    }
+}
+
+TEST(too_few_gpus_are_refused)
+{
+    rig *job = ranks(2, false);
+    job->config.dp = 2;
+    stand_in_reset(1, 3);
+    REQUIRE_OK(rig_compile(job), job->errors);
+    EXPECT_ERROR(rig_init(job, 3), TAKT_INVALID, &job->errors[3], "needs GPU 3, and sees only 3");
+    rig_close(job);
+
+    job = ranks(2, false);
+    stand_in_reset(1, 1);
+    REQUIRE_OK(rig_compile(job), job->errors);
+    REQUIRE_OK(rig_init(job, 0), job->errors);
+    (void)rig_init(job, 1); /* NCCL may object before or after this returns */
+    (void)rig_finish(job);
+    expect_everywhere(job, TAKT_SYSTEM, "every rank needs a GPU of its own");
+    CU_ASSERT_STRING_EQUAL(stand_in_take_breach(), "two ranks on one device");
+    rig_close(job);
+}
+
+TEST(a_fault_in_the_middle_of_training_reaches_every_rank)
+{
+    const struct {
+        stand_in_fault fault;
+        takt_status status;
+        const char *text;
+    } cases[] = {
+        {STAND_IN_STICKY_ERROR, TAKT_SYSTEM, "an illegal memory access"},
+        {STAND_IN_REMOTE_ERROR, TAKT_PEER, "NCCL failed on rank 1, GPU 1: remote process"},
+        {STAND_IN_WEDGED, TAKT_TIMEOUT, "rank 1's GPU 1 has finished nothing for 1.500 s"},
+        {STAND_IN_LINK_SILENT, TAKT_TIMEOUT, "NCCL has moved nothing"},
+    };
+    for (size_t i = 0; i < 2 * TAKT_COUNT_OF(cases); i++) {
+        rig *job = ranks(2, i % 2);
+        job->config.dp = 2;
+        rig_start(job);
+        REQUIRE_OK(rig_run(job, takt_step_begin), job->errors);
+        stand_in_inject(1, cases[i / 2].fault, true);
+        (void)rig_run(job, takt_step_begin);
+        expect_everywhere(job, cases[i / 2].status, cases[i / 2].text);
+        stand_in_inject(1, STAND_IN_WEDGED, false);
+        rig_close(job);
+    }
+}
+
+TEST(a_peer_that_never_comes_falls_silent_or_leaves_is_named)
+{
+    for (unsigned by_address = 0; by_address < 2; by_address++) {
+        rig *job = ranks(2, by_address);
+        REQUIRE_OK(rig_compile(job), job->errors);
+        REQUIRE_OK(rig_init(job, by_address), &job->errors[by_address]);
+        EXPECT_ERROR(rig_finish(job), TAKT_TIMEOUT, &job->errors[by_address], "has not joined");
+        rig_close(job);
+
+        job = ranks(2, by_address);
+        rig_start(job);
+        job->asleep = 2;
+        EXPECT_ERROR(rig_run(job, takt_step_begin), TAKT_TIMEOUT, job->errors,
+                     "rank 1 has been silent");
+        rig_close(job);
+
+        job = ranks(2, by_address);
+        rig_start(job);
+        CU_ASSERT(takt_close(job->ranks[1]));
+        job->ranks[1] = NULL;
+        EXPECT_ERROR(rig_run(job, takt_step_begin), TAKT_PEER, job->errors, "rank 1 left the job");
+        rig_close(job);
+    }
+}
+
+TEST(a_rank_that_is_busy_with_something_else_is_not_silent)
+{
+    for (unsigned by_address = 0; by_address < 2; by_address++) {
+        rig *job = ranks(2, by_address);
+        job->config.dp = 2;
+        rig_start(job);
+        for (uint32_t rank = 0; rank < 3; rank++) {
+            takt_step_begin(job->ranks[rank]);
+        }
+        for (unsigned nap = 0; nap < 3 * SHORT_TIMEOUT_MS / 10; nap++) {
+            for (uint32_t rank = 0; rank < 4; rank++) {
+                REQUIRE(takt_tick(job->ranks[rank], job->errors) ==
+                        (rank < 3 ? TAKT_PENDING : TAKT_OK));
+            }
+            (void)usleep(10000);
+        }
+        takt_step_begin(job->ranks[3]);
+        REQUIRE_OK(rig_finish(job), job->errors);
+        rig_close(job);
+    }
+}
+
+TEST(a_copy_for_the_keeper_has_a_deadline)
+{
+    rig *job = ranks(1, false);
+    rig_start(job);
+    REQUIRE_OK(rig_run(job, takt_step_begin), job->errors);
+    stand_in_inject(0, STAND_IN_WEDGED, true);
+    EXPECT_ERROR(rig_run(job, takt_digest_begin), TAKT_TIMEOUT, job->errors,
+                 "rank 0's GPU did not copy in time");
+    stand_in_inject(0, STAND_IN_WEDGED, false);
+    rig_close(job);
+}
+
+/* In a process of its own, which ends as a rank's would, with the thread still stuck. */
+TEST(an_abort_that_hangs_does_not_hang_the_rank)
+{
+    pid_t child = fork();
+    REQUIRE(child >= 0);
+    if (child == 0) {
+        rig *job = ranks(2, false);
+        rig_start(job);
+        stand_in_inject(0, STAND_IN_ABORT_HANGS, true);
+        job->asleep = 2;
+        bool fails = rig_run(job, takt_step_begin) == TAKT_TIMEOUT;
+        _exit(fails && !takt_close(job->ranks[0]) ? GAVE_UP_STATUS : 0);
+    }
+    int how = 0;
+    CU_ASSERT(waitpid(child, &how, 0) == child && WIFEXITED(how) &&
+              WEXITSTATUS(how) == GAVE_UP_STATUS);
+}
+
+/* Watches until the other of two ranks has been heard, if `brief`, or until something fails. */
+static takt_status attend(uint32_t rank, const char *address, bool brief, takt_error *error)
+{
+    takt_arena arena = test_arena(1 << 20);
+    takt_star star;
+    takt_link link;
+    takt_star_reserve(&star, &arena, 2);
+    takt_link_reserve(&link, &arena, 2);
+    takt_board_settings settings = {
+        .rank = rank, .rank_count = 2, .timeout_ms = 20000, .address = address};
+    takt_status status = takt_star_open(&star, &settings, error);
+    settings.network = &star.network;
+    status = status == TAKT_OK ? takt_link_open(&link, &settings, error) : status;
+    atomic_store(&star.commons.has_key, rank == 0);
+    for (bool own = false; status == TAKT_OK && !(brief && star.commons.has_key);) {
+        status = takt_link_watch(&link, true, &own, error);
+        (void)usleep(5000);
+    }
+    if (!brief) {
+        takt_star_close(&star);
+    }
+    return status;
+}
+
+TEST(a_rank_that_dies_on_another_machine_is_named)
+{
+    const char *address = rig_free_address();
+    takt_error error;
+    pid_t child = fork();
+    REQUIRE(child >= 0);
+    if (child == 0) {
+        _exit(attend(1, address, true, &error));
+    }
+    EXPECT_ERROR(attend(0, address, false, &error), TAKT_PEER, &error, "rank 1 died");
+    CU_ASSERT_EQUAL(waitpid(child, NULL, 0), child);
+}
+
+TEST(an_address_must_be_numbers_and_a_port)
+{
+    const char *const wrong[] = {
+        "",       ":1",   "127.0.0.1",   "127.0.0.1:0", "127.0.0.1:65536", "localhost:1",
+        "[::1:5", "[]:5", "127.0.0.1:5x"};
+    takt_error error;
+    for (size_t i = 0; i < TAKT_COUNT_OF(wrong); i++) {
+        EXPECT_ERROR(attend(0, wrong[i], false, &error), TAKT_INVALID, &error, "is no address");
+    }
+}
