@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -130,15 +131,22 @@ static uint32_t least_cores(void)
     return least > 0 ? least : 1;
 }
 
+/* Leaves `text` alone if the file cannot be read. */
+static void read_start(const char *path, char *text, size_t bytes)
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file >= 0) {
+        (void)!read(file, text, bytes);
+        (void)close(file);
+    }
+}
+
 static void introduce(crew_note *own)
 {
     /* Appliances may well all have one name. */
     (void)gethostname(own->machine, sizeof own->machine / 2);
-    int boot = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (boot >= 0) {
-        (void)!read(boot, own->machine + strlen(own->machine), sizeof own->machine / 2 - 1);
-        (void)close(boot);
-    }
+    read_start("/proc/sys/kernel/random/boot_id", own->machine + strlen(own->machine),
+               sizeof own->machine / 2 - 1);
     struct stat space = {0};
     (void)stat("/proc/self/ns/pid", &space);
     own->pid_namespace = space.st_ino;
@@ -237,6 +245,17 @@ void crew_watch(void)
     }
 }
 
+/* SIGCONT to a process that runs would cancel the stop with which a tracer attaches to it. */
+static bool is_suspended(pid_t pid)
+{
+    char path[32];
+    char facts[64] = {0};
+    (void)snprintf(path, sizeof path, "/proc/%ld/stat", (long)pid);
+    read_start(path, facts, sizeof facts - 1);
+    const char *after_name = strrchr(facts, ')');
+    return after_name && strncmp(after_name, ") T", 3) == 0;
+}
+
 void crew_leave(takt_status status, const takt_error *error)
 {
     takt_error agreed = *error;
@@ -244,9 +263,11 @@ void crew_leave(takt_status status, const takt_error *error)
         status = agree(status, &agreed);
     }
     /* A suspended rank would stay until a launcher lost patience. Woken, it sees the failure. */
-    for (uint32_t rank = 0;
-         status == TAKT_TIMEOUT && crew.notes && rank < crew.environment->world_size; rank++) {
-        (void)channel_signal(&crew.own, &crew.notes[rank], SIGCONT);
+    for (uint32_t rank = 0; status != TAKT_OK && crew.notes && rank < crew.environment->world_size;
+         rank++) {
+        if (is_suspended(crew.notes[rank].pid)) {
+            (void)channel_signal(&crew.own, &crew.notes[rank], SIGCONT);
+        }
     }
     if (crew.channel) {
         crew.channel->close(status, &agreed);
