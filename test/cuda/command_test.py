@@ -5,13 +5,14 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import validate
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
 
-from driver import DATA, TAKT, TEXT, TINY, Process, TaktTest, flatten
+from driver import DATA, TAKT, TEXT, TINY, Process, TaktTest, flatten, strict_json
 from harness import ROOT, main
 
 STAND_IN = f"{TAKT}_on_stand_ins"
@@ -61,8 +62,14 @@ class Command(TaktTest):
             validation.compare([{"step": 1, "loss": 0, "grad_norm": 1}, {}], "untied", validate.TOLERANCE)
 
     def test_a_trace_has_the_devices_times(self):
+        began = time.monotonic() * 1e6
         self.succeeded(self.run_program(STAND_IN, "train", TINY, "--steps 1 --swap all --trace trace.json"))
-        self.assertIn('"offload"', (self.folder / "trace.json").read_text())
+        spans = [span for span in strict_json((self.folder / "trace.json").read_text()) if span["ph"] == "X"]
+        self.assertIn("offload", {span["name"] for span in spans})
+        kernels = [span for span in spans if span["tid"] == 1]
+        self.assertGreater(sum(span["dur"] for span in kernels), 0)
+        for span in spans:
+            self.assertTrue(began <= span["ts"] <= span["ts"] + span["dur"] <= time.monotonic() * 1e6, span)
 
     def spread(self, *flags_by_rank):
         """One rank on each of several machines, as torchrun would say, that all are this one."""

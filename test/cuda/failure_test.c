@@ -63,6 +63,29 @@ TEST(a_missing_or_old_driver_is_named)
     }
 }
 
+static void do_nothing(const void *context, const takt_kernel_call *call)
+{
+    (void)context;
+    (void)call;
+}
+
+static void describe_custom(const void *context, takt_layer *layer, const takt_layer_info *info)
+{
+    (void)info;
+    takt_layer_add(
+        layer, TAKT_PASS_FORWARD,
+        &(takt_operation){{TAKT_KERNEL_CUSTOM, .custom = context}, {takt_layer_buffer(layer, 4)}});
+}
+
+TEST(a_custom_kernel_is_refused_before_anything_starts)
+{
+    takt_custom_kernel kernel = {"mine", do_nothing, .uses = {{TAKT_ACCESS_WRITE, 4}}};
+    rig *job = ranks(1, false);
+    job->config.model = (takt_model){1, describe_custom, .context = &kernel};
+    EXPECT_ERROR(rig_compile(job), TAKT_INVALID, job->errors, "custom kernel mine runs on the CPU");
+    rig_close(job);
+}
+
 TEST(too_few_gpus_are_refused)
 {
     rig *job = ranks(2, false);

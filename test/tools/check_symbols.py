@@ -37,6 +37,9 @@ def check(library: str) -> list[str]:
     faults = [] if rows else [f"{library}: no symbols found"]
     for row in rows:
         member, _, name = row[0].rpartition(":")
+        # What nvcc generates registers itself through globals. Kernel files have no other host code.
+        if member.endswith(".cu.o"):
+            continue
         if fault := symbol_fault(name, row[2], row[6]):
             faults.append(f"{member}: {fault}")
     return faults
