@@ -5,41 +5,26 @@
  * going backwards from it. A job is a series of stages, after any of which NCCL may need time. */
 #include "board/cuda/kernels/parts.h"
 #include "board/cuda/state.h"
-
-typedef struct range {
-    uint64_t offset;
-    uint64_t bytes;
-} range;
+#include "board/part.h"
 
 static bool sums(const takt_board_job *job)
 {
     return job->kind == TAKT_BOARD_ALL_REDUCE || job->kind == TAKT_BOARD_REDUCE_SCATTER;
 }
 
-/* The first member's part is the largest. The cuts are the host board's. */
-static range part_of(const takt_board_job *job, uint32_t member)
-{
-    if (job->kind != TAKT_BOARD_ALL_REDUCE) {
-        return (range){member * job->bytes, job->bytes};
-    }
-    uint64_t size = takt_round_up(takt_divide_up(job->bytes, job->group->size), TAKT_CACHE_LINE);
-    uint64_t offset = takt_min(member * size, job->bytes);
-    return (range){offset, takt_min(size, job->bytes - offset)};
-}
-
 /* How much of a part is summed at a time. It must not depend on anything of one rank's own. */
 static uint64_t piece_bytes(const takt_board_job *job)
 {
     uint64_t most = TAKT_CUDA_SUM_BYTES / job->group->size / TAKT_CUDA_PART_ALIGNMENT;
-    uint64_t whole = takt_divide_up(part_of(job, 0).bytes, TAKT_CUDA_PART_ALIGNMENT);
+    uint64_t whole = takt_divide_up(takt_part_of(job, 0).bytes, TAKT_CUDA_PART_ALIGNMENT);
     return takt_max(takt_min(most, whole), 1) * TAKT_CUDA_PART_ALIGNMENT;
 }
 
-static range piece_of(const takt_board_job *job, uint32_t member, uint32_t piece)
+static takt_part piece_of(const takt_board_job *job, uint32_t member, uint32_t piece)
 {
-    range part = part_of(job, member);
+    takt_part part = takt_part_of(job, member);
     uint64_t skipped = takt_min(piece * piece_bytes(job), part.bytes);
-    return (range){part.offset + skipped, takt_min(piece_bytes(job), part.bytes - skipped)};
+    return (takt_part){part.offset + skipped, takt_min(piece_bytes(job), part.bytes - skipped)};
 }
 
 static const unsigned char *source_of(const takt_board_job *job)
@@ -73,12 +58,13 @@ static takt_status trade(takt_board *board, const takt_board_job *job, trade_kin
     for (uint32_t round = 1; round < group->size; round++) {
         uint32_t to = (group->place + round) % group->size;
         uint32_t from = (group->place + group->size - round) % group->size;
-        range out = part_of(job, kind == TRADE_SUMS ? group->place : to);
-        range in = part_of(job, from);
+        takt_part out = takt_part_of(job, kind == TRADE_SUMS ? group->place : to);
+        takt_part in = takt_part_of(job, from);
         unsigned char *target = job->target;
         if (kind == TRADE_PIECES) {
             out = piece_of(job, to, piece);
-            in = (range){(round - 1) * piece_bytes(job), piece_of(job, group->place, piece).bytes};
+            in = (takt_part){(round - 1) * piece_bytes(job),
+                             piece_of(job, group->place, piece).bytes};
             target = board->block + board->layout.parts;
         }
         if (out.bytes > 0) {
@@ -95,9 +81,9 @@ static takt_status trade(takt_board *board, const takt_board_job *job, trade_kin
 
 static takt_status add_piece(takt_board *board, const takt_board_job *job, uint32_t piece)
 {
-    range own = piece_of(job, job->group->place, piece);
+    takt_part own = piece_of(job, job->group->place, piece);
     uint64_t start =
-        job->kind == TAKT_BOARD_ALL_REDUCE ? 0 : part_of(job, job->group->place).offset;
+        job->kind == TAKT_BOARD_ALL_REDUCE ? 0 : takt_part_of(job, job->group->place).offset;
     takt_cuda_parts parts = {
         .sum = (unsigned char *)job->target + (own.offset - start),
         .first = source_of(job) + own.offset,
@@ -155,7 +141,7 @@ static takt_status run_stage(takt_board *board, const takt_board_job *job, uint3
         return stage == 0 ? copy_own_part(board, job) : TAKT_END;
     }
     if (job->group && sums(job)) {
-        uint64_t pieces = takt_divide_up(part_of(job, 0).bytes, piece_bytes(job));
+        uint64_t pieces = takt_divide_up(takt_part_of(job, 0).bytes, piece_bytes(job));
         if (stage < 2 * pieces) {
             return stage % 2 ? add_piece(board, job, stage / 2)
                              : trade(board, job, TRADE_PIECES, stage / 2);

@@ -5,21 +5,7 @@
 
 #include "arena/poison.h"
 #include "board/host/link.h"
-
-typedef struct part {
-    uint64_t offset;
-    uint64_t bytes;
-} part;
-
-static part part_of(const takt_board_job *job, uint32_t member)
-{
-    if (job->kind != TAKT_BOARD_ALL_REDUCE) {
-        return (part){member * job->bytes, job->bytes};
-    }
-    uint64_t size = takt_round_up(takt_divide_up(job->bytes, job->group->size), TAKT_CACHE_LINE);
-    uint64_t offset = takt_min(member * size, job->bytes);
-    return (part){offset, takt_min(size, job->bytes - offset)};
-}
+#include "board/part.h"
 
 /* `stage` is the job's own kind, or one of the two halves of an all-reduce. */
 static bool run_rounds(takt_link *link, const takt_board_job *job, takt_board_job_kind stage)
@@ -31,8 +17,8 @@ static bool run_rounds(takt_link *link, const takt_board_job *job, takt_board_jo
     for (uint32_t round = 1; round < group->size; round++) {
         uint32_t to = (group->place + round) % group->size;
         uint32_t from = (group->place + group->size - round) % group->size;
-        part out = part_of(job, stage == TAKT_BOARD_ALL_GATHER ? group->place : to);
-        part in = part_of(job, sums ? group->place : from);
+        takt_part out = takt_part_of(job, stage == TAKT_BOARD_ALL_GATHER ? group->place : to);
+        takt_part in = takt_part_of(job, sums ? group->place : from);
         out.offset = job->kind == TAKT_BOARD_ALL_GATHER ? 0 : out.offset;
         in.offset = job->kind == TAKT_BOARD_REDUCE_SCATTER ? 0 : in.offset;
         takt_combine sum = job->doubles ? TAKT_COMBINE_DOUBLES : TAKT_COMBINE_FLOATS;
@@ -81,7 +67,7 @@ static bool broadcast(takt_link *link, const takt_board_job *job)
 /* The part that stays on this rank. */
 static void copy_own_part(const takt_board_job *job)
 {
-    uint64_t offset = part_of(job, job->group->place).offset;
+    uint64_t offset = takt_part_of(job, job->group->place).offset;
     unsigned char *target = job->target;
     const unsigned char *source = job->source;
     target += job->kind == TAKT_BOARD_REDUCE_SCATTER ? 0 : offset;

@@ -9,7 +9,7 @@ if_nvcc = @if command -v $(or $(NVCC),nvcc) >/dev/null; then $(MAKE) --no-print-
 test-cuda:
 	+$(call if_nvcc,test)
 
-## The same with more seeds, steps and models, for about a quarter of an hour
+## The same with more seeds, steps and models, for some minutes
 test-cuda-long:
 	+$(call if_nvcc,test TAKT_TEST_LONG=1 ONLY=training LIMIT=7200)
 
@@ -64,5 +64,5 @@ host-takt:
 
 board_test_programs := host-takt $(addprefix $(BUILD)/,takt_on_stand_ins check_kernels check_kernels_on_stand_ins)
 else
-	@$(MAKE) --no-print-directory BOARD=cuda validate
+	+$(call if_nvcc,validate)
 endif
