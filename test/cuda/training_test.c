@@ -235,3 +235,16 @@ TEST(the_two_limits_bound_the_device_and_the_arena)
     EXPECT_ERROR(rig_compile(job), TAKT_NO_SPACE, job->errors, "or add --swap-dir");
     rig_close(job);
 }
+
+TEST(what_the_planner_chooses_for_both_limits_follows_the_oracle)
+{
+    rig *job = rig_new("fixture/untied", 0);
+    job->config.memory_limit_bytes = least_limit(job, &job->config.memory_limit_bytes) + (1 << 19);
+    start(job, (way){.swap = TAKT_SWAP_AUTO, .disk = 4});
+    takt_usage usage;
+    takt_measure(job->plan, 0, &usage);
+    CU_ASSERT(usage.device_bytes <= job->config.memory_limit_bytes &&
+              usage.arena_bytes <= job->config.host_memory_limit_bytes);
+    rig_follow_oracle(job, amount(2, 10));
+    rig_close(job);
+}
