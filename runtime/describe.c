@@ -198,6 +198,21 @@ static const char *find_unwritten(const takt_graph *graph, uint32_t index, bool 
                              : NULL;
 }
 
+/* Schedules interleave the two backward passes differently, so the order of such a sum would vary.
+ */
+static bool adds_in_both_passes(const takt_graph *graph, uint32_t index)
+{
+    const takt_graph_layer *layer = &graph->layers[index];
+    for (uint32_t i = 0; i < layer->tensor_count; i++) {
+        const takt_graph_tensor *tensor = &graph->tensors[layer->first_tensor + i];
+        if (tensor->role == TAKT_ROLE_GRADIENT &&
+            tensor->passes == (1 << TAKT_INPUT | 1 << TAKT_WEIGHT)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static takt_status check_writes(const takt_graph *graph, takt_arena *scratch, takt_error *error)
 {
     uint64_t mark = scratch->used;
@@ -206,9 +221,12 @@ static takt_status check_writes(const takt_graph *graph, takt_arena *scratch, ta
         return takt_scratch_exhausted(scratch, error);
     }
     for (uint32_t index = 0; index < graph->layer_count; index++) {
-        const char *missing = find_unwritten(graph, index, written);
-        if (missing) {
-            return takt_fail(error, TAKT_INVALID, "layer %u of the model: %s", index, missing);
+        const char *fault =
+            adds_in_both_passes(graph, index)
+                ? "both backward passes add to one gradient; keep each gradient to one of them"
+                : find_unwritten(graph, index, written);
+        if (fault) {
+            return takt_fail(error, TAKT_INVALID, "layer %u of the model: %s", index, fault);
         }
     }
     takt_arena_rewind(scratch, mark);
@@ -242,9 +260,6 @@ takt_status takt_describe(takt_description *description, const takt_config *conf
         status = describe_layers(description, NULL, config, 0, error);
     }
     if (status == TAKT_OK) {
-        status = check_writes(&description->graph, arena, error);
-    }
-    if (status == TAKT_OK) {
         status = chain_slices(description, error);
     }
     if (status == TAKT_OK) {
@@ -252,6 +267,7 @@ takt_status takt_describe(takt_description *description, const takt_config *conf
     }
     if (status == TAKT_OK) {
         takt_graph_analyze(&description->graph);
+        status = check_writes(&description->graph, arena, error);
     }
     return status;
 }

@@ -77,6 +77,7 @@ static takt_group group_along(const uint32_t sizes[AXES], unsigned free, uint32_
     uint32_t groups = 1;
     uint32_t first = 0;
     for (uint32_t axis = AXES, stride = 1; axis-- > 0; stride *= sizes[axis]) {
+        assert(sizes[axis] > 0 && stride > 0);
         uint32_t digit = rank / stride % sizes[axis];
         if (!(free >> axis & 1)) {
             first += digit * stride;

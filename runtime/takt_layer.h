@@ -91,7 +91,7 @@ typedef struct takt_weight_spec {
 
 typedef struct takt_weight {
     takt_tensor value;    /* read only */
-    takt_tensor gradient; /* zero when a step starts; add to it */
+    takt_tensor gradient; /* zero when a step starts; add to it, in one of the backward passes */
 } takt_weight;
 
 takt_weight takt_layer_weight(takt_layer *layer, const takt_weight_spec *spec);

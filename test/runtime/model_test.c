@@ -225,9 +225,10 @@ static void zero(const tensors *t, takt_pass pass, takt_tensor target)
     add_one(t->layer, pass, TAKT_KERNEL_ZERO, target, (takt_tensor){0});
 }
 
-/* The mistakes up to here replace the layer, and the others are added to it. */
+/* The first mistakes and the last replace the layer, and the others are added to it. */
 enum {
-    LAST_REPLACING = 8
+    LAST_REPLACING = 8,
+    BOTH_PASSES = 32
 };
 
 static const struct {
@@ -266,6 +267,7 @@ static const struct {
     {1, "my own words"},
     {1, "it differs from rank 0's"},
     {1, "said something else"},
+    {0, "both backward passes add to one gradient"},
 };
 
 static void replace_layer(const tensors *t, size_t mistake)
@@ -294,6 +296,13 @@ static void replace_layer(const tensors *t, size_t mistake)
     case 8:
         zero(t, TAKT_PASS_FORWARD, takt_layer_input(layer).value);
         break;
+    case BOTH_PASSES: {
+        takt_tensor gradient = declare(t, (takt_weight_spec){"a", .columns = 1}).gradient;
+        zero(t, TAKT_PASS_FORWARD, takt_layer_output(layer, 4).value);
+        zero(t, TAKT_PASS_INPUT, gradient);
+        zero(t, TAKT_PASS_WEIGHT, gradient);
+        break;
+    }
     default:
         break;
     }
@@ -368,7 +377,7 @@ static void describe_flawed(const void *context, takt_layer *layer, const takt_l
     const flawed_chain *c = context;
     tensors t = {layer, info, {0}};
     bool here = info->index == mistakes[c->mistake].layer;
-    if (here && c->mistake <= LAST_REPLACING) {
+    if (here && (c->mistake <= LAST_REPLACING || c->mistake == BOTH_PASSES)) {
         replace_layer(&t, c->mistake);
         return;
     }
