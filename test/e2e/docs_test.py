@@ -1,0 +1,42 @@
+"""The manual: its program works, and its links lead somewhere."""
+
+import re
+import subprocess
+from pathlib import Path
+
+from driver import LIMIT_S, TAKT
+from harness import ROOT, FolderTest, main
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+class Manual(FolderTest):
+    def test_the_daemon_in_the_manual_is_the_example_and_learns(self):
+        source = (ROOT / "test/examples/daemon.c").read_text()
+        self.assertIn(f"```c\n{source}```", (ROOT / "docs/library.md").read_text())
+        program = Path(TAKT).parent / "examples" / "daemon"
+        done = subprocess.run([program], capture_output=True, text=True, timeout=LIMIT_S)
+        self.assertEqual((done.returncode, done.stderr), (0, ""))
+        losses = [float(line.split()[-1]) for line in done.stdout.splitlines()]
+        self.assertEqual(len(losses), 30)
+        self.assertLess(losses[-1], losses[0] / 4)
+
+    def test_links_lead_to_files_and_the_readme_lists_every_page(self):
+        for page in PAGES:
+            prose = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text())
+            for target in re.findall(r"\]\(([^):#]+)[)#]", prose):
+                with self.subTest(page=page.name, target=target):
+                    self.assertTrue((page.parent / target).exists())
+        for page in PAGES[1:]:
+            self.assertIn(f"(docs/{page.name})", PAGES[0].read_text())
+
+    def test_every_make_target_that_the_manual_names_exists(self):
+        rules = "".join(path.read_text() for path in [ROOT / "Makefile", *(ROOT / "test").glob("**/*.mk")])
+        targets = set(re.findall(r"(?m)^([a-z-]+):", rules))
+        for page in PAGES:
+            named = re.findall(r"(?m)(?:`|^)make (?:[A-Z]+=[^\s`]+ )*([a-z][a-z-]+)", page.read_text())
+            self.assertEqual(set(named) - targets, set(), page.name)
+
+
+if __name__ == "__main__":
+    main()
