@@ -41,7 +41,7 @@ static void *enter(void *argument)
 {
     takt_thread *thread = argument;
     set_float_mode();
-    if (thread->computes) {
+    if (thread->defers) {
         /* Otherwise waking it could cost the ticking thread a whole time slice. A refusal only
          * costs that latency. */
         (void)pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
@@ -64,11 +64,11 @@ void takt_thread_reserve_stack(takt_thread *thread, takt_arena *arena, uint32_t 
 }
 
 takt_status takt_thread_start(takt_thread *thread, void (*run)(void *context), void *context,
-                              bool computes, takt_error *error)
+                              bool defers, takt_error *error)
 {
     thread->run = run;
     thread->context = context;
-    thread->computes = computes;
+    thread->defers = defers;
 
     /* The thread inherits this mask, so the host program's handlers stay on its own threads. */
     sigset_t blocked;

@@ -12,7 +12,7 @@ typedef struct takt_thread {
     void (*run)(void *context);
     void *context;
     pthread_t handle;
-    bool computes;
+    bool defers;
     bool started;
     uint32_t stack_bytes;
 } takt_thread;
@@ -23,10 +23,10 @@ void takt_thread_reserve(takt_thread *thread, takt_arena *arena);
 void takt_thread_reserve_stack(takt_thread *thread, takt_arena *arena, uint32_t stack_bytes);
 
 /* The thread has every asynchronous signal blocked, rounds to nearest and flushes denormals to
- * zero, whatever its creator does. One that `computes` never preempts the thread that wakes it.
+ * zero, whatever its creator does. One that `defers` never preempts the thread that wakes it.
  * *thread must stay in place until it is joined. */
 takt_status takt_thread_start(takt_thread *thread, void (*run)(void *context), void *context,
-                              bool computes, takt_error *error);
+                              bool defers, takt_error *error);
 
 /* Waits for `run` to return. Does nothing for a thread that was not started. */
 void takt_thread_join(takt_thread *thread);

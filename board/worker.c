@@ -73,10 +73,10 @@ void takt_worker_reserve(takt_worker *worker, takt_arena *arena)
     takt_thread_reserve(&worker->thread, arena);
 }
 
-takt_status takt_worker_start(takt_worker *worker, int descriptor, bool computes, takt_error *error)
+takt_status takt_worker_start(takt_worker *worker, int descriptor, bool defers, takt_error *error)
 {
     takt_gauge_init(&worker->done, descriptor);
-    return takt_thread_start(&worker->thread, work, worker, computes, error);
+    return takt_thread_start(&worker->thread, work, worker, defers, error);
 }
 
 void takt_worker_release(takt_worker *worker)

@@ -41,8 +41,7 @@ void takt_worker_reserve(takt_worker *worker, takt_arena *arena);
 
 /* Set `run`, `attend` and `context` first. `descriptor` is the eventfd of the `done` gauge, and is
  * also woken when the worker gives up. */
-takt_status takt_worker_start(takt_worker *worker, int descriptor, bool computes,
-                              takt_error *error);
+takt_status takt_worker_start(takt_worker *worker, int descriptor, bool defers, takt_error *error);
 
 /* Lets the worker do one more piece. */
 void takt_worker_release(takt_worker *worker);

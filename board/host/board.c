@@ -152,8 +152,7 @@ takt_status takt_board_open(takt_board *board, const takt_board_settings *settin
         worker->run = run_job;
         worker->attend = i == TAKT_BOARD_LINK ? attend_link : NULL;
         worker->context = &board->lanes[i];
-        status =
-            takt_worker_start(worker, settings->wake_descriptor, i == TAKT_BOARD_COMPUTE, error);
+        status = takt_worker_start(worker, settings->wake_descriptor, true, error);
     }
     return status;
 }
