@@ -59,7 +59,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--pages", default="huge", choices=["huge", "small"], help="for both sides' memory")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--mib", type=int, default=1024, help="the size of the file")
-    parser.add_argument("--buffers", type=int, default=4)
+    parser.add_argument("--buffers", type=int, default=16)
     parser.add_argument("--buffer-kib", type=int, default=1024)
     parser.add_argument("--read-mib", type=int, default=4, help="the size of a call in the last row")
     return parser.parse_args()
