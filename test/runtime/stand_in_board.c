@@ -405,7 +405,7 @@ static uint64_t woken_ranks(int wait_ms)
 static bool run_lanes(bool hurried)
 {
     uint32_t count = world.rank_count * TAKT_BOARD_LANES;
-    uint32_t first = test_below(&world.random, count);
+    uint32_t first = test_below(&world.random, takt_max32(count, 1));
     bool ran = false;
     for (uint32_t i = 0; i < count && !(ran && hurried); i++) {
         uint32_t at = (first + i) % count;
