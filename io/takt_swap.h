@@ -55,7 +55,7 @@ takt_status takt_swap_open(takt_swap **swap, const takt_swap_settings *settings,
                            size_t bytes, takt_error *error);
 
 /* Lends the swapper `buffer_count` buffers that lie back to back, and pins them. Their address and
- * size are multiples of TAKT_DISK_ALIGNMENT; four of 1 MiB keep a fast disk busy. */
+ * size are multiples of TAKT_DISK_ALIGNMENT; 16 of 1 MiB keep a fast disk busy. */
 takt_status takt_swap_attach(takt_swap *swap, void *buffers, uint32_t buffer_count,
                              uint32_t buffer_bytes, takt_error *error);
 
