@@ -30,6 +30,13 @@ class Manual(FolderTest):
         for page in PAGES[1:]:
             self.assertIn(f"(docs/{page.name})", PAGES[0].read_text())
 
+    def test_links_to_sections_lead_to_headings(self):
+        for page in PAGES:
+            for target, section in re.findall(r"\]\(([^):#]*)#([^)]+)\)", page.read_text()):
+                headings = re.findall(r"(?m)^#+ (.*)", (page.parent / (target or page.name)).read_text())
+                anchors = [re.sub(r"[^\w -]", "", line.lower()).replace(" ", "-") for line in headings]
+                self.assertIn(section, anchors, page.name)
+
     def test_every_make_target_that_the_manual_names_exists(self):
         fragments = [path for room in ("runtime", "test") for path in (ROOT / room).glob("**/*.mk")]
         rules = "".join(path.read_text() for path in [ROOT / "Makefile", *fragments])
