@@ -13,7 +13,8 @@ require_gcc = $(CC) -v 2>&1 | grep -q '^gcc version' || { echo "make $@ reads gc
 size:
 	@$(packages) install build test
 	@$(require_gcc)
-	@CCACHE_DISABLE=1 $(MAKE) $(parallel) size-of-this-build BUILD=$(BUILD)-size CFLAGS='$(CFLAGS) $(graph_flags)'
+	@CCACHE_DISABLE=1 $(MAKE) $(parallel) size-of-this-build BUILD=$(BUILD)-size \
+		CFLAGS=$(call as_word,$(CFLAGS) $(graph_flags))
 
 size-of-this-build: $(BUILD)/libtakt.a
 	@python3 test/evidence/size.py $(BUILD)/obj $(library_sources) --limit-bytes $(library_limit_bytes) \
