@@ -314,6 +314,14 @@ class Programs(BuildTest):
             result = self.succeeded(self.program(self.header(run, flags, more=more, name="my_board.h")))
             self.assertEqual(result.out, f"{digest}\n")
 
+    def test_a_header_of_the_first_release_still_builds_and_trains(self) -> None:
+        stored = DATA / "header-0.1"
+        header = Path(shutil.copy(stored / "my_board.h.txt", self.folder / "my_board.h"))
+        shutil.copy(TEXT, self.folder / "text.txt")
+        digest = self.train((stored / "flags.txt").read_text()).done["digest"]
+        self.assertEqual(self.succeeded(self.program(header)).out, f"{digest}\n")
+        self.assertIn(digest, self.runs(self.firmware(header, build="frozen")).out)
+
     def test_init_refuses_a_header_that_disagrees_with_the_library(self) -> None:
         exact = macro(self.header(TINY), "ARENA_BYTES")
         cases = {
