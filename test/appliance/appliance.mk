@@ -7,7 +7,7 @@ KERNEL ?= build/appliance/vmlinuz
 appliance:
 	@$(packages) install build appliance
 	@$(MAKE) $(parallel) all $(KERNEL)
-	@TAKT=$(BUILD)/takt sh test/appliance/images.sh build/appliance $(MAKE) $(parallel)
+	@TAKT=$(BUILD)/takt KERNEL='$(KERNEL)' sh test/appliance/images.sh build/appliance $(MAKE) $(parallel)
 	@$(test_environment) TAKT_KERNEL='$(KERNEL)' python3 test/appliance/appliance_check.py
 
 build/appliance/vmlinuz:

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from machine import MIB, SWAP, Drive, Machine
@@ -16,6 +17,7 @@ IMAGES = ROOT / "build" / "appliance"
 KERNEL = ROOT / os.environ.get("TAKT_KERNEL", IMAGES / "vmlinuz")
 FLAGS = (Path(__file__).parent / "flags.txt").read_text()
 SEALED = "sealed with the strict profile: memory, seccomp, landlock, io_uring"
+WATCHDOG_S = 10
 
 
 def records(console: str) -> list[Json]:
@@ -32,8 +34,8 @@ class Appliance(TaktTest):
         super().setUp()
         self.drive = Drive(self.folder / "drive")
 
-    def boot(self, swap_device: str, *more_drives: Drive) -> Machine:
-        machine = Machine(KERNEL, IMAGES / f"{swap_device}.cpio", self.drive, *more_drives)
+    def boot(self, image: str, *more_drives: Drive) -> Machine:
+        machine = Machine(KERNEL, IMAGES / f"{image}.cpio", self.drive, *more_drives)
         self.addCleanup(machine.kill)
         return machine
 
@@ -78,6 +80,29 @@ class Appliance(TaktTest):
         newest = self.takt("inspect --json run").done["entries"][0]
         self.assertEqual((newest["state"], newest["digest"]), ("whole", done["digest"]))
         print(f"     killed after step {len(before)}, resumed from {resumed}, ended on {done['digest']}")
+
+    def test_the_kernels_watchdog_is_fed_resets_a_stalled_run_and_is_disarmed_at_the_end(self) -> None:
+        if not (IMAGES / "watchdog.cpio").exists():
+            self.skipTest(f"{KERNEL}.modules has no softdog.ko")
+        machine = self.boot("watchdog")
+        machine.wait_for("saved step 4 ")
+        until = time.monotonic() + 1.5 * WATCHDOG_S
+        while time.monotonic() < until:
+            self.assertTrue(machine.read(), machine.console)
+        self.assertIn(SEALED, machine.console)
+        machine.type_line("stall")
+        self.assertIn("softdog: Initiating system reboot", machine.finish())
+
+        machine = self.boot("watchdog")
+        machine.wait_for('{"step":')
+        machine.type_line("stop")
+        console = machine.finish()
+        first, *_, done = records(console)
+        self.assertGreater(first["step"], 4, console)
+        self.assertEqual(done["saved_step"], done["steps"], console)
+        self.assertIn("the machine will now power off", console)
+        # The kernel complains of one that is closed while it is armed.
+        self.assertNotIn("watchdog", console)
 
     def test_a_mounted_partition_is_refused(self) -> None:
         self.refuses(self.boot("nvme0n1p1"), "/dev/nvme0n1p1 is mounted")

@@ -1,5 +1,5 @@
 #!/bin/sh
-# images.sh FOLDER MAKE...    with TAKT set; writes FOLDER/NAME.cpio for each of the guest's devices
+# images.sh FOLDER MAKE...    with TAKT and KERNEL set; writes FOLDER/NAME.cpio for each guest device
 # Each initramfs holds /init and /corpus.txt. They differ in the device that they swap to, so that
 # two of them must refuse it. The devices are the guest's: never run these programs outside it.
 set -eu
@@ -11,24 +11,51 @@ x86_64-*) ;;
 *) echo "The appliance is an x86-64 machine, and CC builds for another CPU." >&2 && exit 1 ;;
 esac
 
-mkdir -p "$folder"
-for device in nvme0n1p1 nvme0n2 nvme0n1p2; do
+# write_header SWAP_DEVICE FLAGS...
+write_header() {
+    device=$1
+    shift
     # shellcheck disable=SC2046 # one word for each flag
     "$TAKT" plan --format header --freeze $(cat test/appliance/flags.txt) --data /corpus.txt \
         --pp 2 --threads 2 --recompute full --swap all --swap-device "/dev/$device" \
         --checkpoint-dir /data/run --checkpoint-every 4 --disk-engine io_uring \
-        --require pinned,direct,seal >"$folder/board.h"
+        --require pinned,direct,seal "$@" >"$folder/board.h"
     cat >>"$folder/board.h" <<END
 #define TAKT_MOUNT_DEVICE "/dev/nvme0n1p1"
 #define TAKT_MOUNT_DIR "/data"
 #define TAKT_JSON 1
 END
-    "$@" CONFIG="$folder/board.h" BUILD="$folder/build" firmware
+}
 
+# fill_root MAKE...
+fill_root() {
+    "$@" CONFIG="$folder/board.h" BUILD="$folder/build" firmware
     rm -rf "$folder/root"
     mkdir "$folder/root"
     strip -o "$folder/root/init" "$folder/build/takt-firmware"
     cp test/data/fixture/text.txt "$folder/root/corpus.txt"
-    printf '%s\n' corpus.txt init |
-        cpio --quiet -o -H newc -R 0:0 -D "$folder/root" >"$folder/$device.cpio"
+}
+
+# pack NAME
+pack() {
+    (cd "$folder/root" && printf '%s\n' * | cpio --quiet -o -H newc -R 0:0) >"$folder/$1.cpio"
+}
+
+mkdir -p "$folder"
+for name in nvme0n1p1 nvme0n2 nvme0n1p2; do
+    write_header "$name"
+    fill_root "$@"
+    pack "$name"
 done
+
+# This kernel has its watchdog as a module, so in one more image a loader comes first.
+rm -f "$folder/watchdog.cpio"
+if [ -f "$KERNEL.modules/softdog.ko" ]; then
+    write_header nvme0n1p2 --steps 1000000
+    echo '#define TAKT_WATCHDOG_SECONDS 10' >>"$folder/board.h"
+    fill_root "$@"
+    mv "$folder/root/init" "$folder/root/firmware"
+    ${CC:-cc} -static -s test/appliance/loader.c -o "$folder/root/init"
+    cp "$KERNEL.modules"/*.ko "$folder/root"
+    pack watchdog
+fi

@@ -1,5 +1,6 @@
 #!/bin/sh
 # kernel.sh FILE    takes Debian's cloud kernel out of its package, which is not installed
+# The modules of its software watchdog go to the folder FILE.modules.
 # apt gets lists and a cache of its own, so this needs no root and changes nothing in the system.
 set -eu
 kernel=$1
@@ -24,5 +25,7 @@ package=$(apt-cache "$@" -q=0 depends linux-image-cloud-amd64 2>/dev/null |
 [ -n "$package" ] || give_up "apt's sources have no linux-image-cloud-amd64"
 echo "Downloading into $kernel: $package"
 (cd "$apt" && apt-get "$@" download "$package") || give_up "apt-get could not download $package"
-dpkg-deb --fsys-tarfile "$apt"/*.deb | tar -xO --wildcards './boot/vmlinuz-*' >"$apt/vmlinuz"
-mv "$apt/vmlinuz" "$kernel"
+dpkg-deb --fsys-tarfile "$apt"/*.deb | tar -x -C "$apt" --wildcards './boot/vmlinuz-*' '*/drivers/watchdog/*'
+mkdir -p "$kernel.modules"
+find "$apt" \( -name watchdog.ko -o -name softdog.ko \) -exec mv {} "$kernel.modules" \;
+mv "$apt"/boot/vmlinuz-* "$kernel"

@@ -66,7 +66,7 @@ class Machine:
         self.qemu = subprocess.Popen(
             command,
             cwd=drives[0].path.parent,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
         )
@@ -82,6 +82,10 @@ class Machine:
     def wait_for(self, words: str) -> None:
         while words not in self.console:
             assert self.read(), f"the machine ended without saying {words!r}:\n{self.console}"
+
+    def type_line(self, line: str) -> None:
+        assert self.qemu.stdin
+        os.write(self.qemu.stdin.fileno(), f"{line}\n".encode())
 
     def finish(self) -> str:
         while self.read():
