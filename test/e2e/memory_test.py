@@ -24,13 +24,17 @@ class Memory(TaktTest):
             self.skipTest("the sanitizer maps memory of its own")
         if not shutil.which("strace") or subprocess.run(["strace", "-o/dev/null", "true"]).returncode:
             self.skipTest("strace is missing or not permitted")
+        strace = ["strace", "-f", "--seccomp-bpf", "-o", "calls", "-e", "trace=mmap,mremap,brk"]
+        if os.environ.get("TAKT_EMULATOR"):
+            # strace would count qemu's own calls too.
+            strace = ["env", "QEMU_STRACE=1", "QEMU_LOG_FILENAME=calls"]
         calls = []
         for steps in (2, 12):
-            strace = ["strace", "-f", "--seccomp-bpf", "-o", "calls", "-e", "trace=mmap,mremap,brk"]
             run = ("train", TINY, "--pp 2 --threads 2 --recompute full --swap all --swap-dir swap --trace t")
             saving = f"--microbatches 2 --steps {steps} --checkpoint-every 1 --checkpoint-dir saved{steps}"
             self.succeeded(self.start(run, saving, under=strace).finish())
-            calls.append(sorted(re.findall(r"(mmap|mremap|brk)\(", (self.folder / "calls").read_text())))
+            log = (self.folder / "calls").read_text(errors="replace")
+            calls.append(sorted(re.findall(r"(mmap|mremap|brk)\(", log)))
         self.assertIn("mmap", calls[0])
         self.assertEqual(calls[0], calls[1])
 
