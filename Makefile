@@ -161,10 +161,16 @@ run:
 clean:
 	rm -rf build
 
+makefiles = $(filter-out %.d,$(MAKEFILE_LIST))
+list_targets = echo '$(1)'; awk '/^\#\# /{text=substr($$0,4);next} \
+	text{sub(/:.*/,"");printf "  %-22s %s\n",$$0,text;text=""}' $(2); echo
+
 ## List the targets
 help:
-	@awk '/^## /{text=substr($$0,4);next} text{sub(/:.*/,"");printf "  %-22s %s\n",$$0,text;text=""}' \
-		$(filter-out %.d,$(MAKEFILE_LIST))
+	@$(call list_targets,Building,$(filter-out test/%,$(makefiles)))
+	@$(call list_targets,Every change,$(filter test/suites.mk test/tools/tools.mk,$(makefiles)))
+	@$(call list_targets,Longer runs and other tools,$(filter-out test/suites.mk test/tools/tools.mk test/bench/%,$(filter test/%,$(makefiles))))
+	@$(call list_targets,Benchmarks,$(filter test/bench/%,$(makefiles)))
 	@echo "Settings: BOARD=host|cuda, CONFIG=my_board.h, CC, CFLAGS, LDFLAGS, WERROR=1, MPI=1, SANITIZE=address|thread, JOBS=N"
 	@echo "Installing: prefix=/usr/local, DESTDIR, bindir, libdir, includedir, mandir"
 
