@@ -2,6 +2,12 @@
 #ifndef TAKT_STATUS_H
 #define TAKT_STATUS_H
 
+/* Arenas are sized to the byte on one machine for another, and files are read as they lie. */
+#if defined(__SIZEOF_POINTER__) &&                                                                 \
+    (__SIZEOF_POINTER__ != 8 || __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__)
+#error "takt needs a 64-bit little-endian CPU; use a compiler for one, such as x86-64 or aarch64"
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif

@@ -92,6 +92,13 @@ class Checks(ToolTest):
                 self.write("takt_a.h", code + "\n")
                 self.expect(self.call("sh", TOOLS / "check_headers.sh", ".", CXX="true"), fault)
 
+    def test_a_cpu_that_takt_cannot_run_on_is_refused_by_name(self):
+        header = ROOT / "arena" / "takt_status.h"
+        self.expect(self.call(*CC, "-fsyntax-only", header), None)
+        for macro, value in [("__SIZEOF_POINTER__", 4), ("__BYTE_ORDER__", "__ORDER_BIG_ENDIAN__")]:
+            other = (f"-U{macro}", f"-D{macro}={value}")
+            self.expect(self.call(*CC, *other, "-fsyntax-only", header), "64-bit little-endian")
+
     def test_the_runner_counts_crashes_silence_and_overruns_as_failures(self):
         good = 'echo "2 passed, 0 failed, 1 skipped"'
         for script, totals in [
