@@ -21,6 +21,7 @@ enum {
 static void write_string(takt_text *text, const char *key, const char *value, size_t capacity)
 {
     assert(memchr(value, '\0', capacity));
+    (void)capacity;
     takt_text_json(text, key);
     takt_text_bytes(text, ": ", 2);
     takt_text_json(text, value);

@@ -46,9 +46,10 @@ static takt_status check_pieces(piece_list list, takt_error *error)
 {
     for (uint32_t index = 0; index < list.count; index++) {
         const takt_piece *piece = &list.pieces[index];
-        takt_tensor_shape shape = piece->shape;
-        assert(shape.dimensions == 2 || (shape.dimensions == 1 && shape.rows == 1));
-        assert(takt_rectangle_fits(piece->rectangle, shape) && piece->planes <= TAKT_ALL_PLANES);
+        assert(piece->shape.dimensions == 2 ||
+               (piece->shape.dimensions == 1 && piece->shape.rows == 1));
+        assert(takt_rectangle_fits(piece->rectangle, piece->shape));
+        assert(piece->planes <= TAKT_ALL_PLANES);
         if (!is_good_name(piece->name)) {
             return takt_fail(error, TAKT_INVALID,
                              "cannot save a weight named \"%.300s\"; use 1 to %d bytes of UTF-8 "
