@@ -25,13 +25,16 @@ warnings := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wvla -Wstrict-protot
 	-Wmissing-prototypes -Wformat=2 -Wundef $(if $(WERROR),-Werror)
 # Public headers include each other by bare name, as they do once installed.
 includes := $(addprefix -iquote ,. arena sched board io runtime runtime/llama)
-# A compiler that fuses a multiply and an add on its own would make bits depend on the CPU.
-required := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -ffp-contract=off -fno-math-errno -pthread
+libc_features := -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64
+required := -std=c11 $(libc_features) -pthread
+# These come after CFLAGS. A compiler that reorders sums, or fuses a multiply and an add on its own,
+# would make bits depend on the build, and one that assumes finite numbers would hide a NaN.
+exact_math := -ffp-contract=off -fno-fast-math -fno-math-errno
 # With the folder's name out of the debug information, a build is the same wherever it is made.
 required += -fdebug-prefix-map="$$PWD"=.
 as_word = '$(subst ','\'',$(1))'
 # What the toolchain lacks is looked for in build/sysroot/, and a disk engine may be left out.
-probe_toolchain = CC=$(call as_word,$(CC)) CPPFLAGS=$(call as_word,$(CPPFLAGS) $(CFLAGS)) \
+probe_toolchain = CC=$(call as_word,$(CC)) CPPFLAGS=$(call as_word,$(libc_features) $(CPPFLAGS) $(CFLAGS)) \
 	LDFLAGS=$(call as_word,$(LDFLAGS)) sh test/tools/toolchain.sh
 toolchain := $(shell $(probe_toolchain) probe)
 sysroot := $(patsubst sysroot=%,%,$(filter sysroot=%,$(toolchain)))
@@ -56,8 +59,10 @@ level = $(if $(filter $(small_sources),$<),$(for_size) $(if $(filter board/%,$<)
 # Debuggers and perf unwind by .debug_frame, which is not loaded. Sanitizers need the tables.
 optimize = $(level) -ffunction-sections -fdata-sections \
 	$(if $(SANITIZE),,-fno-asynchronous-unwind-tables -fno-unwind-tables)
-compile = $(CC) $(required) $(optimize) $(includes) $(warnings) $(CPPFLAGS) $(CFLAGS) $(sanitize_$(SANITIZE))
-link = $(CC) -pthread -O2 -Wl,--gc-sections $(CFLAGS) $(sanitize_$(SANITIZE)) $(LDFLAGS) $(sysroot:%=-L%/lib)
+compile = $(CC) $(required) $(optimize) $(includes) $(warnings) $(CPPFLAGS) $(CFLAGS) $(exact_math) \
+	$(sanitize_$(SANITIZE))
+link = $(CC) -pthread -O2 -Wl,--gc-sections $(CFLAGS) $(exact_math) $(sanitize_$(SANITIZE)) $(LDFLAGS) \
+	$(sysroot:%=-L%/lib)
 libraries := $(filter-out $(toolchain:no-%=-l%),-luring -laio) -lm
 
 # BOARD=cuda has tests and lint of its own, and the host board needs nothing of CUDA.
@@ -89,7 +94,7 @@ copied_headers := $(addprefix $(BUILD)/include/,$(notdir $(public_headers)))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 packages = CC=$(call as_word,$(CC)) AR=$(call as_word,$(AR)) \
-	CPPFLAGS=$(call as_word,$(CPPFLAGS) $(CFLAGS) $(borrowed_headers)) sh test/tools/packages.sh
+	CPPFLAGS=$(call as_word,$(libc_features) $(CPPFLAGS) $(CFLAGS) $(borrowed_headers)) sh test/tools/packages.sh
 # Targets that install first build in a second make, which uses all cores unless given a -j.
 parallel = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 export PYTHONDONTWRITEBYTECODE := 1
@@ -113,8 +118,8 @@ ifneq ($(sources),$(strip $(file <$(BUILD)/sources)))
 endif
 
 $(BUILD)/flags:
-	@$(probe_toolchain) explain
 	@$(packages) check build
+	@$(probe_toolchain) explain
 	@mkdir -p $(@D)
 	@printf '%s\n' $(call as_word,$(flags)) >$@
 

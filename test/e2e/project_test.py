@@ -148,6 +148,18 @@ class Build(ToolTest):
         self.assertEqual((status, output.count("  CC  ")), (0, 2), output)
         self.assertNotIn("leaves them out", output)
 
+    def test_a_flag_that_the_compiler_refuses_is_not_taken_for_a_missing_package(self):
+        status, output = self.call("make", "CFLAGS=-fno-such-thing")
+        self.expect((status, output), "-fno-such-thing")
+        self.assertNotIn("Missing", output)
+
+    def test_fast_math_in_cflags_does_not_reach_the_library(self):
+        self.write(
+            "arena/b.c", "#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__\n#error\n#endif\nint b;\n"
+        )
+        for flags in ("-Ofast", "-ffast-math", "-ffinite-math-only"):
+            self.expect(self.call("make", f"CFLAGS={flags}"), None)
+
     def test_a_removed_source_leaves_the_library(self):
         self.expect(self.call("make"), None)
         (self.folder / "arena/b.c").unlink()

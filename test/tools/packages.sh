@@ -16,7 +16,7 @@ need_program() {
 
 need_header() {
     # The flags are shell text, as in a recipe of make, and may hold quotes.
-    echo "#include <$1>" | eval "$CC $CPPFLAGS -E -x c -" >/dev/null 2>&1 || missing="$missing $2"
+    echo "#include <$1>" | eval "$CC $CPPFLAGS -w -E -x c -" >/dev/null 2>&1 || missing="$missing $2"
 }
 
 find_missing() {
@@ -111,6 +111,11 @@ give_up() {
 
 find_missing
 [ -n "$missing" ] || exit 0
+# A flag that the compiler refuses makes every header seem missing.
+if command -v "${CC%% *}" >/dev/null 2>&1 && ! eval "$CC $CPPFLAGS -w -E -x c /dev/null" >/dev/null; then
+    echo "CC=$CC fails even on an empty file; correct CC, CFLAGS or CPPFLAGS." >&2
+    exit 1
+fi
 [ "$action" = install ] || give_up "Install them, or let 'make run' or 'make test' do it."
 command -v apt-get >/dev/null 2>&1 || give_up "Install them with this system's package manager."
 as_root=

@@ -11,7 +11,7 @@ extra=
 
 # The flags are shell text, as in a recipe of make, and may hold quotes.
 sees() {
-    echo "#include <$1>" | eval "$CC $CPPFLAGS -E -x c -" >/dev/null 2>&1
+    echo "#include <$1>" | eval "$CC $CPPFLAGS -w -E -x c -" >/dev/null 2>&1
 }
 
 # links LIBRARIES STATEMENTS HEADER...
@@ -19,7 +19,7 @@ links() {
     libraries=$1 statements=$2
     shift 2
     { printf '#include <%s>\n' "$@" && echo "int main(void) { $statements }"; } |
-        eval "$CC -D_GNU_SOURCE $CPPFLAGS $extra -w -x c - -x none $LDFLAGS $libraries -o \"\$program\"" 2>/dev/null
+        eval "$CC $CPPFLAGS $extra -w -x c - -x none $LDFLAGS $libraries -o \"\$program\"" 2>/dev/null
 }
 
 uring='return io_uring_submit(0) + IORING_FEAT_EXT_ARG;'
