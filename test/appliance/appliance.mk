@@ -1,14 +1,24 @@
 # The firmware as the only program of an emulated machine. docs/firmware.md describes the run.
 
-KERNEL ?= build/appliance/vmlinuz
+# The guest's CPU, by Debian's name.
+GUEST ?= amd64
+ifeq ($(filter amd64 arm64,$(GUEST)),)
+$(error GUEST=$(GUEST) is unknown; use amd64 or arm64)
+endif
+images := build/appliance$(if $(filter arm64,$(GUEST)),-arm64)
+KERNEL ?= $(images)/vmlinuz
+guest_tools_arm64 := CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar
 
 .PHONY: appliance
-## Boot the firmware in QEMU, kill it, boot it again, and compare its digest with the host's
+## Boot the firmware in QEMU, kill it, boot it again, and compare its digest with the host's (or GUEST=arm64)
 appliance:
-	@$(packages) install build appliance
+	@$(packages) install build appliance $(if $(guest_tools_$(GUEST)),aarch64) qemu-$(GUEST)
 	@$(MAKE) $(parallel) all $(KERNEL)
-	@TAKT=$(BUILD)/takt KERNEL='$(KERNEL)' sh test/appliance/images.sh build/appliance $(MAKE) $(parallel)
-	@$(test_environment) TAKT_KERNEL='$(KERNEL)' python3 test/appliance/appliance_check.py
+	@$(if $(guest_tools_$(GUEST)),$(MAKE) $(parallel) sysroot $(guest_tools_$(GUEST)))
+	@TAKT=$(BUILD)/takt GUEST=$(GUEST) KERNEL='$(KERNEL)' $(guest_tools_$(GUEST)) \
+		sh test/appliance/images.sh $(images) $(MAKE) $(parallel) $(guest_tools_$(GUEST))
+	@$(test_environment) TAKT_GUEST=$(GUEST) TAKT_IMAGES=$(images) TAKT_KERNEL='$(KERNEL)' \
+		python3 test/appliance/appliance_check.py
 
-build/appliance/vmlinuz:
-	@sh test/appliance/kernel.sh $@
+$(images)/vmlinuz:
+	@sh test/appliance/kernel.sh $@ $(GUEST)

@@ -13,7 +13,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
 from driver import TEXT, Json, TaktTest, strict_json
 from harness import ROOT, main
 
-IMAGES = ROOT / "build" / "appliance"
+IMAGES = ROOT / os.environ.get("TAKT_IMAGES", "build/appliance")
 KERNEL = ROOT / os.environ.get("TAKT_KERNEL", IMAGES / "vmlinuz")
 FLAGS = (Path(__file__).parent / "flags.txt").read_text()
 SEALED = "sealed with the strict profile: memory, seccomp, landlock, io_uring"

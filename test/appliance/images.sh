@@ -1,14 +1,14 @@
 #!/bin/sh
-# images.sh FOLDER MAKE...    with TAKT and KERNEL set; writes FOLDER/NAME.cpio for each guest device
+# images.sh FOLDER MAKE...    with TAKT, GUEST and KERNEL set; writes FOLDER/DEVICE.cpio
 # Each initramfs holds /init and /corpus.txt. They differ in the device that they swap to, so that
 # two of them must refuse it. The devices are the guest's: never run these programs outside it.
 set -eu
 folder=$1
 shift
 
-case $(${CC:-cc} -dumpmachine) in
-x86_64-*) ;;
-*) echo "The appliance is an x86-64 machine, and CC builds for another CPU." >&2 && exit 1 ;;
+case $GUEST:$(${CC:-cc} -dumpmachine) in
+amd64:x86_64-* | arm64:aarch64-*) ;;
+*) echo "The appliance is an $GUEST machine, and CC builds for another CPU." >&2 && exit 1 ;;
 esac
 
 # write_header SWAP_DEVICE FLAGS...
@@ -32,7 +32,7 @@ fill_root() {
     "$@" CONFIG="$folder/board.h" BUILD="$folder/build" firmware
     rm -rf "$folder/root"
     mkdir "$folder/root"
-    strip -o "$folder/root/init" "$folder/build/takt-firmware"
+    "$(${CC:-cc} -print-prog-name=strip)" -o "$folder/root/init" "$folder/build/takt-firmware"
     cp test/data/fixture/text.txt "$folder/root/corpus.txt"
 }
 

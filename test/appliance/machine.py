@@ -1,4 +1,4 @@
-"""An emulated x86-64 machine with no network, and NVMe drives that are image files."""
+"""An emulated machine with no network, and NVMe drives that are image files."""
 
 import os
 import select
@@ -12,7 +12,11 @@ BLOCK_BYTES = 4096
 # The first drive's partitions, as offset and size: a filesystem, and raw space to swap to.
 DATA = (1 * MIB, 32 * MIB)
 SWAP = (33 * MIB, 15 * MIB)
-QEMU = """qemu-system-x86_64 -accel tcg -M q35 -cpu max -smp 2 -m 512 -nodefaults -nic none
+EMULATOR, CONSOLE = {
+    "amd64": ("qemu-system-x86_64 -M q35 -cpu max", "ttyS0"),
+    "arm64": ("qemu-system-aarch64 -M virt -cpu neoverse-n1", "ttyAMA0"),
+}[os.environ.get("TAKT_GUEST", "amd64")]
+QEMU = f"""{EMULATOR} -accel tcg -smp 2 -m 512 -nodefaults -nic none
     -display none -serial stdio -no-reboot -device nvme,id=nvme,serial=takt"""
 LIMIT_S = 900
 TOOLS = {"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"}
@@ -56,7 +60,7 @@ class Machine:
 
     def __init__(self, kernel: Path, initramfs: Path, *drives: Drive) -> None:
         command = [*QEMU.split(), "-kernel", str(kernel), "-initrd", str(initramfs)]
-        command += ["-append", "console=ttyS0 loglevel=3 panic=-1 no_timer_check"]
+        command += ["-append", f"console={CONSOLE} loglevel=3 panic=-1 no_timer_check"]
         sizes = f"logical_block_size={BLOCK_BYTES},physical_block_size={BLOCK_BYTES}"
         for number, drive in enumerate(drives, 1):
             command += ["-drive", f"file={drive.path.name},format=raw,if=none,id=drive{number}"]

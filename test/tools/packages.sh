@@ -1,6 +1,6 @@
 #!/bin/sh
 # packages.sh check|install GROUP...    where a group is build, test, musl, aarch64, mpi, package,
-# appliance, fuzz, coverage, lint or python
+# appliance, qemu-amd64, qemu-arm64, fuzz, coverage, lint or python
 # Looks for what each group needs by trying it, so anything installed by other means counts.
 # `check` names what is missing; `install` gets it from apt, saying so first.
 set -eu
@@ -72,10 +72,15 @@ find_missing() {
             ;;
         appliance)
             need_program python3 python3
-            need_program qemu-system-x86_64 qemu-system-x86
             need_program cpio cpio
             PATH=$PATH:/usr/sbin:/sbin
             need_program debugfs e2fsprogs
+            ;;
+        qemu-amd64)
+            need_program qemu-system-x86_64 qemu-system-x86
+            ;;
+        qemu-arm64)
+            need_program qemu-system-aarch64 qemu-system-arm
             ;;
         fuzz)
             need_program python3 python3
