@@ -1,13 +1,13 @@
 # The firmware as the only program of an emulated machine. docs/firmware.md describes the run.
 
-# The guest's CPU, by Debian's name.
-GUEST ?= amd64
+# The guest's CPU, by Debian's name. Only the command line sets it, since the name is a common one.
+GUEST := amd64
 ifeq ($(filter amd64 arm64,$(GUEST)),)
 $(error GUEST=$(GUEST) is unknown; use amd64 or arm64)
 endif
 images := build/appliance$(if $(filter arm64,$(GUEST)),-arm64)
 KERNEL ?= $(images)/vmlinuz
-guest_tools_arm64 := CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar
+guest_tools_arm64 = $(aarch64_tools)
 
 .PHONY: appliance
 ## Boot the firmware in QEMU, kill it, boot it again, and compare its digest with the host's (or GUEST=arm64)

@@ -12,7 +12,8 @@ test-musl:
 	@$(MAKE) $(parallel) all
 	@$(MAKE) $(parallel) test-this-toolchain NATIVE=$(BUILD)/takt BUILD=build/musl LDFLAGS=-static CC=musl-gcc
 
-aarch64 := BUILD=build/aarch64 LDFLAGS=-static CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar
+aarch64_tools := CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar
+aarch64 := BUILD=build/aarch64 LDFLAGS=-static $(aarch64_tools)
 
 ## The same on an aarch64 build, under qemu-user; slow
 test-aarch64:
