@@ -11,6 +11,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "takt_stored.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif

@@ -77,12 +77,6 @@ typedef enum takt_pass {
 
 #define TAKT_NAME_BYTES 96
 
-typedef enum takt_weight_type {
-    TAKT_WEIGHT_FP32 = 0,
-    TAKT_WEIGHT_BF16 =
-        1 /* rounded as it is loaded; for fixed weights with an even number of columns */
-} takt_weight_type;
-
 /* Where a weight's first values come from. A resume takes every weight from the checkpoint. */
 typedef enum takt_weight_source {
     TAKT_WEIGHT_FROM_MODEL = 0, /* the model's folder, or the seed if the load names none */

@@ -24,7 +24,7 @@ ROOMS = {
 FLOORS = {
     "sched": "schedule planner compiler picture",
     "board": "hub host cuda|blank",
-    "io": "disk format swap tensors checkpoint data",
+    "io": "disk format swap tensors checkpoint data tokenizer template examples",
     "runtime": "model strategy compile ranks execute state tasks report seal models include "
     "app/run app/cli|app/firmware",
 }

@@ -1,0 +1,51 @@
+/* How a fixed weight's numbers lie in its file, and so in memory. Public. */
+#ifndef TAKT_STORED_H
+#define TAKT_STORED_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Each type with its name, the values in one of its blocks, and the block's bytes. Those after the
+ * first three are GGUF's. */
+/* clang-format off */
+#define TAKT_WEIGHT_TYPES(EACH) \
+    EACH(TAKT_WEIGHT_FP32, F32, 1, 4) \
+    EACH(TAKT_WEIGHT_BF16, BF16, 1, 2) \
+    EACH(TAKT_WEIGHT_FP16, F16, 1, 2) \
+    EACH(TAKT_WEIGHT_Q8_0, Q8_0, 32, 34) \
+    EACH(TAKT_WEIGHT_Q4_0, Q4_0, 32, 18) \
+    EACH(TAKT_WEIGHT_Q4_1, Q4_1, 32, 20) \
+    EACH(TAKT_WEIGHT_Q5_0, Q5_0, 32, 22) \
+    EACH(TAKT_WEIGHT_Q5_1, Q5_1, 32, 24) \
+    EACH(TAKT_WEIGHT_Q2_K, Q2_K, 256, 84) \
+    EACH(TAKT_WEIGHT_Q3_K, Q3_K, 256, 110) \
+    EACH(TAKT_WEIGHT_Q4_K, Q4_K, 256, 144) \
+    EACH(TAKT_WEIGHT_Q5_K, Q5_K, 256, 176) \
+    EACH(TAKT_WEIGHT_Q6_K, Q6_K, 256, 210) \
+    EACH(TAKT_WEIGHT_IQ4_NL, IQ4_NL, 32, 18) \
+    EACH(TAKT_WEIGHT_IQ4_XS, IQ4_XS, 256, 136)
+
+#define TAKT_WEIGHT_ENUMERATOR(type, name, values, bytes) type,
+typedef enum takt_weight_type {
+    TAKT_WEIGHT_TYPES(TAKT_WEIGHT_ENUMERATOR)
+    TAKT_WEIGHT_TYPE_COUNT
+} takt_weight_type;
+/* clang-format on */
+
+/* A matrix as it is stored: rows of whole blocks, at any address. All zero means dense fp32. */
+typedef struct takt_stored {
+    takt_weight_type type;
+    uint32_t row_bytes;    /* from one row to the next; 0 for no more than its own blocks */
+    uint32_t first_column; /* the values that come before the matrix in each row */
+    /* If not 0, rows come in groups of so many, in which rows i and i + paired_rows / 2 are stored
+     * as 2 i and 2 i + 1. GGUF holds a Llama's queries and keys so, a head in each group. */
+    uint32_t paired_rows;
+} takt_stored;
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,75 @@
+/* Text and conversations as training data. Preparing turns them into a file of tokens, once, and
+ * takt_rows.h packs that into a run's rows. docs/data.md has the formats. Public. */
+#ifndef TAKT_EXAMPLES_H
+#define TAKT_EXAMPLES_H
+
+#include <stddef.h>
+
+#include "takt_file_data.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Which turns of a conversation are learnt. */
+typedef enum takt_learn {
+    TAKT_LEARN_ASSISTANT = 0,
+    TAKT_LEARN_LAST = 1,
+    TAKT_LEARN_ALL = 2
+} takt_learn;
+
+/* A token of an example is its id and these marks. */
+#define TAKT_TOKEN_ID 0x0FFFFFFFU
+#define TAKT_TOKEN_LEARNT 0x80000000U    /* predicted and counted; never an example's first */
+#define TAKT_TOKEN_ENDS_TURN 0x40000000U /* a conversation may be cut after it */
+#define TAKT_TOKEN_DOCUMENT 0x20000000U  /* of a document, which may go on in another row */
+#define TAKT_TOKEN_LAST 0x10000000U      /* of its example */
+
+/* What it points to must last until the examples are closed. */
+typedef struct takt_examples_settings {
+    /* The files, as for takt_file_data_open. Its `path`, `parts`, `part_count`, `format`,
+     * `vocabulary`, `filesystem`, `flag` and `progress` count. */
+    takt_file_data_settings files;
+    const char *model;         /* the folder or GGUF file that has the tokenizer */
+    const char *chat_template; /* a file, or null for the model's own */
+    takt_learn learn;
+    /* Where the result is kept; its folders are made. What an earlier call left there is used as
+     * far as it still holds. Null keeps nothing. */
+    const char *result;
+} takt_examples_settings;
+
+/* Read only. Threads and forked processes may share it. */
+typedef struct takt_examples {
+    uint64_t count; /* each has a learnt token */
+    uint64_t token_count, learnt_count;
+    uint64_t empty_count;      /* left out, since they have nothing to learn */
+    uint64_t new_count;        /* of `count`, those that this call had to prepare */
+    uint64_t checksum;         /* of the tokens and their marks */
+    uint64_t unfinished_count; /* of files whose last line is still being written */
+    const char *name;
+    const struct takt_filesystem *filesystem;
+    int file;
+} takt_examples;
+
+/* Whether the files are for takt_examples_prepare, and not for takt_file_data_open. */
+takt_status takt_examples_recognize(const takt_examples_settings *settings, bool *are_examples,
+                                    takt_error *error);
+
+/* Checks and tokenizes the files, and opens the result. Files that are results themselves need no
+ * model. Scratch memory does not grow with the files, and is free again afterwards. TAKT_INVALID
+ * names the file and the line. A failure leaves an earlier result as it was, and nothing open. */
+takt_status takt_examples_prepare(takt_examples *examples, const takt_examples_settings *settings,
+                                  void *scratch, size_t scratch_bytes, takt_error *error);
+
+/* Where example `index` lies among all tokens. Both this and the next block for a read. */
+takt_status takt_examples_locate(const takt_examples *examples, uint64_t index, uint64_t *first,
+                                 uint64_t *count, takt_error *error);
+takt_status takt_examples_read(const takt_examples *examples, uint64_t first, uint64_t count,
+                               uint32_t *tokens, takt_error *error);
+
+void takt_examples_close(takt_examples *examples);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
