@@ -110,6 +110,7 @@ typedef struct takt_weight_spec {
 typedef struct takt_weight {
     takt_tensor value;    /* read only */
     takt_tensor gradient; /* zero when a step starts; add to it, in one of the backward passes */
+    takt_stored stored;   /* how `value` lies in memory; give it to the kernels that read it */
 } takt_weight;
 
 takt_weight takt_layer_weight(takt_layer *layer, const takt_weight_spec *spec);
