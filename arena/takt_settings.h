@@ -5,9 +5,10 @@
  *     GROUP(title, the commands that take its flags)
  *     ROW(flag, its value in --help, header macro, owner, field, type, default, use, help)
  *
- * owner  config, start, shape, files or sealing: the field is one of takt_config, takt_start,
- *        takt_llama_shape, takt_file_data_settings or takt_seal_settings. With `own` it is the
- *        command line's, and the firmware reads the macro itself.
+ * owner  config, start, shape, files, examples or sealing: the field is one of takt_config,
+ *        takt_start, takt_llama_shape, takt_file_data_settings, takt_examples_settings or
+ *        takt_seal_settings. With `own` it is the command line's, and the firmware reads the macro
+ *        itself.
  * type   SWITCH(), COUNT(least, most), REAL(least, below), SIZE(), SECONDS() (kept in
  *        milliseconds), TEXT(), TEXTS(most), PATHS(), CHOICE(words) or LIST(words).
  * use    of a field of takt_config, as in TAKT_USE_ below.
@@ -28,6 +29,9 @@ enum {
 #define TAKT_DATA_FORMAT_WORDS(WORD) \
     WORD("auto", TAKT_FILE_FORMAT_AUTO) WORD("text", TAKT_FILE_FORMAT_TEXT) \
     WORD("uint16", TAKT_FILE_FORMAT_UINT16) WORD("uint32", TAKT_FILE_FORMAT_UINT32)
+#define TAKT_LEARN_WORDS(WORD) \
+    WORD("assistant", TAKT_LEARN_ASSISTANT) WORD("last", TAKT_LEARN_LAST) \
+    WORD("all", TAKT_LEARN_ALL)
 #define TAKT_DTYPE_WORDS(WORD) WORD("fp32", TAKT_DTYPE_FP32) WORD("bf16", TAKT_DTYPE_BF16)
 #define TAKT_RECOMPUTE_WORDS(WORD) \
     WORD("none", TAKT_RECOMPUTE_NONE) WORD("full", TAKT_RECOMPUTE_FULL) \
@@ -79,11 +83,16 @@ ROW("--sliding-window", "N", "TAKT_SLIDING_WINDOW", shape, sliding_window, COUNT
 \
 GROUP("Data and length", MODEL_COMMANDS) \
 ROW("--data", "FILE...", "TAKT_DATA", own, data, PATHS(), {0}, FREE, \
-    "token files (.npy, llm.c's or bare) or text, read as bytes; several are joined in order, " \
-    "and a pattern stands for its matches") \
+    "conversations or documents as JSON or text, or token files (.npy, llm.c's or bare); " \
+    "several are joined in order, and a pattern stands for its matches") \
 ROW("--data-format", "NAME", "TAKT_DATA_FORMAT", files, format, CHOICE(TAKT_DATA_FORMAT_WORDS), \
     TAKT_FILE_FORMAT_AUTO, FREE, \
-    "what a file without a header holds; auto is text unless that is plainly wrong") \
+    "what a file without a header holds; text makes each byte a token, as auto does for a model " \
+    "without a tokenizer") \
+ROW("--learn", "TURNS", "TAKT_LEARN", examples, learn, CHOICE(TAKT_LEARN_WORDS), \
+    TAKT_LEARN_ASSISTANT, FREE, "which turns of a conversation are learnt") \
+ROW("--chat-template", "FILE", "TAKT_CHAT_TEMPLATE", examples, chat_template, TEXT(), NULL, FREE, \
+    "a Jinja template for conversations (default the model's own)") \
 ROW("--seq", "N", "TAKT_SEQ", config, sequence_length, COUNT(1, 16777216), 64, RECIPE, \
     "tokens in a sequence") \
 ROW("--micro-batch", "N", "TAKT_MICRO_BATCH", config, microbatch_size, COUNT(1, 16777216), 2, \
@@ -92,12 +101,14 @@ ROW("--microbatches", "N", "TAKT_MICROBATCHES", config, microbatch_count, COUNT(
     RECIPE, "microbatches in a step or a batch, over all replicas") \
 GROUP("Data and length", TRAINING_COMMANDS) \
 ROW("--shuffle", NULL, "TAKT_SHUFFLE", files, shuffle, SWITCH(), 0, FREE, \
-    "permute the data's windows anew in each epoch") \
-ROW("--no-shuffle", NULL, NULL, own, no_shuffle, SWITCH(), 0, FREE, \
-    "keep their order, also where a checkpoint did not") \
+    "permute token files and bytes anew in each epoch, as examples are by default") \
+ROW("--no-shuffle", NULL, "TAKT_NO_SHUFFLE", files, keeps_order, SWITCH(), 0, FREE, \
+    "keep the data's order, also where a checkpoint did not") \
 ROW("--steps", "N", "TAKT_STEPS", config, last_step, COUNT(0, UINT64_MAX), UINT64_MAX, FREE, \
     "train until step N, counted from the start of training (default 100)") \
 GROUP("Data and length", RUN_COMMANDS) \
+ROW("--epochs", "N", "TAKT_EPOCHS", files, epochs, COUNT(1, 1000000), 0, FREE, \
+    "or until the data has been passed over N times") \
 ROW("--more-steps", "N", "TAKT_MORE_STEPS", config, more_steps, COUNT(1, UINT64_MAX), 0, FREE, \
     "or N steps from wherever this run resumes") \
 ROW("--endless", NULL, "TAKT_ENDLESS", own, endless, SWITCH(), 0, FREE, \
@@ -255,12 +266,14 @@ ROW("--trace-steps", "N", NULL, own, trace_steps, COUNT(1, UINT64_MAX), 100, FRE
 #define TAKT_PATH_start(field) start.field
 #define TAKT_PATH_shape(field) shape.field
 #define TAKT_PATH_files(field) files.field
+#define TAKT_PATH_examples(field) examples.field
 #define TAKT_PATH_sealing(field) sealing.field
 #define TAKT_PATH_own(field) field
 #define TAKT_IF_CONFIG_config(...) __VA_ARGS__
 #define TAKT_IF_CONFIG_start(...)
 #define TAKT_IF_CONFIG_shape(...)
 #define TAKT_IF_CONFIG_files(...)
+#define TAKT_IF_CONFIG_examples(...)
 #define TAKT_IF_CONFIG_sealing(...)
 #define TAKT_IF_CONFIG_own(...)
 /* clang-format on */

@@ -50,6 +50,8 @@ typedef struct takt_file_data_settings {
     uint32_t most_open;
     const char *flag;       /* what messages call the data; may be null */
     takt_progress progress; /* of opening */
+    bool keeps_order;       /* undoes `shuffle`, and the shuffling of examples */
+    uint32_t epochs;        /* the data ends after so many; 0 for never */
 } takt_file_data_settings;
 
 #define TAKT_MAX_DATA_FILES 65536

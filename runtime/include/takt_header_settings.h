@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "takt_file_data.h"
+#include "takt_examples.h"
 #include "takt_header_rules.h"
 #include "takt_llama.h"
 
@@ -215,6 +215,24 @@ static inline void takt_take_files(takt_file_data_settings *to)
 #endif
 #ifdef TAKT_SHUFFLE
     TAKT_TAKE_COUNT(to->shuffle, TAKT_SHUFFLE, 0, 1);
+#endif
+#ifdef TAKT_NO_SHUFFLE
+    TAKT_TAKE_COUNT(to->keeps_order, TAKT_NO_SHUFFLE, 0, 1);
+#endif
+#ifdef TAKT_EPOCHS
+    TAKT_TAKE_COUNT(to->epochs, TAKT_EPOCHS, 1, 1000000);
+#endif
+}
+
+static inline void takt_take_examples(takt_examples_settings *to)
+{
+    (void)to;
+    to->learn = TAKT_LEARN_ASSISTANT;
+#ifdef TAKT_LEARN
+    TAKT_TAKE_CHOICE(to->learn, TAKT_LEARN, TAKT_LEARN_WORDS);
+#endif
+#ifdef TAKT_CHAT_TEMPLATE
+    TAKT_TAKE_TEXT(to->chat_template, TAKT_CHAT_TEMPLATE);
 #endif
 }
 

@@ -37,6 +37,7 @@ OWNERS = {
     "start": "takt_start",
     "shape": "takt_llama_shape",
     "files": "takt_file_data_settings",
+    "examples": "takt_examples_settings",
     "sealing": "takt_seal_settings",
 }
 WRITTEN = re.compile(r"(?s)(From here, `make settings`[^\n]*\n).*?(?=[^\n]*Up to here, `make settings`)")

@@ -9,6 +9,7 @@
 
 static_assert(sizeof(takt_recompute) == sizeof(uint32_t) &&
                   sizeof(takt_file_format) == sizeof(uint32_t) &&
+                  sizeof(takt_learn) == sizeof(uint32_t) &&
                   sizeof(takt_format) == sizeof(uint32_t) && sizeof(takt_dtype) == sizeof(uint32_t),
               "FLAG_CHOICE fills 32 bits");
 
@@ -107,7 +108,8 @@ static const struct {
     const char *remedy;
 } conflicts[] = {
     {"--model", SHAPE_FLAGS, "a model folder has its own shape"},
-    {"--steps", "--more-steps --endless", "each says when to stop"},
+    {"--steps", "--epochs --more-steps --endless", "each says when to stop"},
+    {"--epochs", "--more-steps --endless", "each says when to stop"},
     {"--more-steps", "--endless", "each says when to stop"},
     {"--no-save", "--checkpoint-dir --checkpoint-every --checkpoint-seconds --checkpoint-keep",
      "one keeps nothing, and the other is for saving"},
@@ -163,7 +165,7 @@ takt_status options_parse(cli_options *options, char **arguments, takt_error *er
     options->config.trace = options->trace != NULL;
     options->config.last_step = options->endless ? UINT64_MAX : options->config.last_step;
     options->costs = options->config.costs_json; /* until its file is read */
-    options->files.shuffle &= !options->no_shuffle;
+    options->files.shuffle &= !options->files.keeps_order;
     if (options->parser.command_bit & RUN_COMMANDS && !options->config.checkpoint_folder &&
         !options->no_save) {
         options->config.checkpoint_folder = TAKT_RUNS_FOLDER;

@@ -5,7 +5,7 @@
 #include "runtime/app/cli/environment.h"
 #include "runtime/app/cli/flags.h"
 #include "takt_checkpoint.h"
-#include "takt_file_data.h"
+#include "takt_examples.h"
 #include "takt_report.h"
 #include "takt_seal.h"
 
@@ -37,7 +37,7 @@ typedef struct cli_options {
 
     flag_paths data;
     takt_file_data_settings files;
-    bool no_shuffle;
+    takt_examples_settings examples; /* only what flags give: `learn` and `chat_template` */
     bool no_save;
     bool endless;
     flag_paths eval_data;

@@ -61,14 +61,21 @@
 
 /* ---- Data and length ---- */
 
-/* --data: token files (.npy, llm.c's or bare) or text, read as bytes; several are joined in
- * order, and a pattern stands for its matches */
+/* --data: conversations or documents as JSON or text, or token files (.npy, llm.c's or bare);
+ * several are joined in order, and a pattern stands for its matches */
 // #define TAKT_DATA ...
 
-/* --data-format: what a file without a header holds; auto is text unless that is plainly wrong;
- * one of TAKT_FILE_FORMAT_AUTO, TAKT_FILE_FORMAT_TEXT, TAKT_FILE_FORMAT_UINT16,
- * TAKT_FILE_FORMAT_UINT32 */
+/* --data-format: what a file without a header holds; text makes each byte a token, as auto does
+ * for a model without a tokenizer; one of TAKT_FILE_FORMAT_AUTO, TAKT_FILE_FORMAT_TEXT,
+ * TAKT_FILE_FORMAT_UINT16, TAKT_FILE_FORMAT_UINT32 */
 // #define TAKT_DATA_FORMAT TAKT_FILE_FORMAT_AUTO
+
+/* --learn: which turns of a conversation are learnt; one of TAKT_LEARN_ASSISTANT,
+ * TAKT_LEARN_LAST, TAKT_LEARN_ALL */
+// #define TAKT_LEARN TAKT_LEARN_ASSISTANT
+
+/* --chat-template: a Jinja template for conversations (default the model's own) */
+// #define TAKT_CHAT_TEMPLATE ...
 
 /* --seq: tokens in a sequence */
 // #define TAKT_SEQ 64
@@ -79,11 +86,17 @@
 /* --microbatches: microbatches in a step or a batch, over all replicas */
 // #define TAKT_MICROBATCHES 8
 
-/* --shuffle: permute the data's windows anew in each epoch */
+/* --shuffle: permute token files and bytes anew in each epoch, as examples are by default */
 // #define TAKT_SHUFFLE 0
+
+/* --no-shuffle: keep the data's order, also where a checkpoint did not */
+// #define TAKT_NO_SHUFFLE 0
 
 /* --steps: train until step N, counted from the start of training (default 100) */
 // #define TAKT_STEPS ...
+
+/* --epochs: or until the data has been passed over N times */
+// #define TAKT_EPOCHS ...
 
 /* --more-steps: or N steps from wherever this run resumes */
 // #define TAKT_MORE_STEPS ...
