@@ -41,6 +41,14 @@ TAKT_FEATURE(TAKT_WITH_CHECKPOINTS);
 #endif
 TAKT_FEATURE(TAKT_WITH_MODEL_FOLDERS);
 
+/* GGUF files as models and as exports. They need the feature above. */
+#ifndef TAKT_WITH_GGUF
+#define TAKT_WITH_GGUF TAKT_WITH_MODEL_FOLDERS
+#endif
+TAKT_FEATURE(TAKT_WITH_GGUF);
+static_assert((TAKT_WITH_MODEL_FOLDERS) || !(TAKT_WITH_GGUF),
+              "TAKT_WITH_GGUF needs TAKT_WITH_MODEL_FOLDERS");
+
 /* takt_evaluate. */
 #ifndef TAKT_WITH_EVALUATION
 #define TAKT_WITH_EVALUATION 1

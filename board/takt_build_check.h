@@ -36,6 +36,9 @@ static inline const takt_build_macro *takt_build_macros(void)
 #ifdef TAKT_WITH_MODEL_FOLDERS
         TAKT_BUILD_MACRO(TAKT_WITH_MODEL_FOLDERS)
 #endif
+#ifdef TAKT_WITH_GGUF
+        TAKT_BUILD_MACRO(TAKT_WITH_GGUF)
+#endif
 #ifdef TAKT_WITH_EVALUATION
         TAKT_BUILD_MACRO(TAKT_WITH_EVALUATION)
 #endif

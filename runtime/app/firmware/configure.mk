@@ -24,6 +24,7 @@ files_of_SWAP := io/swap/% runtime/execute/disk_lane $(addprefix sched/compiler/
 files_of_CHECKPOINTS := $(filter-out %/tokenizer,$(basename $(wildcard io/checkpoint/*.c))) \
 	$(checkpoint_tools) $(addprefix runtime/state/,adopt folders visit) io/disk/location
 files_of_MODEL_FOLDERS := $(checkpoint_tools) io/tensors/model_folder runtime/models/config runtime/models/folder
+files_of_GGUF := $(basename $(wildcard io/*/*gguf*.c runtime/models/*gguf*.c))
 files_of_EVALUATION := runtime/tasks/evaluate runtime/state/visit \
 	sched/compiler/beside_pass
 files_of_SEAL := runtime/seal/%
@@ -46,7 +47,7 @@ libraries := $(filter-out -laio,$(libraries))
 endif
 
 # The command line has a flag for each of these.
-ifneq ($(filter PLANNER REPORTS SWAP CHECKPOINTS MODEL_FOLDERS EVALUATION SEAL BF16,$(configured)),)
+ifneq ($(filter PLANNER REPORTS SWAP CHECKPOINTS MODEL_FOLDERS GGUF EVALUATION SEAL BF16,$(configured)),)
 cli_sources :=
 endif
 endif

@@ -378,6 +378,7 @@
 // #define TAKT_WITH_SWAP 1
 // #define TAKT_WITH_CHECKPOINTS 1
 // #define TAKT_WITH_MODEL_FOLDERS 1
+// #define TAKT_WITH_GGUF 1
 // #define TAKT_WITH_EVALUATION 1
 // #define TAKT_WITH_SEAL 1
 // #define TAKT_WITH_IO_URING 1
