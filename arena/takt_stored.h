@@ -2,6 +2,7 @@
 #ifndef TAKT_STORED_H
 #define TAKT_STORED_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -35,7 +36,16 @@ typedef enum takt_weight_type {
 } takt_weight_type;
 /* clang-format on */
 
-/* A matrix as it is stored: rows of whole blocks, at any address. All zero means dense fp32. */
+typedef struct takt_weight_block {
+    char name[8]; /* as in GGUF and safetensors: "Q4_K" */
+    uint32_t values, bytes;
+} takt_weight_block;
+
+/* Null for an unknown type. */
+const takt_weight_block *takt_weight_block_of(takt_weight_type type);
+
+/* A matrix as it is stored: rows of whole blocks, at any address. All zero means a plain matrix:
+ * dense fp32, at a multiple of 4 bytes. */
 typedef struct takt_stored {
     takt_weight_type type;
     uint32_t row_bytes;    /* from one row to the next; 0 for no more than its own blocks */
@@ -44,6 +54,24 @@ typedef struct takt_stored {
      * as 2 i and 2 i + 1. GGUF holds a Llama's queries and keys so, a head in each group. */
     uint32_t paired_rows;
 } takt_stored;
+
+static inline bool takt_stored_is_plain(takt_stored stored)
+{
+    return stored.type == TAKT_WEIGHT_FP32 && stored.row_bytes == 0 && stored.first_column == 0 &&
+           stored.paired_rows == 0;
+}
+
+/* From the start of the first row to the end of the last block that holds a value of the matrix.
+ * 0 if it is empty or cannot be stored so, and UINT64_MAX if it is too large. */
+uint64_t takt_stored_bytes(takt_stored stored, uint64_t rows, uint64_t columns);
+
+/* Where a row of a matrix of so many columns starts, in bytes from the start of the first. */
+uint64_t takt_stored_row_offset(takt_stored stored, uint64_t columns, uint64_t row);
+
+/* Writes values `first` to `first + count - 1` of the blocks that start at `blocks`, which may be
+ * any address, and reads only the blocks that hold them. The type must be known. */
+void takt_stored_widen(takt_weight_type type, const void *blocks, uint64_t first, uint64_t count,
+                       float *values);
 
 #ifdef __cplusplus
 }

@@ -54,6 +54,11 @@ static takt_operand_use in_if(bool present, uint64_t words)
     return present ? in(words) : (takt_operand_use){0};
 }
 
+static takt_operand_use in_stored(takt_stored stored, uint64_t rows, uint64_t columns)
+{
+    return (takt_operand_use){TAKT_ACCESS_READ, takt_stored_bytes(stored, rows, columns)};
+}
+
 #define WORDS(type) (sizeof(type) / sizeof(float))
 
 /* One descriptor for each name in TAKT_KERNELS. An empty operand makes any shape impossible. */
@@ -71,7 +76,7 @@ static descriptor describe_copy(const takt_kernel *kernel)
 static descriptor describe_widen(const takt_kernel *kernel)
 {
     uint64_t count = kernel->vector.count;
-    return (descriptor){.uses = {out(count), in(count % 2 == 0 ? count / 2 : 0)}};
+    return (descriptor){.uses = {out(count), in_stored(takt_widened_row(kernel), 1, count)}};
 }
 
 static descriptor describe_add(const takt_kernel *kernel)
@@ -85,7 +90,9 @@ static descriptor describe_matmul(const takt_kernel *kernel)
     uint64_t m = kernel->matmul.m;
     uint64_t n = kernel->matmul.n;
     uint64_t k = kernel->matmul.k;
-    return (descriptor){{out(m * n), in(m * k), in(k * n), in_if(kernel->matmul.has_addend, m * n)},
+    takt_operand_use b = kernel->matmul.transpose_b ? in_stored(kernel->stored, n, k)
+                                                    : in_stored(kernel->stored, k, n);
+    return (descriptor){{out(m * n), in(m * k), b, in_if(kernel->matmul.has_addend, m * n)},
                         .flops = product(2, m * n, k),
                         .arithmetic = TAKT_ARITHMETIC_PRODUCT};
 }
@@ -94,10 +101,9 @@ static descriptor describe_matmul(const takt_kernel *kernel)
 static descriptor describe_embed(const takt_kernel *kernel)
 {
     uint64_t y = (uint64_t)kernel->embed.rows * kernel->embed.width;
-    uint64_t table = (uint64_t)kernel->embed.count * kernel->embed.width;
-    return (descriptor){
-        {kernel->embed.first ? out(y) : in_out(y), in(table), in(kernel->embed.rows)},
-        .traffic_bytes = product(2, y, sizeof(float))};
+    takt_operand_use table = in_stored(kernel->stored, kernel->embed.count, kernel->embed.width);
+    return (descriptor){{kernel->embed.first ? out(y) : in_out(y), table, in(kernel->embed.rows)},
+                        .traffic_bytes = product(2, y, sizeof(float))};
 }
 
 static descriptor describe_embed_backward(const takt_kernel *kernel)
@@ -275,6 +281,9 @@ static descriptor describe(const takt_kernel *kernel)
 takt_kernel_descriptor takt_kernel_describe(const takt_kernel *kernel)
 {
     descriptor made = describe(kernel);
+    made.impossible |= !takt_stored_is_plain(kernel->stored) &&
+                       kernel->kind != TAKT_KERNEL_MATMUL && kernel->kind != TAKT_KERNEL_EMBED &&
+                       kernel->kind != TAKT_KERNEL_WIDEN;
     uint64_t bytes = 0;
     for (unsigned i = 0; i < TAKT_KERNEL_OPERANDS; i++) {
         made.impossible |= made.uses[i].access != TAKT_ACCESS_NONE && made.uses[i].bytes == 0;

@@ -27,11 +27,12 @@ typedef enum takt_kernel_kind {
     /* .vector: y[count] (out), a (in), b (in). y may be a or b. */
     TAKT_KERNEL_ADD = 3,
     /* .matmul: c[m,n] (out), a (in), b (in), addend[m,n] (in)?. c = a b + addend, where a is
-     * [m,k], or [k,m] when transposed, and b is [k,n], or [n,k]. c may be the addend. */
+     * [m,k], or [k,m] when transposed, and b is [k,n], or [n,k]. c may be the addend.
+     * b lies as `stored` says. */
     TAKT_KERNEL_MATMUL = 4,
     /* .embed: y[rows,width] (out with `first`, else in out), table[count,width] (in),
      * tokens[rows] (in). Rows whose token lies in the slice take its row of the table; with
-     * `first` the others become zero. */
+     * `first` the others become zero. The table lies as `stored` says. */
     TAKT_KERNEL_EMBED = 5,
     /* .embed: dtable[count,width] (in out), dy[rows,width] (in), tokens[rows] (in) */
     TAKT_KERNEL_EMBED_BACKWARD = 6,
@@ -85,7 +86,8 @@ typedef enum takt_kernel_kind {
     /* .loss: running[rows,3] (out), parts[count,rows,3] (in). Joins, in order, what was folded
      * over `count` parts of the vocabulary. */
     TAKT_KERNEL_LOSS_JOIN = 24,
-    /* .vector: y[count] (out), x[count] (in, bf16). Exact. The count is even. */
+    /* .vector: y[count] (out), x[count] (in). x is one row, which lies as `stored` says. A plain
+     * row needs no widening, so here a `stored` of all zero means bf16. */
     TAKT_KERNEL_WIDEN = 25
 } takt_kernel_kind;
 
@@ -233,6 +235,9 @@ typedef struct takt_kernel {
         const takt_custom_kernel *custom;
     };
     takt_dtype dtype; /* of products and attention; takt sets it from the configuration */
+    /* Of the one operand that says so above. The result has the bits that it would have if that
+     * operand had been widened to a plain matrix beforehand. */
+    takt_stored stored;
 } takt_kernel;
 
 #ifdef __cplusplus
