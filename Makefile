@@ -50,6 +50,8 @@ compile = $(CC) $(required) $(optimize) $(includes) $(warnings) $(CPPFLAGS) $(CF
 link = $(CC) -pthread -O2 -Wl,--gc-sections $(CFLAGS) $(exact_math) $(sanitize_$(SANITIZE)) $(LDFLAGS) \
 	$(sysroot:%=-L%/lib)
 libraries := $(filter-out $(toolchain:no-%=-l%),-luring -laio) -lm
+# glibc's builds of these call one function that musl lacks, which is memcpy with a check.
+text_libraries := -lpcre2-8 -lutf8proc $(if $(filter %-musl,$(sysroot)),-Xlinker --defsym=__memcpy_chk=memcpy)
 
 # BOARD=cuda has tests and lint of its own, and the host board needs nothing of CUDA.
 cuda_folders := board/cuda/% test/cuda/%
@@ -76,6 +78,7 @@ libraries += $(shell pkg-config --libs $(MPI_PACKAGE))
 endif
 -include board/$(BOARD)/board.mk
 -include runtime/app/firmware/configure.mk
+libraries += $(text_libraries)
 public_headers := $(wildcard */takt*.h runtime/*/takt*.h)
 copied_headers := $(addprefix $(BUILD)/include/,$(notdir $(public_headers)))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
@@ -107,6 +110,7 @@ endif
 $(BUILD)/flags:
 	@$(packages) check build
 	@$(probe_toolchain) explain
+	@$(if $(text_libraries),$(probe_toolchain) require)
 	@mkdir -p $(@D)
 	@printf '%s\n' $(call as_word,$(flags)) >$@
 

@@ -49,6 +49,15 @@ TAKT_FEATURE(TAKT_WITH_GGUF);
 static_assert((TAKT_WITH_MODEL_FOLDERS) || !(TAKT_WITH_GGUF),
               "TAKT_WITH_GGUF needs TAKT_WITH_MODEL_FOLDERS");
 
+/* Text and conversations as data: the tokenizer, with PCRE2 and utf8proc, and chat templates. They
+ * need model folders. */
+#ifndef TAKT_WITH_EXAMPLES
+#define TAKT_WITH_EXAMPLES TAKT_WITH_MODEL_FOLDERS
+#endif
+TAKT_FEATURE(TAKT_WITH_EXAMPLES);
+static_assert((TAKT_WITH_MODEL_FOLDERS) || !(TAKT_WITH_EXAMPLES),
+              "TAKT_WITH_EXAMPLES needs TAKT_WITH_MODEL_FOLDERS");
+
 /* takt_evaluate. */
 #ifndef TAKT_WITH_EVALUATION
 #define TAKT_WITH_EVALUATION 1

@@ -16,7 +16,7 @@ need_program() {
 
 need_header() {
     # The flags are shell text, as in a recipe of make, and may hold quotes.
-    echo "#include <$1>" | eval "$CC $CPPFLAGS -w -E -x c -" >/dev/null 2>&1 || missing="$missing $2"
+    echo "#include <$1>" | eval "$CC $CPPFLAGS -DPCRE2_CODE_UNIT_WIDTH=8 -w -E -x c -" >/dev/null 2>&1 || missing="$missing $2"
 }
 
 find_missing() {
@@ -38,6 +38,8 @@ find_missing() {
             if [ "$action" = install ] || [ -n "$missing" ]; then
                 need_header liburing.h liburing-dev
                 need_header libaio.h libaio-dev
+                need_header pcre2.h libpcre2-dev
+                need_header utf8proc.h libutf8proc-dev
             fi
             ;;
         test)

@@ -1,12 +1,14 @@
 #!/bin/sh
-# toolchain.sh probe|explain|fetch      with CC, CPPFLAGS and LDFLAGS set
+# toolchain.sh probe|explain|require|fetch      with CC, CPPFLAGS and LDFLAGS set
 # What a toolchain lacks of takt's dependencies comes from a folder in build/sysroot/, or from what
 # `make carry` gathered on another machine.
 # `probe` prints a word for each finding: sysroot=FOLDER, no-uring, no-aio.
-# `explain` says which disk engines are left out. `fetch` downloads another CPU's libraries.
+# `explain` says which disk engines are left out, and `require` fails without PCRE2 and utf8proc.
+# `fetch` downloads another CPU's libraries.
 # shellcheck disable=SC2086 # the variables hold several words
 set -eu
 : "${CC:=cc}" "${CPPFLAGS:=}" "${LDFLAGS:=}"
+CPPFLAGS="$CPPFLAGS -DPCRE2_CODE_UNIT_WIDTH=8"
 action=$1
 extra=
 
@@ -25,8 +27,16 @@ links() {
 
 uring='return io_uring_submit(0) + IORING_FEAT_EXT_ARG;'
 aio='(void)io_setup(0, 0);'
+text='(void)pcre2_config(0, 0); (void)utf8proc_version();'
 
-# Header-only libraries suit any CPU. Debian's liburing.a and libaio.a ask so little of the C
+# links_all MORE_LIBRARIES MORE_HEADER...
+links_all() {
+    more=$1
+    shift
+    links "-luring -laio -lpcre2-8 -lutf8proc $more" "$text $aio $uring" liburing.h libaio.h pcre2.h utf8proc.h "$@"
+}
+
+# Header-only libraries suit any CPU. Debian's static libraries ask so little of the C
 # library that they suit musl too, which is how musl-gcc, with no headers but its own, gets by.
 borrow() {
     mkdir -p "$sysroot/include" "$sysroot/lib"
@@ -38,6 +48,8 @@ borrow() {
     sees linux/fs.h || lend include /usr/include/linux /usr/include/asm-generic "/usr/include/$native/asm"
     sees liburing.h || { lend include /usr/include/liburing.h /usr/include/liburing && lend lib "/usr/lib/$native/liburing.a"; }
     sees libaio.h || { lend include /usr/include/libaio.h && lend lib "/usr/lib/$native/libaio.a"; }
+    sees pcre2.h || { lend include /usr/include/pcre2.h && lend lib "/usr/lib/$native/libpcre2-8.a"; }
+    sees utf8proc.h || { lend include /usr/include/utf8proc.h && lend lib "/usr/lib/$native/libutf8proc.a"; }
     sees CUnit/CUnit.h || { lend include /usr/include/CUnit && lend lib "/usr/lib/$native/libcunit.a"; }
 }
 
@@ -57,7 +69,7 @@ fetch() {
     x86_64) architecture=amd64 ;;
     *) architecture=$cpu ;;
     esac
-    wanted="liburing-dev libaio-dev libcunit1-dev"
+    wanted="liburing-dev libaio-dev libpcre2-dev libutf8proc-dev libcunit1-dev"
     echo "Downloading for $architecture into $sysroot: $wanted"
     apt=$PWD/$sysroot/apt
     rm -rf "$apt"
@@ -68,7 +80,7 @@ fetch() {
     # One unreachable source fails the update, and need not stop the download.
     apt-get "$@" update || true
     (cd "$apt" && apt-get "$@" download $wanted) || {
-        echo "apt's sources have no $architecture packages. Put liburing.a, libaio.a and libcunit.a in" >&2
+        echo "apt's sources have no $architecture packages. Put the static libraries of those in" >&2
         echo "$sysroot/lib, or name their folder with LDFLAGS=-L..." >&2
         exit 1
     }
@@ -84,7 +96,7 @@ fetch() {
 target=$(eval "$CC $CPPFLAGS -dumpmachine" 2>/dev/null) || exit 0
 program=$(mktemp)
 trap 'rm -f "$program"' EXIT
-if [ "$action" != fetch ] && links "-luring -laio" "$aio $uring" liburing.h libaio.h jsmn.h xxhash.h; then
+if [ "$action" != fetch ] && links_all "" jsmn.h xxhash.h; then
     exit 0
 fi
 
@@ -116,8 +128,19 @@ explain)
         echo "To have them, add liburing and libaio to the toolchain, or run: make sysroot CC='$CC'" >&2
     fi
     ;;
+require)
+    links "-lpcre2-8 -lutf8proc" "$text" pcre2.h utf8proc.h && exit 0
+    echo "CC=$CC finds no PCRE2 and utf8proc, which takt needs to train on text." >&2
+    if [ "$cpu" = "$(uname -m)" ]; then
+        echo "Install libpcre2-dev and libutf8proc-dev, or let 'make run' or 'make test' do it." >&2
+    else
+        echo "Add them to the toolchain, or run: make sysroot CC='$CC'" >&2
+    fi
+    echo "A library or firmware for token files builds without them if TAKT_WITH_EXAMPLES is 0." >&2
+    exit 1
+    ;;
 fetch)
-    if [ "$cpu" != "$(uname -m)" ] && ! links "-luring -laio -lcunit" "$aio $uring" liburing.h libaio.h; then
+    if [ "$cpu" != "$(uname -m)" ] && ! links_all -lcunit; then
         fetch
     fi
     ;;

@@ -2,7 +2,7 @@
 
 .PHONY: sysroot test-cross test-musl test-aarch64 test-this-toolchain
 
-## With a cross compiler as CC: download its liburing, libaio and CUnit into build/sysroot/
+## With a cross compiler as CC: download the libraries that takt needs into build/sysroot/
 sysroot:
 	@$(probe_toolchain) fetch
 

@@ -17,7 +17,7 @@ from harness import ROOT, FolderTest, main
 
 MOST_BYTES = 64 << 20
 ROOMS = ("arena", "sched", "board", "io", "runtime", "test")
-PACKAGES = ("liburing", "liburing.h", "libaio.h", "xxhash.h", "jsmn.h", "CUnit")
+PACKAGES = ("liburing", "liburing.h", "libaio.h", "xxhash.h", "jsmn.h", "pcre2.h", "utf8proc.h", "CUnit")
 
 
 class Carry(FolderTest):

@@ -51,7 +51,7 @@ $(BUILD)/takt_on_stand_ins: $(call objects,$(cli_sources) test/cuda/one_gpu.c) \
 
 $(BUILD)/test/cuda/stack_test: private libraries += $(board_libraries)
 
-# These take liburing and libaio from the archives beside them, since the box may have neither.
+# These take their libraries from the archives beside them, since the box may have none.
 CARRY ?= build/carry
 link_carried = $(link) -Wl,--strip-debug -L$(CARRY)/lib $(1) $(BUILD)/libtakt.a $(libraries) $(board_libraries)
 .PHONY: carried

@@ -19,6 +19,7 @@ TRACES = {
     "CHECKPOINTS": ("takt_store_", "takt_shard_", "takt_manifest_", "takt_saver_begin", "takt_tiles_save"),
     "MODEL_FOLDERS": ("takt_source_open_model", "takt_llama_shape_read"),
     "GGUF": ("takt_gguf_",),
+    "EXAMPLES": ("takt_tokenizer_encode", "takt_encoder_", "pcre2_", "utf8proc_"),
     "EVALUATION": ("takt_evaluator_", "takt_pass_share", "takt_evaluate_prepare"),
     "SEAL": ("takt_seal",),
     "IO_URING": ("io_uring_",),

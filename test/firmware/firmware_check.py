@@ -325,7 +325,8 @@ class Programs(BuildTest):
         (self.folder / "main.c").write_text(re.findall(r'(?s)```c\n(#include "my_board.h".*?)```', PAGE)[0])
         stock = Path(TAKT).parent
         flags = ("-Wall -Wextra -Wpedantic -Werror -I", stock / "include", "-o", self.folder / "main")
-        output(compiler, flags, header.with_name("main.c"), stock / "libtakt.a", "-luring -laio -lm -pthread")
+        libraries = "-luring -laio -lpcre2-8 -lutf8proc -lm -pthread"
+        output(compiler, flags, header.with_name("main.c"), stock / "libtakt.a", libraries)
         return self.launch("./main").finish()
 
     def test_a_program_includes_the_header_and_links_the_stock_library(self) -> None:

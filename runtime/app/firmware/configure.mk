@@ -27,6 +27,7 @@ files_of_MODEL_FOLDERS := $(checkpoint_tools) io/tensors/model_folder runtime/mo
 files_of_GGUF := $(basename $(wildcard io/*/*gguf*.c runtime/models/*gguf*.c))
 files_of_EVALUATION := runtime/tasks/evaluate runtime/state/visit \
 	sched/compiler/beside_pass
+files_of_EXAMPLES := io/tokenizer/% io/template/% io/examples/%
 files_of_SEAL := runtime/seal/%
 files_of_AVX2 := board/host/kernels/avx2
 files_of_AVX512 := board/host/kernels/avx512 board/host/bf16/native board/host/bf16/offer
@@ -45,9 +46,12 @@ ifneq ($(filter LIBAIO,$(configured)),)
 includes += -DTAKT_NO_LIBAIO
 libraries := $(filter-out -laio,$(libraries))
 endif
+ifneq ($(filter EXAMPLES,$(configured)),)
+text_libraries :=
+endif
 
 # The command line has a flag for each of these.
-ifneq ($(filter PLANNER REPORTS SWAP CHECKPOINTS MODEL_FOLDERS GGUF EVALUATION SEAL BF16,$(configured)),)
+ifneq ($(filter PLANNER REPORTS SWAP CHECKPOINTS MODEL_FOLDERS GGUF EXAMPLES EVALUATION SEAL BF16,$(configured)),)
 cli_sources :=
 endif
 endif
