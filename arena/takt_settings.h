@@ -81,6 +81,20 @@ ROW("--model-type", "NAME", "TAKT_MODEL_TYPE", shape, model_type, TEXT(), NULL, 
 ROW("--sliding-window", "N", "TAKT_SLIDING_WINDOW", shape, sliding_window, COUNT(1, UINT32_MAX), \
     0, FREE, "the most tokens that it attends to") \
 \
+GROUP("Adapters", TRAINING_COMMANDS) \
+ROW("--lora", "RANK", "TAKT_LORA", config, lora.rank, COUNT(1, TAKT_LORA_MAX_RANK), 0, SHARED, \
+    "freeze the model, and train low-rank adapters") \
+ROW("--lora-alpha", "X", "TAKT_LORA_ALPHA", config, lora.alpha, REAL(1e-30, 3.4e38), 0, SHARED, \
+    "their update is scaled by X / rank (default 2 x rank)") \
+ROW("--rslora", NULL, "TAKT_RSLORA", config, lora.is_rslora, SWITCH(), 0, SHARED, \
+    "or by X / the root of the rank") \
+ROW("--lora-targets", "LIST", "TAKT_LORA_TARGETS", config, lora.targets, TEXT(), NULL, SHARED, \
+    "the linear maps that get one, as PEFT names them, such as q_proj,v_proj or lm_head " \
+    "(default all-linear, which is all of the blocks')") \
+GROUP("Adapters", MODEL_COMMANDS) \
+ROW("--adapter", "DIR", "TAKT_ADAPTER_DIR", start, adapter_folder, TEXT(), NULL, FREE, \
+    "start from this PEFT adapter, whose settings then hold") \
+\
 GROUP("Data and length", MODEL_COMMANDS) \
 ROW("--data", "FILE...", "TAKT_DATA", own, data, PATHS(), {0}, FREE, \
     "conversations or documents as JSON or text, or token files (.npy, llm.c's or bare); " \
@@ -126,12 +140,13 @@ ROW("--eval-batches", "N", "TAKT_EVAL_BATCHES", own, eval_batches, COUNT(1, UINT
 \
 GROUP("Recipe", TRAINING_COMMANDS) \
 ROW("--lr", "X", "TAKT_LR", config, recipe.learning_rate, REAL(0, 3.4e38), TAKT_AUTO_RATE, RECIPE, \
-    "the learning rate (default 0.001, and 2e-05 with --model)") \
+    "the learning rate (default 0.001; 2e-05 with --model, and 0.0002 for adapters)") \
 ROW("--min-lr", "X", "TAKT_MIN_LR", config, recipe.min_learning_rate, REAL(0, 3.4e38), 0, RECIPE, \
     "the rate from --decay-steps on") \
 ROW("--warmup", "N", "TAKT_WARMUP", config, recipe.warmup_steps, COUNT(0, UINT64_MAX), \
     TAKT_AUTO_WARMUP, RECIPE, \
-    "step s, from 1, uses the rate x min(1, s / N) (default 0, and 10 with --model and no --lr)") \
+    "step s, from 1, uses the rate x min(1, s / N) (default 0, and 10 with --model or adapters " \
+    "and no --lr)") \
 ROW("--decay-steps", "N", "TAKT_DECAY_STEPS", config, recipe.decay_steps, COUNT(0, UINT64_MAX), 0, \
     RECIPE, "the rate then follows half a cosine down to --min-lr at step N; 0 for no decay") \
 ROW("--beta1", "X", "TAKT_BETA1", config, recipe.beta1, REAL(0, 1), 0.9, RECIPE, \

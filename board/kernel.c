@@ -79,6 +79,11 @@ static descriptor describe_widen(const takt_kernel *kernel)
     return (descriptor){.uses = {out(count), in_stored(takt_widened_row(kernel), 1, count)}};
 }
 
+static descriptor describe_scale(const takt_kernel *kernel)
+{
+    return (descriptor){{in_out(kernel->scale.count)}, .flops = kernel->scale.count};
+}
+
 static descriptor describe_add(const takt_kernel *kernel)
 {
     uint64_t count = kernel->vector.count;

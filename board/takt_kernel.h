@@ -88,7 +88,9 @@ typedef enum takt_kernel_kind {
     TAKT_KERNEL_LOSS_JOIN = 24,
     /* .vector: y[count] (out), x[count] (in). x is one row, which lies as `stored` says. A plain
      * row needs no widening, so here a `stored` of all zero means bf16. */
-    TAKT_KERNEL_WIDEN = 25
+    TAKT_KERNEL_WIDEN = 25,
+    /* .scale: x[count] (in out) = factor x */
+    TAKT_KERNEL_SCALE = 26
 } takt_kernel_kind;
 
 /* Every kind with its name, from which takt's switches are made. */
@@ -118,7 +120,8 @@ typedef enum takt_kernel_kind {
     EACH(TAKT_KERNEL_CUSTOM, custom) \
     EACH(TAKT_KERNEL_GATHER, gather) \
     EACH(TAKT_KERNEL_LOSS_JOIN, loss_join) \
-    EACH(TAKT_KERNEL_WIDEN, widen)
+    EACH(TAKT_KERNEL_WIDEN, widen) \
+    EACH(TAKT_KERNEL_SCALE, scale)
 /* clang-format on */
 
 /* Kinds run from 1 to this. */
@@ -180,6 +183,10 @@ typedef struct takt_kernel {
         struct {
             uint64_t count;
         } vector;
+        struct {
+            uint64_t count;
+            float factor;
+        } scale;
         struct {
             uint32_t m, n, k;
             bool transpose_a, transpose_b, has_addend;

@@ -77,10 +77,12 @@ typedef enum takt_pass {
 
 #define TAKT_NAME_BYTES 96
 
-/* Where a weight's first values come from. A resume takes every weight from the checkpoint. */
+/* Where a weight's first values come from. A resume takes it from the checkpoint, unless adapters
+ * have frozen it. */
 typedef enum takt_weight_source {
-    TAKT_WEIGHT_FROM_MODEL = 0, /* the model's folder, or the seed if the load names none */
-    TAKT_WEIGHT_FROM_SEED = 1   /* always, as for a new head on a trained model */
+    TAKT_WEIGHT_FROM_MODEL = 0,  /* the model's folder, or the seed if the load names none */
+    TAKT_WEIGHT_FROM_SEED = 1,   /* always, as for a new head on a trained model */
+    TAKT_WEIGHT_FROM_ADAPTER = 2 /* takt's own, for the factors of a takt_linear's adapter */
 } takt_weight_source;
 
 /* A weight, or a slice of its rows. A slice is the unit that swap moves, so cut a very large
@@ -156,6 +158,44 @@ typedef struct takt_operation {
 
 /* Appends a copy. Add the forward pass first, then the input pass, then the weight pass. */
 void takt_layer_add(takt_layer *layer, takt_pass pass, const takt_operation *operation);
+
+/* A linear map: y[rows, outputs] = x[rows, inputs] W', where W is [outputs, inputs]. It gains an
+ * adapter if takt_config.lora has it as a target. With a split weight, y or dx is this rank's part
+ * of a sum, as it would be without one. */
+typedef struct takt_linear_spec {
+    takt_weight_spec weight;
+    const char *module; /* what targets match; null for the weight's name without ".weight" */
+    bool is_head;       /* "all-linear" leaves it out */
+} takt_linear_spec;
+
+/* It remembers its latest forward pass. So use a copy for each x that is on its way at once. */
+typedef struct takt_linear {
+    takt_weight weight;
+    uint32_t outputs, inputs; /* of this rank's part */
+
+    /* The rest is private. */
+    takt_tensor x;
+    uint32_t rows, first_output;
+    uint32_t adapter, thin; /* the ids of tensors, or 0 */
+    uint8_t splits;
+} takt_linear;
+
+takt_linear takt_layer_linear(takt_layer *layer, const takt_linear_spec *spec);
+
+/* The same, cut into maps of `slice_rows` outputs each. The last takes all that are left. */
+void takt_layer_linear_slices(takt_layer *layer, const takt_linear_spec *spec, uint32_t slice_rows,
+                              uint32_t slice_count, takt_linear *slices);
+
+/* y = x W' + addend. The addend may be y, or no operand. */
+void takt_linear_forward(takt_layer *layer, takt_pass pass, takt_linear *linear, uint32_t rows,
+                         takt_tensor y, takt_tensor x, takt_tensor addend);
+
+/* dx = dy W + addend, in the input pass. Leave it out where x has no gradient. */
+void takt_linear_backward(takt_layer *layer, takt_linear *linear, takt_tensor dx, takt_tensor dy,
+                          takt_tensor addend);
+
+/* Adds to the gradients of what is trained; last, and usually in the weight pass. */
+void takt_linear_learn(takt_layer *layer, takt_pass pass, takt_linear *linear, takt_tensor dy);
 
 /* A part is `bytes` long, and a tensor of parts has one for each member of the group. Sums are of
  * fp32, in an order that is the same in every run. */

@@ -5,6 +5,7 @@
 #include "takt_config.h"
 #include "takt_data.h"
 #include "takt_layer.h"
+#include "takt_lora.h"
 #include "takt_schedule.h"
 #include "takt_status.h"
 #include "takt_usage.h"
@@ -31,7 +32,7 @@ typedef struct takt_recipe {
 } takt_recipe;
 
 /* The defaults of learning_rate and warmup_steps. A load replaces them with a checkpoint's own, or
- * else as takt_recipe_complete does. */
+ * else as takt_config_complete_recipe does. */
 #define TAKT_AUTO_RATE (-1e300)
 #define TAKT_AUTO_WARMUP UINT64_MAX
 
@@ -145,9 +146,16 @@ typedef struct takt_config {
     /* Part of the recipe: the weights of the model's first so many layers are not trained, also
      * where a later layer shares them. A decoder's embedding is its first layer. */
     uint32_t fixed_layers;
+
+    /* With a rank, only adapters of the model's linear maps are trained and saved. All other
+     * weights are frozen: they come from the model at each load, and have no part in the digest. */
+    takt_lora lora;
 } takt_config;
 
 takt_config takt_config_default(void);
+
+/* As takt_recipe_complete, but adapters get a rate of 2e-4, with that warmup. */
+void takt_config_complete_recipe(takt_config *config, bool is_trained);
 
 /* ---- Compiling and measuring ---- */
 
@@ -236,6 +244,9 @@ typedef struct takt_start {
     uint32_t changes;
     void *scratch; /* takt_scratch_bytes of it, until the load ends; not needed for a seed alone */
     size_t scratch_bytes;
+    /* A PEFT folder, from which the adapters start unless a checkpoint is resumed; may be null.
+     * config.lora must be what takt_lora_read gives for it. */
+    const char *adapter_folder;
 } takt_start;
 
 /* A runtime does one task at a time, and all ranks do the same tasks in the same order, a load

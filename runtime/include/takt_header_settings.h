@@ -14,6 +14,18 @@
 static inline void takt_take_config(takt_config *to)
 {
     (void)to;
+#ifdef TAKT_LORA
+    TAKT_TAKE_COUNT(to->lora.rank, TAKT_LORA, 1, TAKT_LORA_MAX_RANK);
+#endif
+#ifdef TAKT_LORA_ALPHA
+    TAKT_TAKE_REAL(to->lora.alpha, TAKT_LORA_ALPHA, 1e-30, 3.4e38);
+#endif
+#ifdef TAKT_RSLORA
+    TAKT_TAKE_COUNT(to->lora.is_rslora, TAKT_RSLORA, 0, 1);
+#endif
+#ifdef TAKT_LORA_TARGETS
+    TAKT_TAKE_TEXT(to->lora.targets, TAKT_LORA_TARGETS);
+#endif
 #ifdef TAKT_SEQ
     TAKT_TAKE_COUNT(to->sequence_length, TAKT_SEQ, 1, 16777216);
 #endif
@@ -156,6 +168,9 @@ static inline void takt_take_start(takt_start *to)
     (void)to;
 #ifdef TAKT_MODEL_DIR
     TAKT_TAKE_TEXT(to->model_folder, TAKT_MODEL_DIR);
+#endif
+#ifdef TAKT_ADAPTER_DIR
+    TAKT_TAKE_TEXT(to->adapter_folder, TAKT_ADAPTER_DIR);
 #endif
 #ifdef TAKT_ALLOW_CHANGE
     TAKT_TAKE_LIST(to->changes, TAKT_ALLOW_CHANGE, TAKT_CHANGE_WORDS);

@@ -7,6 +7,7 @@
 #include "io/disk/disk.h"
 #include "runtime/model/recipe.h"
 #include "runtime/model/settings.h"
+#include "runtime/model/targets.h"
 
 enum {
     SWAP_KINDS = 15
@@ -59,6 +60,7 @@ takt_config takt_config_localize(const takt_config *config)
     (void)takt_layout_complete(&layout, &none);
     local.microbatch_count /= layout.dp;
     local.recipe.dropout = config->evaluates_only ? 0 : config->recipe.dropout;
+    local.lora = takt_lora_complete(config->lora);
     local.sp_ranks = layout.sp_ranks;
     local.sync_input = layout.sync_input;
     return local;
@@ -153,6 +155,9 @@ takt_status takt_config_check(const takt_config *config, takt_error *error)
     }
     if (status == TAKT_OK) {
         status = check_layout(config, error);
+    }
+    if (status == TAKT_OK) {
+        status = takt_targets_check_settings(&config->lora, error);
     }
     if (status == TAKT_OK) {
         /* Only a load can tell which defaults hold, so these are the most lenient. */

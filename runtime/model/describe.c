@@ -31,6 +31,7 @@ static takt_status describe_layers(takt_description *out, const takt_graph *plan
     };
     graph->replicas = layout.dp * layout.sp;
     graph->has_peers = graph->replicas * layout.tp > 1;
+    takt_targets targets = {.lora = config->lora};
     uint64_t input_bytes = 0;
     for (; graph->layer_count < model->layer_count; graph->layer_count++) {
         takt_layer layer = {
@@ -38,6 +39,7 @@ static takt_status describe_layers(takt_description *out, const takt_graph *plan
             .layout = &layout,
             .model = planned,
             .out = out,
+            .targets = &targets,
             .current = {.pass_start = {graph->operation_count},
                         .first_tensor = graph->tensor_count,
                         .first_weight = graph->weight_count},
@@ -70,7 +72,7 @@ static takt_status describe_layers(takt_description *out, const takt_graph *plan
             graph->layers[layer.index] = layer.current;
         }
     }
-    return TAKT_OK;
+    return takt_targets_check(&targets, error);
 }
 
 takt_status takt_describe_count(takt_graph *counts, const takt_config *config, takt_error *error)

@@ -14,6 +14,7 @@ typedef struct takt_weight_entry {
     float mean, deviation;
     bool split;           /* else every rank of a tensor group has the same */
     bool fixed;           /* by the model's own word; in a program, for any reason */
+    bool frozen;          /* fixed by adapters: in no checkpoint, and in no digest */
     uint8_t type, source; /* a takt_weight_type and a takt_weight_source */
 } takt_weight_entry;
 

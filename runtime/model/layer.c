@@ -66,12 +66,14 @@ takt_weight takt_layer_weight(takt_layer *layer, const takt_weight_spec *spec)
     if (!check_name(layer, spec->name)) {
         return (takt_weight){0};
     }
+    bool frozen = layer->config->lora.rank > 0 && spec->source != TAKT_WEIGHT_FROM_ADAPTER;
     takt_weight_entry entry = {
         .shape = {spec->rows > 0 ? 2 : 1, takt_max32(spec->rows, 1), spec->columns},
         .mean = spec->mean,
         .deviation = spec->deviation,
         .split = spec->split,
-        .fixed = spec->fixed,
+        .fixed = spec->fixed || frozen,
+        .frozen = frozen,
         .type = (uint8_t)spec->type,
         .source = (uint8_t)spec->source,
     };
@@ -84,7 +86,8 @@ takt_weight takt_layer_weight(takt_layer *layer, const takt_weight_spec *spec)
     if (!takt_rectangle_fits(entry.part, entry.shape)) {
         TAKT_LAYER_REFUSE(layer, "the slice of %s reaches past the tensor's end", entry.name);
     }
-    if ((unsigned)spec->type > TAKT_WEIGHT_BF16 || (unsigned)spec->source > TAKT_WEIGHT_FROM_SEED) {
+    if ((unsigned)spec->type > TAKT_WEIGHT_BF16 ||
+        (unsigned)spec->source > TAKT_WEIGHT_FROM_ADAPTER) {
         TAKT_LAYER_REFUSE(layer, "the type or the source of %s is unknown", entry.name);
     } else if (spec->type != TAKT_WEIGHT_FP32 && (!spec->fixed || entry.part.columns % 2 != 0)) {
         TAKT_LAYER_REFUSE(
@@ -108,7 +111,7 @@ takt_weight takt_layer_weight(takt_layer *layer, const takt_weight_spec *spec)
             .owner = index,
             .bytes = bytes,
             .trainable =
-                !graph->evaluates && !spec->fixed && layer->index >= layer->config->fixed_layers,
+                !graph->evaluates && !entry.fixed && layer->index >= layer->config->fixed_layers,
             .decays = entry.shape.dimensions == 2,
         };
     }

@@ -3,6 +3,7 @@
 #define TAKT_RUNTIME_MODEL_LAYER_H
 
 #include "runtime/model/description.h"
+#include "runtime/model/targets.h"
 
 /* It fills those of the description's tables that are not null. */
 struct takt_layer {
@@ -10,6 +11,7 @@ struct takt_layer {
     const takt_layout *layout;
     const takt_graph *model; /* if not null, what the description must fit */
     takt_description *out;
+    takt_targets *targets;
     takt_graph_layer current;
     uint32_t index;
     unsigned pass;

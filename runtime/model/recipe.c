@@ -8,16 +8,29 @@
 
 #define HALF_TURN 3.141592653589793
 
-void takt_recipe_complete(takt_recipe *recipe, bool is_trained)
+static void complete(takt_recipe *recipe, double rate, bool warms_up)
 {
-    bool is_gentle = is_trained && recipe->learning_rate == TAKT_AUTO_RATE;
+    bool is_gentle = warms_up && recipe->learning_rate == TAKT_AUTO_RATE;
     if (recipe->learning_rate == TAKT_AUTO_RATE) {
-        recipe->learning_rate = is_trained ? 2e-5 : 1e-3;
+        recipe->learning_rate = rate;
     }
     if (recipe->warmup_steps == TAKT_AUTO_WARMUP) {
         uint64_t room = recipe->decay_steps > 0 ? recipe->decay_steps / 2 : UINT64_MAX;
         recipe->warmup_steps = is_gentle ? takt_min(10, room) : 0;
     }
+}
+
+void takt_recipe_complete(takt_recipe *recipe, bool is_trained)
+{
+    complete(recipe, is_trained ? 2e-5 : 1e-3, is_trained);
+}
+
+void takt_config_complete_recipe(takt_config *config, bool is_trained)
+{
+    if (config->lora.rank > 0) {
+        complete(&config->recipe, 2e-4, true);
+    }
+    takt_recipe_complete(&config->recipe, is_trained);
 }
 
 takt_status takt_recipe_check(const takt_recipe *recipe, takt_error *error)

@@ -7,7 +7,7 @@
 #include "takt_settings.h"
 
 /* Room for any list. */
-#define TAKT_LISTED_SETTINGS 32
+#define TAKT_LISTED_SETTINGS 48
 
 /* Of a localized configuration, the settings of one use: TAKT_USE_SHARED, _SAVED or _RECIPE. Each
  * is named by its flag, as checkpoints keep it. Returns how many there are. */

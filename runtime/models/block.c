@@ -3,7 +3,7 @@
 
 /* Where a branch's last projection meets the residual stream. */
 typedef struct junction {
-    takt_decoder_linear linear;
+    takt_linear linear;
     takt_tensor x;
     takt_tensor dy; /* of the projection, so after dropout */
     uint32_t stream;
@@ -18,7 +18,7 @@ enum {
 
 typedef struct attention {
     takt_decoder_norm norm;
-    takt_decoder_linear linears[PROJECTIONS];
+    takt_linear linears[PROJECTIONS];
     takt_decoder_norm head_norms[V]; /* of Q and K, if the shape has them */
     uint32_t heads[PROJECTIONS];     /* in this rank's projections */
     /* Over whole sequences, and so of fewer heads where there is a sequence group. */
@@ -30,14 +30,14 @@ typedef struct attention {
 
 typedef struct mlp {
     takt_decoder_norm norm;
-    takt_decoder_linear gate_linear, up_linear;
+    takt_linear gate_linear, up_linear;
     takt_tensor gate, up, dgate, dup;
     junction down;
 } mlp;
 
 /* A tensor group splits the wide side of each projection: the outputs of those that leave the
  * residual stream, and the inputs of those that return to it. */
-static takt_decoder_linear declare(const takt_decoder_builder *b, takt_role role, bool returns)
+static takt_linear declare(const takt_decoder_builder *b, takt_role role, bool returns)
 {
     takt_family_tensor tensor = takt_decoder_tensor(b, role);
     takt_weight_spec spec = {.name = tensor.name,
@@ -54,8 +54,7 @@ static takt_decoder_linear declare(const takt_decoder_builder *b, takt_role role
         spec.row_count /= b->tp;
         spec.first_row = spec.row_count * b->at.tp;
     }
-    return (takt_decoder_linear){takt_layer_weight(b->layer, &spec), spec.row_count,
-                                 spec.column_count};
+    return takt_layer_linear(b->layer, &(takt_linear_spec){.weight = spec});
 }
 
 static void drop(const takt_decoder_builder *b, const junction *at, takt_tensor y, takt_tensor x,
@@ -71,14 +70,13 @@ static void drop(const takt_decoder_builder *b, const junction *at, takt_tensor 
     TAKT_DECODER_ADD(b, kernel, y, x, addend);
 }
 
-static void join(const takt_decoder_builder *b, const junction *at, takt_tensor y,
-                 takt_tensor residual)
+static void join(const takt_decoder_builder *b, junction *at, takt_tensor y, takt_tensor residual)
 {
     if (b->info->dropout == 0 && b->tp == 1) {
-        takt_decoder_project(b, at->linear, y, at->x, residual);
+        takt_decoder_project(b, &at->linear, y, at->x, residual);
         return;
     }
-    takt_decoder_project(b, at->linear, y, at->x, TAKT_DECODER_NOTHING);
+    takt_decoder_project(b, &at->linear, y, at->x, TAKT_DECODER_NOTHING);
     takt_decoder_sum_parts(b, y);
     if (b->info->dropout > 0) {
         drop(b, at, y, y, residual);
@@ -97,7 +95,7 @@ static takt_tensor join_back(const takt_decoder_builder *b, junction *at, takt_t
         drop(b, at, at->dy, dy, TAKT_DECODER_NOTHING);
     }
     takt_tensor dx = takt_decoder_activation(b, at->linear.inputs);
-    takt_decoder_project_back(b, at->linear, dx, at->dy, TAKT_DECODER_NOTHING);
+    takt_linear_backward(b->layer, &at->linear, dx, at->dy, TAKT_DECODER_NOTHING);
     return dx;
 }
 
@@ -145,7 +143,7 @@ static attention attend(const takt_decoder_builder *b, takt_tensor y, takt_tenso
         a.heads[i] = (i == Q ? shape->heads : shape->kv_heads) / b->tp;
         a.linears[i] = declare(b, (takt_role)(TAKT_ROLE_QUERY + i), false);
         takt_tensor projected = takt_decoder_activation(b, a.linears[i].outputs);
-        takt_decoder_project(b, a.linears[i], projected, a.norm.y, TAKT_DECODER_NOTHING);
+        takt_decoder_project(b, &a.linears[i], projected, a.norm.y, TAKT_DECODER_NOTHING);
         if (shape->norms_heads && i != V) {
             a.head_norms[i] = takt_decoder_normalize(
                 b, i == Q ? TAKT_ROLE_QUERY_NORM : TAKT_ROLE_KEY_NORM, a.heads[i], projected);
@@ -208,8 +206,8 @@ static void attend_back(const takt_decoder_builder *b, attention *a, takt_tensor
         if (b->shape->norms_heads && i != V) {
             a->gradients[i] = normalize_heads_back(b, &a->head_norms[i], a->gradients[i]);
         }
-        takt_decoder_project_back(b, a->linears[i], dnormed, a->gradients[i],
-                                  i == Q ? TAKT_DECODER_NOTHING : dnormed);
+        takt_linear_backward(b->layer, &a->linears[i], dnormed, a->gradients[i],
+                             i == Q ? TAKT_DECODER_NOTHING : dnormed);
     }
     leave_branch(b, &a->norm, dx, dnormed, dy);
 }
@@ -230,8 +228,8 @@ static mlp transform(const takt_decoder_builder *b, takt_tensor y, takt_tensor x
     m.gate = takt_decoder_activation(b, width);
     m.up = takt_decoder_activation(b, width);
     m.down.x = takt_decoder_activation(b, width);
-    takt_decoder_project(b, m.gate_linear, m.gate, m.norm.y, TAKT_DECODER_NOTHING);
-    takt_decoder_project(b, m.up_linear, m.up, m.norm.y, TAKT_DECODER_NOTHING);
+    takt_decoder_project(b, &m.gate_linear, m.gate, m.norm.y, TAKT_DECODER_NOTHING);
+    takt_decoder_project(b, &m.up_linear, m.up, m.norm.y, TAKT_DECODER_NOTHING);
     TAKT_DECODER_ADD(b, swiglu_kernel(b, &m, TAKT_KERNEL_SWIGLU), m.down.x, m.gate, m.up);
     join(b, &m.down, y, x);
     return m;
@@ -245,8 +243,8 @@ static void transform_back(const takt_decoder_builder *b, mlp *m, takt_tensor dx
     TAKT_DECODER_ADD(b, swiglu_kernel(b, m, TAKT_KERNEL_SWIGLU_BACKWARD), m->dgate, m->dup,
                      dactivated, m->gate, m->up);
     takt_tensor dnormed = takt_decoder_activation(b, b->shape->hidden);
-    takt_decoder_project_back(b, m->gate_linear, dnormed, m->dgate, TAKT_DECODER_NOTHING);
-    takt_decoder_project_back(b, m->up_linear, dnormed, m->dup, dnormed);
+    takt_linear_backward(b->layer, &m->gate_linear, dnormed, m->dgate, TAKT_DECODER_NOTHING);
+    takt_linear_backward(b->layer, &m->up_linear, dnormed, m->dup, dnormed);
     leave_branch(b, &m->norm, dx, dnormed, dy);
 }
 
@@ -266,11 +264,11 @@ void takt_decoder_block(takt_decoder_builder *b)
     attend_back(b, &a, input.gradient, middle.gradient);
 
     b->pass = TAKT_PASS_WEIGHT;
-    takt_decoder_project_learn(b, m.down.linear, m.down.dy, m.down.x);
-    takt_decoder_project_learn(b, m.gate_linear, m.dgate, m.norm.y);
-    takt_decoder_project_learn(b, m.up_linear, m.dup, m.norm.y);
-    takt_decoder_project_learn(b, a.out.linear, a.out.dy, a.out.x);
+    takt_linear_learn(b->layer, b->pass, &m.down.linear, m.down.dy);
+    takt_linear_learn(b->layer, b->pass, &m.gate_linear, m.dgate);
+    takt_linear_learn(b->layer, b->pass, &m.up_linear, m.dup);
+    takt_linear_learn(b->layer, b->pass, &a.out.linear, a.out.dy);
     for (int i = Q; i < PROJECTIONS; i++) {
-        takt_decoder_project_learn(b, a.linears[i], a.gradients[i], a.norm.y);
+        takt_linear_learn(b->layer, b->pass, &a.linears[i], a.gradients[i]);
     }
 }

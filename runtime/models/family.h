@@ -5,6 +5,8 @@
 #include "takt_layer.h"
 #include "takt_llama_shape.h"
 
+#define TAKT_FAMILY_HEAD_MODULE "lm_head"
+
 typedef enum takt_role {
     TAKT_ROLE_EMBEDDING,
     TAKT_ROLE_FINAL_NORM,

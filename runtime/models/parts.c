@@ -20,29 +20,10 @@ void takt_decoder_sum_parts(const takt_decoder_builder *b, takt_tensor x)
     }
 }
 
-void takt_decoder_project(const takt_decoder_builder *b, takt_decoder_linear linear, takt_tensor y,
+void takt_decoder_project(const takt_decoder_builder *b, takt_linear *linear, takt_tensor y,
                           takt_tensor x, takt_tensor addend)
 {
-    takt_kernel kernel = {TAKT_KERNEL_MATMUL,
-                          .matmul = {b->rows, linear.outputs, linear.inputs, .transpose_b = true,
-                                     .has_addend = addend.id != 0}};
-    TAKT_DECODER_ADD(b, kernel, y, x, linear.weight.value, addend);
-}
-
-void takt_decoder_project_back(const takt_decoder_builder *b, takt_decoder_linear linear,
-                               takt_tensor dx, takt_tensor dy, takt_tensor addend)
-{
-    takt_kernel kernel = {TAKT_KERNEL_MATMUL, .matmul = {b->rows, linear.inputs, linear.outputs,
-                                                         .has_addend = addend.id != 0}};
-    TAKT_DECODER_ADD(b, kernel, dx, dy, linear.weight.value, addend);
-}
-
-void takt_decoder_project_learn(const takt_decoder_builder *b, takt_decoder_linear linear,
-                                takt_tensor dy, takt_tensor x)
-{
-    takt_kernel kernel = {TAKT_KERNEL_MATMUL, .matmul = {linear.outputs, linear.inputs, b->rows,
-                                                         .transpose_a = true, .has_addend = true}};
-    TAKT_DECODER_ADD(b, kernel, linear.weight.gradient, dy, x, linear.weight.gradient);
+    takt_linear_forward(b->layer, b->pass, linear, b->rows, y, x, addend);
 }
 
 takt_family_tensor takt_decoder_tensor(const takt_decoder_builder *b, takt_role role)

@@ -16,13 +16,6 @@ typedef struct takt_decoder_builder {
     uint32_t rows;   /* this rank's tokens in a microbatch */
 } takt_decoder_builder;
 
-/* y[rows, outputs] = x[rows, inputs] W', with W stored as [outputs, inputs]. */
-typedef struct takt_decoder_linear {
-    takt_weight weight;
-    uint32_t outputs;
-    uint32_t inputs;
-} takt_decoder_linear;
-
 typedef struct takt_decoder_norm {
     takt_weight weight;
     uint32_t width;
@@ -52,13 +45,9 @@ void takt_decoder_sum_parts(const takt_decoder_builder *b, takt_tensor x);
 /* The tokens or the targets of this rank's slice of each sequence. */
 takt_tensor takt_decoder_own_tokens(const takt_decoder_builder *b, takt_tensor all);
 
-/* `addend` may be nothing. */
-void takt_decoder_project(const takt_decoder_builder *b, takt_decoder_linear linear, takt_tensor y,
+/* Of the builder's rows, in its pass. `addend` may be nothing. */
+void takt_decoder_project(const takt_decoder_builder *b, takt_linear *linear, takt_tensor y,
                           takt_tensor x, takt_tensor addend);
-void takt_decoder_project_back(const takt_decoder_builder *b, takt_decoder_linear linear,
-                               takt_tensor dx, takt_tensor dy, takt_tensor addend);
-void takt_decoder_project_learn(const takt_decoder_builder *b, takt_decoder_linear linear,
-                                takt_tensor dy, takt_tensor x);
 
 takt_decoder_norm takt_decoder_normalize(const takt_decoder_builder *b, takt_role role,
                                          uint32_t parts, takt_tensor x);

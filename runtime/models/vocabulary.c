@@ -11,9 +11,8 @@ enum {
 };
 
 typedef struct vocabulary {
-    uint32_t slice_count;
-    uint32_t starts[MAX_SLICES];
-    takt_decoder_linear slices[MAX_SLICES];
+    uint32_t first, slice_size, slice_count;
+    takt_linear slices[MAX_SLICES];
 } vocabulary;
 
 /* One run of tokens on its way through the head. */
@@ -23,31 +22,51 @@ typedef struct run {
     takt_tensor logits[MAX_SLICES];
 } run;
 
-static void declare_slices(const takt_decoder_builder *b, takt_role role, vocabulary *v)
+/* Cuts this rank's rows of the matrix into slices, and returns the spec of them all. */
+static takt_weight_spec cut_slices(const takt_decoder_builder *b, takt_role role, vocabulary *v)
 {
     const takt_llama_shape *shape = b->shape;
     /* The first ranks of a tensor group take one token more, in their last slice. */
     uint32_t share = shape->vocab / b->tp;
     uint32_t extra = shape->vocab % b->tp;
-    uint32_t first = share * b->at.tp + (b->at.tp < extra ? b->at.tp : extra);
-    uint32_t size = SLICE_TOKENS;
-    while ((uint64_t)size * MAX_SLICES < share) {
-        size *= 2;
+    v->first = share * b->at.tp + (b->at.tp < extra ? b->at.tp : extra);
+    v->slice_size = SLICE_TOKENS;
+    while ((uint64_t)v->slice_size * MAX_SLICES < share) {
+        v->slice_size *= 2;
     }
-    v->slice_count = (share - 1) / size + 1;
+    v->slice_count = (share - 1) / v->slice_size + 1;
+    return (takt_weight_spec){.name = takt_family_tensor_name(shape, role),
+                              .rows = shape->vocab,
+                              .columns = shape->hidden,
+                              .first_row = v->first,
+                              .row_count = share + (b->at.tp < extra),
+                              .deviation = TAKT_DECODER_DEVIATION,
+                              .split = true};
+}
+
+static uint32_t start_of(const vocabulary *v, uint32_t slice)
+{
+    return v->first + slice * v->slice_size;
+}
+
+static void declare_embedding(const takt_decoder_builder *b, vocabulary *v)
+{
+    takt_weight_spec spec = cut_slices(b, TAKT_ROLE_EMBEDDING, v);
+    uint32_t end = spec.first_row + spec.row_count;
     for (uint32_t i = 0; i < v->slice_count; i++) {
-        v->starts[i] = first + i * size;
-        uint32_t count = i + 1 < v->slice_count ? size : share + (b->at.tp < extra) - i * size;
-        takt_weight_spec spec = {.name = takt_family_tensor_name(shape, role),
-                                 .rows = shape->vocab,
-                                 .columns = shape->hidden,
-                                 .first_row = v->starts[i],
-                                 .row_count = count,
-                                 .deviation = TAKT_DECODER_DEVIATION,
-                                 .split = true};
-        v->slices[i] =
-            (takt_decoder_linear){takt_layer_weight(b->layer, &spec), count, shape->hidden};
+        spec.first_row = start_of(v, i);
+        spec.row_count = i + 1 < v->slice_count ? v->slice_size : end - spec.first_row;
+        v->slices[i] = (takt_linear){takt_layer_weight(b->layer, &spec), .outputs = spec.row_count};
     }
+}
+
+/* A tied head has the embedding's weight, but an adapter of its own. */
+static void declare_head(const takt_decoder_builder *b, vocabulary *v)
+{
+    takt_linear_spec spec = {
+        cut_slices(b, b->shape->tied ? TAKT_ROLE_EMBEDDING : TAKT_ROLE_HEAD, v),
+        TAKT_FAMILY_HEAD_MODULE, .is_head = true};
+    takt_layer_linear_slices(b->layer, &spec, v->slice_size, v->slice_count, v->slices);
 }
 
 static takt_kernel embed_kernel(const takt_decoder_builder *b, const vocabulary *v, uint32_t slice,
@@ -55,7 +74,7 @@ static takt_kernel embed_kernel(const takt_decoder_builder *b, const vocabulary 
 {
     return (takt_kernel){kind, .embed = {.rows = b->rows,
                                          .width = b->shape->hidden,
-                                         .first_token = v->starts[slice],
+                                         .first_token = start_of(v, slice),
                                          .count = v->slices[slice].outputs,
                                          .padding_token = b->shape->padding_token,
                                          .first = slice == 0,
@@ -65,7 +84,7 @@ static takt_kernel embed_kernel(const takt_decoder_builder *b, const vocabulary 
 void takt_decoder_embedding(takt_decoder_builder *b)
 {
     vocabulary v;
-    declare_slices(b, TAKT_ROLE_EMBEDDING, &v);
+    declare_embedding(b, &v);
     takt_tensor tokens = takt_decoder_own_tokens(b, takt_layer_tokens(b->layer));
     takt_flow output = takt_layer_output(b->layer, takt_decoder_bytes(b->rows, b->shape->hidden));
     for (uint32_t i = 0; i < v.slice_count; i++) {
@@ -84,7 +103,7 @@ static takt_kernel loss_kernel(const run *r, const vocabulary *v, uint32_t slice
                                takt_kernel_kind kind)
 {
     return (takt_kernel){kind, .loss = {.rows = r->b.rows,
-                                        .first_token = v->starts[slice],
+                                        .first_token = start_of(v, slice),
                                         .count = v->slices[slice].outputs,
                                         .scale = 1.0 / (double)r->b.info->step_tokens,
                                         .first = slice == 0}};
@@ -102,13 +121,13 @@ static void join_parts(run *r)
     TAKT_DECODER_ADD(b, join, r->running, parts.target);
 }
 
-static void score(run *r, const vocabulary *v, takt_tensor loss)
+static void score(run *r, vocabulary *v, takt_tensor loss)
 {
     const takt_decoder_builder *b = &r->b;
     r->running = takt_decoder_activation(b, 3);
     for (uint32_t i = 0; i < v->slice_count; i++) {
         r->logits[i] = takt_decoder_activation(b, v->slices[i].outputs);
-        takt_decoder_project(b, v->slices[i], r->logits[i], r->normed, TAKT_DECODER_NOTHING);
+        takt_decoder_project(b, &v->slices[i], r->logits[i], r->normed, TAKT_DECODER_NOTHING);
         TAKT_DECODER_ADD(b, loss_kernel(r, v, i, TAKT_KERNEL_LOSS_FOLD), r->running, r->logits[i],
                          r->targets);
     }
@@ -122,16 +141,16 @@ static void score(run *r, const vocabulary *v, takt_tensor loss)
 }
 
 /* Goes through the slices backwards, so that it starts with those that are still at hand. */
-static void score_back(const run *r, const vocabulary *v, bool learns)
+static void score_back(const run *r, vocabulary *v, bool learns)
 {
     const takt_decoder_builder *b = &r->b;
     for (uint32_t i = v->slice_count; i-- > 0;) {
         TAKT_DECODER_ADD(b, loss_kernel(r, v, i, TAKT_KERNEL_LOSS_BACKWARD), r->logits[i],
                          r->running, r->targets);
-        takt_decoder_project_back(b, v->slices[i], r->dnormed, r->logits[i],
-                                  i + 1 == v->slice_count ? TAKT_DECODER_NOTHING : r->dnormed);
+        takt_linear_backward(b->layer, &v->slices[i], r->dnormed, r->logits[i],
+                             i + 1 == v->slice_count ? TAKT_DECODER_NOTHING : r->dnormed);
         if (learns) {
-            takt_decoder_project_learn(b, v->slices[i], r->logits[i], r->normed);
+            takt_linear_learn(b->layer, b->pass, &v->slices[i], r->logits[i]);
         }
     }
 }
@@ -142,7 +161,7 @@ void takt_decoder_head(takt_decoder_builder *b)
     takt_flow input = takt_layer_input(b->layer);
     takt_decoder_norm norm = takt_decoder_normalize(b, TAKT_ROLE_FINAL_NORM, 1, input.value);
     vocabulary v;
-    declare_slices(b, shape->tied ? TAKT_ROLE_EMBEDDING : TAKT_ROLE_HEAD, &v);
+    declare_head(b, &v);
     takt_tensor dnormed = takt_decoder_activation(b, shape->hidden);
     takt_tensor loss = takt_layer_loss(b->layer);
     uint32_t run_rows = LEAST_RUN_ROWS;
@@ -172,6 +191,6 @@ void takt_decoder_head(takt_decoder_builder *b)
     takt_decoder_normalize_back(b, &norm, input.gradient, dnormed, TAKT_DECODER_NOTHING);
     b->pass = TAKT_PASS_WEIGHT;
     for (uint32_t i = 0; whole && i < v.slice_count; i++) {
-        takt_decoder_project_learn(b, v.slices[i], r.logits[i], norm.y);
+        takt_linear_learn(b->layer, b->pass, &v.slices[i], r.logits[i]);
     }
 }

@@ -175,15 +175,18 @@ static void draw_fresh(takt_tiles *tiles, const tile *t, uint64_t seed)
 {
     const float mean_of_sum = 2 * 65535.0F;
     const float deviation_of_sum = 37837.227F;
+    /* An adapter's are uniform, as PEFT's are: one of the four, taken four times. */
+    bool is_uniform = t->weight->source == TAKT_WEIGHT_FROM_ADAPTER;
     float *values = tiles->buffer;
-    float scale = t->weight->deviation / deviation_of_sum;
+    float scale = t->weight->deviation / (is_uniform ? 2 * deviation_of_sum : deviation_of_sum);
     uint64_t key = takt_mix_text(seed, t->weight->name);
     for (uint64_t at = 0; at < t->count;) {
         uint64_t index = 0;
         for (uint64_t end = at + run_at(t, at, &index); at < end; at++, index++) {
             uint64_t bits = takt_mix_at(key, index);
             uint64_t pairs = (bits & 0x0000ffff0000ffffU) + (bits >> 16 & 0x0000ffff0000ffffU);
-            int32_t sum = (int32_t)(uint32_t)(pairs + (pairs >> 32));
+            int32_t sum =
+                (int32_t)(uint32_t)(is_uniform ? 4 * (bits >> 48) : pairs + (pairs >> 32));
             values[at] = t->weight->mean + scale * ((float)sum - mean_of_sum);
         }
     }

@@ -148,7 +148,7 @@ static takt_status begin_filling(takt_loading *self, takt_error *error)
     if (TAKT_WITH_CHECKPOINTS && checkpointer->folders.has_chosen && !rank->config.evaluates_only) {
         takt_inherit_recipe(checkpointer->loader.source->info, recipe);
     }
-    takt_recipe_complete(recipe, checkpointer->folders.start.model_folder != NULL);
+    takt_config_complete_recipe(&rank->config, checkpointer->folders.start.model_folder != NULL);
     takt_status status = takt_recipe_check(recipe, error);
     return status == TAKT_OK ? go_on(self, FILLED, TAKT_REQUEST_LOAD) : status;
 }

@@ -31,6 +31,14 @@ ENTRY(widen)
     }
 }
 
+ENTRY(scale)
+{
+    uint64_t first = thread_number() * CUDA_QUAD;
+    for (uint64_t i = first; i < first + CUDA_QUAD && i < arguments.kernel.scale.count; i++) {
+        OPERAND(float, 0)[i] *= arguments.kernel.scale.factor;
+    }
+}
+
 ENTRY(add)
 {
     uint64_t count = arguments.kernel.vector.count;

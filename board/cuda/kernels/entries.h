@@ -57,6 +57,7 @@ typedef struct takt_cuda_arguments {
     ROW(zero, TAKT_KERNEL_ZERO, 0, quads, 1, kernel->vector.count)                                 \
     ROW(copy, TAKT_KERNEL_COPY, 0, quads, 1, kernel->vector.count)                                 \
     ROW(widen, TAKT_KERNEL_WIDEN, 0, quads, 1, kernel->vector.count)                               \
+    ROW(scale, TAKT_KERNEL_SCALE, 0, quads, 1, kernel->scale.count)                                \
     ROW(add, TAKT_KERNEL_ADD, 0, quads, 1, kernel->vector.count)                                   \
     ROW(swiglu, TAKT_KERNEL_SWIGLU, 0, quads, 1, kernel->vector.count)                             \
     ROW(swiglu_backward, TAKT_KERNEL_SWIGLU_BACKWARD, 0, quads, 1, kernel->vector.count)           \

@@ -117,7 +117,7 @@ takt_status header_write(cli_options *options, takt_error *error)
     if (status != TAKT_OK) {
         return status;
     }
-    takt_recipe_complete(&config->recipe, options->start.model_folder != NULL);
+    takt_config_complete_recipe(config, options->start.model_folder != NULL);
     /* run_open has put rank 0's number in them. */
     memcpy(config->swap_folders, given.swap_folders, sizeof config->swap_folders);
 

@@ -59,6 +59,24 @@
 /* --sliding-window: the most tokens that it attends to */
 // #define TAKT_SLIDING_WINDOW ...
 
+/* ---- Adapters ---- */
+
+/* --lora: freeze the model, and train low-rank adapters */
+// #define TAKT_LORA ...
+
+/* --lora-alpha: their update is scaled by X / rank (default 2 x rank) */
+// #define TAKT_LORA_ALPHA 0
+
+/* --rslora: or by X / the root of the rank */
+// #define TAKT_RSLORA 0
+
+/* --lora-targets: the linear maps that get one, as PEFT names them, such as q_proj,v_proj or
+ * lm_head (default all-linear, which is all of the blocks') */
+// #define TAKT_LORA_TARGETS ...
+
+/* --adapter: start from this PEFT adapter, whose settings then hold */
+// #define TAKT_ADAPTER_DIR ...
+
 /* ---- Data and length ---- */
 
 /* --data: conversations or documents as JSON or text, or token files (.npy, llm.c's or bare);
@@ -119,14 +137,14 @@
 
 /* ---- Recipe ---- */
 
-/* --lr: the learning rate (default 0.001, and 2e-05 with TAKT_MODEL_DIR) */
+/* --lr: the learning rate (default 0.001; 2e-05 with TAKT_MODEL_DIR, and 0.0002 for adapters) */
 // #define TAKT_LR ...
 
 /* --min-lr: the rate from TAKT_DECAY_STEPS on */
 // #define TAKT_MIN_LR 0
 
 /* --warmup: step s, from 1, uses the rate x min(1, s / N) (default 0, and 10 with TAKT_MODEL_DIR
- * and no TAKT_LR) */
+ * or adapters and no TAKT_LR) */
 // #define TAKT_WARMUP ...
 
 /* --decay-steps: the rate then follows half a cosine down to TAKT_MIN_LR at step N; 0 for no

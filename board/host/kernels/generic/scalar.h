@@ -15,6 +15,15 @@ SHARED_KERNEL(copy, kernel->vector.count, LINE_FLOATS)
     memcpy(y + begin, x + begin, (end - begin) * sizeof *y);
 }
 
+SHARED_KERNEL(scale, kernel->scale.count, LINE_FLOATS)
+{
+    float *x = work->operands[0];
+    float factor = work->kernel->scale.factor;
+    for (size_t i = begin; i < end; i++) {
+        x[i] *= factor;
+    }
+}
+
 SHARED_KERNEL(widen, kernel->vector.count, LINE_FLOATS)
 {
     for (size_t i = begin; i < end; i++) {

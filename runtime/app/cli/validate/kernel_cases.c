@@ -310,6 +310,10 @@ kernel_case kernel_case_draw(takt_kernel_kind kind, bool large, uint64_t *state)
         return draw_clip(kernel, rows, width, state);
     case TAKT_KERNEL_GATHER:
         return draw_gather(kernel, rows, width, state);
+    case TAKT_KERNEL_SCALE:
+        kernel.scale.count = (uint64_t)rows * width;
+        kernel.scale.factor = (float)from(state, 1, 40) / 7;
+        return kernel_case_of(kernel, state);
     case TAKT_KERNEL_WIDEN:
         return draw_widen(kernel, rows * width, state);
     case TAKT_KERNEL_ZERO:

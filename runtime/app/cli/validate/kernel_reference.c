@@ -266,6 +266,14 @@ static double gather(const takt_kernel *kernel, operands v, size_t count)
     return 0;
 }
 
+static double scale_vector(double *x, size_t count, float factor)
+{
+    for (size_t i = 0; i < count; i++) {
+        x[i] *= factor;
+    }
+    return 0;
+}
+
 static double widen(double *y, const uint16_t *x, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -335,6 +343,8 @@ double kernel_reference(const kernel_case *test, double *exact[TAKT_KERNEL_OPERA
         return clip(kernel, exact[0], given[1]);
     case TAKT_KERNEL_GATHER:
         return gather(kernel, exact, count);
+    case TAKT_KERNEL_SCALE:
+        return scale_vector(exact[0], count, kernel->scale.factor);
     case TAKT_KERNEL_WIDEN:
         return widen(exact[0], given[1], count);
     case TAKT_KERNEL_ZERO:

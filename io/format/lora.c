@@ -1,0 +1,69 @@
+#include "io/format/lora.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+takt_lora takt_lora_complete(takt_lora lora)
+{
+    if (lora.rank > 0) {
+        lora.alpha = lora.alpha == 0 ? 2.0 * lora.rank : lora.alpha;
+        lora.targets = lora.targets ? lora.targets : TAKT_LORA_ALL;
+    }
+    return lora;
+}
+
+double takt_lora_scale(const takt_lora *lora)
+{
+    return takt_lora_complete(*lora).alpha / (lora->is_rslora ? sqrt(lora->rank) : lora->rank);
+}
+
+bool takt_lora_next(const char *targets, takt_lora_name *target)
+{
+    const char *start = target->text ? target->text + target->length : targets;
+    start += strspn(start, ", ");
+    *target = (takt_lora_name){start, strcspn(start, ", ")};
+    return target->length > 0;
+}
+
+bool takt_lora_is(takt_lora_name name, const char *text)
+{
+    return strlen(text) == name.length && memcmp(text, name.text, name.length) == 0;
+}
+
+bool takt_lora_lists(const char *targets, takt_lora_name name)
+{
+    for (takt_lora_name target = {0}; takt_lora_next(targets, &target);) {
+        if (target.length == name.length && takt_lora_matches(target, name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool takt_lora_matches(takt_lora_name target, takt_lora_name module)
+{
+    if (target.length > module.length) {
+        return false;
+    }
+    const char *end = module.text + (module.length - target.length);
+    return (end == module.text || end[-1] == '.') && memcmp(end, target.text, target.length) == 0;
+}
+
+bool takt_lora_add_last(char *targets, size_t bytes, takt_lora_name module)
+{
+    takt_lora_name last = {module.text + module.length, 0};
+    while (last.length < module.length && last.text[-1] != '.') {
+        last = (takt_lora_name){last.text - 1, last.length + 1};
+    }
+    size_t used = strlen(targets);
+    if (takt_lora_lists(targets, last)) {
+        return true;
+    }
+    if (used + 1 + last.length >= bytes) {
+        return false;
+    }
+    (void)snprintf(targets + used, bytes - used, "%s%.*s", used ? "," : "", (int)last.length,
+                   last.text);
+    return true;
+}

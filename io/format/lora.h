@@ -1,0 +1,30 @@
+/* What the settings of adapters mean, and the names of their tensors. */
+#ifndef TAKT_IO_FORMAT_LORA_H
+#define TAKT_IO_FORMAT_LORA_H
+
+#include "takt_lora.h"
+
+#define TAKT_LORA_ALL "all-linear"
+
+/* With its defaults written in. */
+takt_lora takt_lora_complete(takt_lora lora);
+
+/* A part of a text. */
+typedef struct takt_lora_name {
+    const char *text;
+    size_t length;
+} takt_lora_name;
+
+/* Moves on to the list's next target, from a zeroed one to the first. False after the last. */
+bool takt_lora_next(const char *targets, takt_lora_name *target);
+
+bool takt_lora_is(takt_lora_name name, const char *text);
+bool takt_lora_lists(const char *targets, takt_lora_name name);
+
+/* Whether the module is the target, or ends in a dot and the target. */
+bool takt_lora_matches(takt_lora_name target, takt_lora_name module);
+
+/* Adds the module's last part to a list that lacks it. False if there is no room. */
+bool takt_lora_add_last(char *targets, size_t bytes, takt_lora_name module);
+
+#endif

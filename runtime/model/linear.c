@@ -1,0 +1,265 @@
+/* Linear maps, and the adapters that the configuration gives them. */
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "runtime/model/layer.h"
+
+/* An adapter's tensors follow each other. */
+enum {
+    A,
+    A_GRADIENT,
+    B,
+    B_GRADIENT
+};
+
+/* Which side of the matrix the ranks of a tensor group share out. Each has all of the factor on the
+ * other side, and only a part of the sum that is its gradient. */
+enum {
+    SPLITS_NOTHING,
+    SPLITS_OUTPUTS,
+    SPLITS_INPUTS
+};
+
+#define NOTHING ((takt_tensor){0})
+
+static takt_lora_name module_of(const takt_linear_spec *spec)
+{
+    static const char ending[] = ".weight";
+    const char *name = spec->module ? spec->module : spec->weight.name;
+    size_t length = strlen(name);
+    size_t cut = sizeof ending - 1;
+    bool cuts = !spec->module && length > cut && strcmp(name + length - cut, ending) == 0;
+    return (takt_lora_name){name, cuts ? length - cut : length};
+}
+
+static void declare_adapter(takt_layer *layer, const takt_weight_spec *weight,
+                            takt_lora_name module, takt_linear *linear)
+{
+    char name[TAKT_NAME_BYTES];
+    int longest = (int)(sizeof name - sizeof(TAKT_LORA_PREFIX TAKT_LORA_A));
+    if (module.length > (size_t)longest) {
+        TAKT_LAYER_REFUSE(layer, "%s is to have an adapter, so name it in at most %d bytes",
+                          module.text, longest);
+        return;
+    }
+    if (weight->split && layer->layout->tp > 1) {
+        linear->splits = linear->inputs < weight->columns ? SPLITS_INPUTS : SPLITS_OUTPUTS;
+    }
+    uint32_t rank = layer->config->lora.rank;
+    /* PEFT draws A from within 1 / sqrt(inputs) of zero. */
+    takt_weight_spec a = {.name = name,
+                          .rows = rank,
+                          .columns = weight->columns,
+                          .deviation = (float)(1 / sqrt(3.0 * weight->columns)),
+                          .split = linear->splits == SPLITS_INPUTS,
+                          .first_column = weight->first_column,
+                          .column_count = weight->column_count,
+                          .source = TAKT_WEIGHT_FROM_ADAPTER};
+    takt_weight_spec b = {.name = name,
+                          .rows = weight->rows,
+                          .columns = rank,
+                          .first_row = weight->first_row,
+                          .row_count = weight->row_count,
+                          .split = linear->splits == SPLITS_OUTPUTS,
+                          .source = TAKT_WEIGHT_FROM_ADAPTER};
+    (void)snprintf(name, sizeof name, TAKT_LORA_PREFIX "%.*s" TAKT_LORA_A, (int)module.length,
+                   module.text);
+    linear->adapter = takt_layer_weight(layer, &a).value.id;
+    (void)snprintf(name, sizeof name, TAKT_LORA_PREFIX "%.*s" TAKT_LORA_B, (int)module.length,
+                   module.text);
+    (void)takt_layer_weight(layer, &b);
+}
+
+void takt_layer_linear_slices(takt_layer *layer, const takt_linear_spec *spec, uint32_t slice_rows,
+                              uint32_t slice_count, takt_linear *slices)
+{
+    const takt_weight_spec *whole = &spec->weight;
+    uint32_t rows = whole->row_count ? whole->row_count : whole->rows;
+    if (layer->status == TAKT_OK &&
+        (slice_count == 0 || (uint64_t)slice_rows * (slice_count - 1) >= rows ||
+         (slice_count > 1 && slice_rows == 0))) {
+        TAKT_LAYER_REFUSE(layer, "a linear map needs a matrix, and some of its rows in each slice");
+    }
+    takt_linear linear = {.inputs = whole->column_count ? whole->column_count : whole->columns};
+    for (uint32_t i = 0; i < slice_count; i++) {
+        takt_weight_spec slice = *whole;
+        slice.first_row += i * slice_rows;
+        slice.row_count = i + 1 < slice_count ? slice_rows : rows - i * slice_rows;
+        slices[i] = (takt_linear){takt_layer_weight(layer, &slice), slice.row_count, linear.inputs,
+                                  .first_output = i * slice_rows};
+    }
+    if (layer->status == TAKT_OK &&
+        takt_targets_take(layer->targets, module_of(spec), spec->is_head)) {
+        declare_adapter(layer, whole, module_of(spec), &linear);
+    }
+    for (uint32_t i = 0; i < slice_count; i++) {
+        slices[i].adapter = linear.adapter;
+        slices[i].splits = linear.splits;
+    }
+}
+
+takt_linear takt_layer_linear(takt_layer *layer, const takt_linear_spec *spec)
+{
+    takt_linear linear;
+    takt_layer_linear_slices(layer, spec, 0, 1, &linear);
+    return linear;
+}
+
+/* One use of a map, in one pass. */
+typedef struct use {
+    takt_layer *layer;
+    takt_pass pass;
+    const takt_linear *linear;
+    uint32_t rank;
+} use;
+
+static use use_of(takt_layer *layer, takt_pass pass, const takt_linear *linear)
+{
+    return (use){layer, pass, linear, layer->config->lora.rank};
+}
+
+/* Of a map's own matrix, or of one of its adapter's. */
+typedef struct matrix {
+    takt_weight weight;
+    uint32_t outputs, inputs;
+} matrix;
+
+static matrix own(const use *u)
+{
+    return (matrix){u->linear->weight, u->linear->outputs, u->linear->inputs};
+}
+
+static matrix factor_a(const use *u)
+{
+    uint32_t id = u->linear->adapter;
+    return (matrix){
+        {.value = {.id = id + A}, .gradient = {.id = id + A_GRADIENT}}, u->rank, u->linear->inputs};
+}
+
+static matrix factor_b(const use *u)
+{
+    uint32_t id = u->linear->adapter;
+    uint64_t offset = (uint64_t)u->linear->first_output * u->rank * sizeof(float);
+    return (matrix){{.value = {id + B, offset}, .gradient = {id + B_GRADIENT, offset}},
+                    u->linear->outputs,
+                    u->rank};
+}
+
+static void forward(const use *u, matrix m, takt_tensor y, takt_tensor x, takt_tensor addend)
+{
+    takt_kernel kernel = {TAKT_KERNEL_MATMUL,
+                          .matmul = {u->linear->rows, m.outputs, m.inputs, .transpose_b = true,
+                                     .has_addend = addend.id != 0},
+                          .stored = m.weight.stored};
+    takt_layer_add(u->layer, u->pass, &(takt_operation){kernel, {y, x, m.weight.value, addend}});
+}
+
+static void backward(const use *u, matrix m, takt_tensor dx, takt_tensor dy, takt_tensor addend)
+{
+    takt_kernel kernel = {
+        TAKT_KERNEL_MATMUL,
+        .matmul = {u->linear->rows, m.inputs, m.outputs, .has_addend = addend.id != 0},
+        .stored = m.weight.stored};
+    takt_layer_add(u->layer, u->pass, &(takt_operation){kernel, {dx, dy, m.weight.value, addend}});
+}
+
+static void learn(const use *u, matrix m, takt_tensor dy, takt_tensor x)
+{
+    takt_tensor sum = m.weight.gradient;
+    takt_kernel kernel = {TAKT_KERNEL_MATMUL, .matmul = {m.outputs, m.inputs, u->linear->rows,
+                                                         .transpose_a = true, .has_addend = true}};
+    takt_layer_add(u->layer, u->pass, &(takt_operation){kernel, {sum, dy, x, sum}});
+}
+
+/* Thin tensors are [rows, rank]: between the two factors, and all that ranks scale or exchange. */
+
+static uint64_t thin_count(const use *u)
+{
+    return (uint64_t)u->linear->rows * u->rank;
+}
+
+static takt_tensor thin_buffer(const use *u)
+{
+    return takt_layer_buffer(u->layer, thin_count(u) * sizeof(float));
+}
+
+static void scale_thin(const use *u, takt_tensor thin)
+{
+    float factor = (float)takt_lora_scale(&u->layer->config->lora);
+    takt_kernel kernel = {TAKT_KERNEL_SCALE, .scale = {thin_count(u), factor}};
+    if (factor != 1) {
+        takt_layer_add(u->layer, u->pass, &(takt_operation){kernel, {thin}});
+    }
+}
+
+static void sum_thin(const use *u, takt_tensor thin, unsigned if_splits)
+{
+    takt_collective sum = {TAKT_COLLECTIVE_ALL_REDUCE, TAKT_GROUP_TENSOR,
+                           thin_count(u) * sizeof(float), .target = thin};
+    if (u->linear->splits == if_splits) {
+        takt_layer_communicate(u->layer, u->pass, &sum);
+    }
+}
+
+/* Here and below the adapter's share comes first, and is the addend of the large product. That has
+ * the time to read it, and the thin product only writes. */
+void takt_linear_forward(takt_layer *layer, takt_pass pass, takt_linear *linear, uint32_t rows,
+                         takt_tensor y, takt_tensor x, takt_tensor addend)
+{
+    use u = use_of(layer, pass, linear);
+    linear->rows = rows;
+    linear->x = x;
+    if (linear->adapter) {
+        takt_tensor thin = thin_buffer(&u);
+        linear->thin = thin.id;
+        forward(&u, factor_a(&u), thin, x, NOTHING);
+        scale_thin(&u, thin);
+        forward(&u, factor_b(&u), y, thin, addend);
+        addend = y;
+    }
+    forward(&u, own(&u), y, x, addend);
+}
+
+/* Adds to both factors' gradients, and gives dx, if there is one, the adapter's share. */
+static void learn_adapter(const use *u, takt_tensor dx, takt_tensor dy, takt_tensor addend)
+{
+    takt_tensor thin = {.id = u->linear->thin};
+    takt_tensor dthin = thin_buffer(u);
+    backward(u, factor_b(u), dthin, dy, NOTHING);
+    scale_thin(u, dthin);
+    sum_thin(u, thin, SPLITS_INPUTS);
+    learn(u, factor_b(u), dy, thin);
+    if (dx.id) {
+        backward(u, factor_a(u), dx, dthin, addend);
+    }
+    sum_thin(u, dthin, SPLITS_OUTPUTS);
+    learn(u, factor_a(u), dthin, u->linear->x);
+}
+
+/* An adapter learns here: that costs next to nothing, and lets go of x and dy. */
+void takt_linear_backward(takt_layer *layer, takt_linear *linear, takt_tensor dx, takt_tensor dy,
+                          takt_tensor addend)
+{
+    use u = use_of(layer, TAKT_PASS_INPUT, linear);
+    if (linear->thin) {
+        learn_adapter(&u, dx, dy, addend);
+        linear->thin = 0;
+        addend = dx;
+    } else if (linear->adapter && layer->status == TAKT_OK) {
+        TAKT_LAYER_REFUSE(layer, "a linear map goes forward, backward and learns, in that order");
+    }
+    backward(&u, own(&u), dx, dy, addend);
+}
+
+void takt_linear_learn(takt_layer *layer, takt_pass pass, takt_linear *linear, takt_tensor dy)
+{
+    use u = use_of(layer, pass, linear);
+    if (linear->thin) {
+        learn_adapter(&u, NOTHING, dy, NOTHING);
+        linear->thin = 0;
+    }
+    if (u.rank == 0) {
+        learn(&u, own(&u), dy, linear->x);
+    }
+}
