@@ -40,6 +40,23 @@ TAKT_BLOCKS_INLINE uint32_t takt_block_bytes(takt_weight_type type)
     return 0 TAKT_WEIGHT_TYPES(TAKT_BYTES_IF);
 }
 
+/* From a row's start to the end of the block with its last value, of fewer than 2^56. */
+TAKT_BLOCKS_INLINE uint64_t takt_used_bytes(takt_stored stored, uint64_t columns)
+{
+    uint32_t values = takt_block_values(stored.type);
+    return (stored.first_column + columns + values - 1) / values * takt_block_bytes(stored.type);
+}
+
+/* How TAKT_KERNEL_WIDEN reads its `stored`. */
+TAKT_BLOCKS_INLINE takt_stored takt_widened_row(takt_stored stored)
+{
+    if (stored.type == TAKT_WEIGHT_FP32 &&
+        (stored.row_bytes | stored.first_column | stored.paired_rows) == 0) {
+        stored.type = TAKT_WEIGHT_BF16;
+    }
+    return stored;
+}
+
 /* The place of a row among the stored ones. */
 TAKT_BLOCKS_INLINE uint64_t takt_paired_row(uint64_t row, uint32_t paired_rows)
 {
@@ -112,14 +129,21 @@ typedef struct takt_group {
     float scale, offset;
 } takt_group;
 
-/* The group's part of fields that fill `row` bytes at one shift before they move to the next. */
+/* A group's part of fields that fill `row` bytes at one shift before they move to the next. */
 TAKT_BLOCKS_INLINE takt_bit_field takt_field_of(const uint8_t *bytes, uint32_t row, uint32_t bits,
-                                                uint32_t group)
+                                                uint32_t pair, uint32_t half)
 {
-    uint32_t first = group * TAKT_GROUP_VALUES;
-    uint32_t layer = first / row;
-    uint32_t at = layer / (8 / bits) * row + first % row;
-    takt_bit_field field = {bytes + at, layer % (8 / bits) * bits, bits};
+    uint32_t layer = pair * 32 / row;
+    uint32_t at = layer / (8 / bits) * row + pair * 32 % row;
+    takt_bit_field field = {bytes + at + (half ? 16 : 0), layer % (8 / bits) * bits, bits};
+    return field;
+}
+
+/* The same where a pair's groups are the lower and the upper halves of the same 16 bytes. */
+TAKT_BLOCKS_INLINE takt_bit_field takt_nibbles_of(const uint8_t *bytes, uint32_t pair,
+                                                  uint32_t half)
+{
+    takt_bit_field field = {bytes + (size_t)pair * 16, 4 * half, 4};
     return field;
 }
 
@@ -137,67 +161,68 @@ TAKT_BLOCKS_INLINE float takt_split_scale(uint32_t low, uint32_t high)
     return (float)((int32_t)((low & 15) | (high & 3) << 4) - 32);
 }
 
-/* Group `index` of a block of one of GGUF's types. */
+/* Group 2 x pair + half of a block of one of GGUF's types. The two are apart so that a compiler
+ * sees what the halves have in common. */
 TAKT_BLOCKS_INLINE takt_group takt_group_of(takt_weight_type type, const uint8_t *block,
-                                            takt_block_units units, uint32_t index)
+                                            takt_block_units units, uint32_t pair, uint32_t half)
 {
     takt_group group = {{block, 0, 0}, {block, 0, 0}, 0, 0, 0, false, units.scale, units.offset};
-    uint32_t pair = index / 2;
+    uint32_t index = 2 * pair + half;
     switch (type) {
     case TAKT_WEIGHT_Q8_0:
-        group.low = takt_field_of(block + 2, 32, 8, index);
+        group.low = takt_field_of(block + 2, 32, 8, pair, half);
         group.flip = 128;
         group.bias = 128;
         break;
     case TAKT_WEIGHT_Q4_0:
-        group.low = takt_field_of(block + 2, 16, 4, index);
+        group.low = takt_nibbles_of(block + 2, pair, half);
         group.bias = 8;
         break;
     case TAKT_WEIGHT_Q4_1:
-        group.low = takt_field_of(block + 4, 16, 4, index);
+        group.low = takt_nibbles_of(block + 4, pair, half);
         break;
     case TAKT_WEIGHT_Q5_0:
-        group.low = takt_field_of(block + 6, 16, 4, index);
-        group.fifth_bits = takt_load_16(block + (index == 0 ? 2 : 4));
+        group.low = takt_nibbles_of(block + 6, pair, half);
+        group.fifth_bits = takt_load_16(block + (half == 0 ? 2 : 4));
         group.bias = 16;
         break;
     case TAKT_WEIGHT_Q5_1:
-        group.low = takt_field_of(block + 8, 16, 4, index);
-        group.fifth_bits = takt_load_16(block + (index == 0 ? 4 : 6));
+        group.low = takt_nibbles_of(block + 8, pair, half);
+        group.fifth_bits = takt_load_16(block + (half == 0 ? 4 : 6));
         break;
     case TAKT_WEIGHT_Q2_K:
-        group.low = takt_field_of(block + 16, 32, 2, index);
+        group.low = takt_field_of(block + 16, 32, 2, pair, half);
         group.scale *= (float)(block[index] & 15);
         group.offset *= (float)(block[index] >> 4);
         break;
     case TAKT_WEIGHT_Q3_K:
-        group.low = takt_field_of(block + 32, 32, 2, index);
-        group.high = takt_field_of(block, 32, 1, index);
+        group.low = takt_field_of(block + 32, 32, 2, pair, half);
+        group.high = takt_field_of(block, 32, 1, pair, half);
         group.bias = 4;
         group.scale *= takt_split_scale((uint32_t)block[96 + index % 8] >> index / 8 * 4,
                                         (uint32_t)block[104 + index % 4] >> index / 4 * 2);
         break;
     case TAKT_WEIGHT_Q4_K:
     case TAKT_WEIGHT_Q5_K:
-        group.low = takt_field_of(block + (type == TAKT_WEIGHT_Q5_K ? 48 : 16), 32, 4, index);
+        group.low = takt_field_of(block + (type == TAKT_WEIGHT_Q5_K ? 48 : 16), 32, 4, pair, half);
         if (type == TAKT_WEIGHT_Q5_K) {
-            group.high = takt_field_of(block + 16, 32, 1, index);
+            group.high = takt_field_of(block + 16, 32, 1, pair, half);
         }
         group.scale *= takt_six_bits(block + 4, pair, 0);
         group.offset *= takt_six_bits(block + 4, pair, 1);
         break;
     case TAKT_WEIGHT_Q6_K:
-        group.low = takt_field_of(block, 64, 4, index);
-        group.high = takt_field_of(block + 128, 32, 2, index);
+        group.low = takt_field_of(block, 64, 4, pair, half);
+        group.high = takt_field_of(block + 128, 32, 2, pair, half);
         group.bias = 32;
         group.scale *= (float)(int8_t)block[192 + index];
         break;
     case TAKT_WEIGHT_IQ4_NL:
-        group.low = takt_field_of(block + 2, 16, 4, index);
+        group.low = takt_nibbles_of(block + 2, pair, half);
         group.has_levels = true;
         break;
     case TAKT_WEIGHT_IQ4_XS:
-        group.low = takt_field_of(block + 8, 16, 4, index);
+        group.low = takt_nibbles_of(block + 8, pair, half);
         group.has_levels = true;
         group.scale *= takt_split_scale((uint32_t)block[4 + pair / 2] >> pair % 2 * 4,
                                         takt_load_16(block + 2) >> 2 * pair);
@@ -237,6 +262,29 @@ TAKT_BLOCKS_INLINE float takt_lone_value(takt_weight_type type, const uint8_t *r
     row += 2 * index;
     return type == TAKT_WEIGHT_BF16 ? takt_float_of_bits(takt_load_16(row) << 16)
                                     : takt_load_fp16(row);
+}
+
+/* As takt_stored_widen. */
+TAKT_BLOCKS_INLINE void takt_widen_values(takt_weight_type type, const uint8_t *blocks,
+                                          uint64_t first, uint64_t count, float *values)
+{
+    uint64_t end = first + count;
+    if (type <= TAKT_WEIGHT_FP16) {
+        for (uint64_t at = first; at < end; at++) {
+            *values++ = takt_lone_value(type, blocks, at);
+        }
+        return;
+    }
+    bool small = takt_block_values(type) == 32;
+    uint32_t block_bytes = takt_block_bytes(type);
+    for (uint64_t at = first; at < end;) {
+        const uint8_t *block = blocks + (small ? at / 32 : at / 256) * block_bytes;
+        takt_group group = takt_group_of(type, block, takt_block_units_of(type, block),
+                                         small ? 0 : at / 32 % 8, at / 16 % 2);
+        do {
+            *values++ = takt_group_value(&group, at % TAKT_GROUP_VALUES);
+        } while (++at % TAKT_GROUP_VALUES != 0 && at < end);
+    }
 }
 
 #endif

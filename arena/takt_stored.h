@@ -61,8 +61,11 @@ static inline bool takt_stored_is_plain(takt_stored stored)
            stored.paired_rows == 0;
 }
 
-/* From the start of the first row to the end of the last block that holds a value of the matrix.
- * 0 if it is empty or cannot be stored so, and UINT64_MAX if it is too large. */
+/* From one row of a matrix of so many columns to the next. The type must be known. */
+uint64_t takt_stored_row_bytes(takt_stored stored, uint64_t columns);
+
+/* Of all its rows. 0 if it is empty, cannot be stored so, or has a type that this build lacks;
+ * UINT64_MAX if it is too large. */
 uint64_t takt_stored_bytes(takt_stored stored, uint64_t rows, uint64_t columns);
 
 /* Where a row of a matrix of so many columns starts, in bytes from the start of the first. */

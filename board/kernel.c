@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "arena/blocks.h"
 #include "arena/mix.h"
 #include "arena/size.h"
 
@@ -76,7 +77,8 @@ static descriptor describe_copy(const takt_kernel *kernel)
 static descriptor describe_widen(const takt_kernel *kernel)
 {
     uint64_t count = kernel->vector.count;
-    return (descriptor){.uses = {out(count), in_stored(takt_widened_row(kernel), 1, count)}};
+    return (descriptor){
+        .uses = {out(count), in_stored(takt_widened_row(kernel->stored), 1, count)}};
 }
 
 static descriptor describe_scale(const takt_kernel *kernel)

@@ -54,14 +54,6 @@ const char *takt_kernel_name(const takt_kernel *kernel);
 uint64_t takt_kernel_flops(const takt_kernel *kernel);
 bool takt_kernel_uses(const takt_kernel *kernel, takt_operand_use uses[TAKT_KERNEL_OPERANDS]);
 
-/* How the operand of TAKT_KERNEL_WIDEN is stored. */
-static inline takt_stored takt_widened_row(const takt_kernel *kernel)
-{
-    takt_stored stored = kernel->stored;
-    stored.type = takt_stored_is_plain(stored) ? TAKT_WEIGHT_BF16 : stored.type;
-    return stored;
-}
-
 /* Whether it multiplies in bf16: a product or attention, of that dtype. */
 bool takt_kernel_is_narrow(const takt_kernel *kernel);
 

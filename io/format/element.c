@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "arena/mix.h"
+#include "takt_stored.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors files are little-endian");
 
@@ -37,33 +38,10 @@ const char *takt_element_torch(takt_element element)
     return names[element].torch;
 }
 
-static uint32_t widen_f16(uint32_t half)
-{
-    uint32_t sign = (half & 0x8000) << 16;
-    uint32_t magnitude = half & 0x7fff;
-    if (magnitude >= F16_INFINITY) {
-        return sign | F32_INFINITY | magnitude << 13;
-    }
-    if (magnitude == 0) {
-        return sign;
-    }
-    /* A denormal moves up until its first bit is the exponent's lowest. */
-    uint32_t shift = magnitude < 0x400 ? (uint32_t)__builtin_clz(magnitude) - 21 : 0;
-    return sign | ((magnitude << (13 + shift)) + ((EXPONENT_SHIFT - shift) << 23));
-}
-
 void takt_element_widen(takt_element element, const void *stored, float *values, uint64_t count)
 {
-    if (element == TAKT_ELEMENT_F32) {
-        memcpy(values, stored, count * sizeof *values);
-        return;
-    }
-    for (uint64_t i = 0; i < count; i++) {
-        uint16_t half;
-        memcpy(&half, (const char *)stored + i * sizeof half, sizeof half);
-        uint32_t bits = element == TAKT_ELEMENT_BF16 ? (uint32_t)half << 16 : widen_f16(half);
-        memcpy(&values[i], &bits, sizeof bits);
-    }
+    static const takt_weight_type types[] = {TAKT_WEIGHT_FP32, TAKT_WEIGHT_BF16, TAKT_WEIGHT_FP16};
+    takt_stored_widen(types[element], stored, 0, count, values);
 }
 
 /* Rounds up with the probability that the dropped bits spell. */

@@ -10,6 +10,9 @@
 
 typedef float __m128 __attribute__((vector_size(16)));
 typedef float __m512 __attribute__((vector_size(64)));
+typedef uint8_t __m128i __attribute__((vector_size(16)));
+typedef uint16_t __m256i __attribute__((vector_size(32)));
+typedef uint32_t __m512i __attribute__((vector_size(64)));
 typedef uint16_t __mmask16;
 
 #define LANE_BY_LANE(value)                                                                        \
@@ -61,6 +64,30 @@ static inline void _mm512_mask_storeu_ps(float *to, __mmask16 mask, __m512 a)
 static inline __m128 _mm_loadu_ps(const float *from)
 {
     return (__m128){from[0], from[1], from[2], from[3]};
+}
+
+static inline __m128i _mm_loadu_si128(const void *from)
+{
+    __m128i result;
+    memcpy(&result, from, sizeof result);
+    return result;
+}
+
+static inline __m256i _mm256_loadu_si256(const void *from)
+{
+    __m256i result;
+    memcpy(&result, from, sizeof result);
+    return result;
+}
+
+static inline __m512i _mm512_cvtepu8_epi32(__m128i a)
+{
+    return __builtin_convertvector(a, __m512i);
+}
+
+static inline __m512i _mm512_cvtepu16_epi32(__m256i a)
+{
+    return __builtin_convertvector(a, __m512i);
 }
 
 /* The upper lanes are undefined. */

@@ -11,7 +11,6 @@
 #include "test/board/avx512_intrinsics.h"
 
 typedef uint16_t __m512bh __attribute__((vector_size(64)));
-typedef uint32_t __m512i __attribute__((vector_size(64)));
 typedef double doubles __attribute__((vector_size(128)));
 
 static void demand(bool condition, const char *what)

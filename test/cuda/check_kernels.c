@@ -209,6 +209,27 @@ static bool check_case(kernel_case *test, bool large, uint64_t *state, double *w
     return large || shows_bad_numbers(test, state);
 }
 
+/* Over each stored type, a kernel must give the bits that it gives over the same values in fp32. */
+static bool check_stored(takt_kernel_kind kind, takt_dtype dtype, uint64_t *state)
+{
+    for (unsigned i = 0; i < 2 * TAKT_WEIGHT_TYPE_COUNT; i++) {
+        takt_weight_type type = i / 2;
+        kernel_case stored =
+            kernel_case_store(kernel_case_draw(kind, i % 10 == 1, state), type, state);
+        stored.kernel.dtype = dtype;
+        kernel_case widened = kernel_case_widened(stored);
+        stored = check_run(&stored, kind != TAKT_KERNEL_MATMUL && i % 2 == 0);
+        widened = check_run(&widened, false);
+        bool same = has_same_bits(&stored, &widened);
+        check_release_memory();
+        if (!same) {
+            printf("the first run was over %s\n", takt_weight_block_of(type)->name);
+            return false;
+        }
+    }
+    return true;
+}
+
 static bool check_kind(takt_kernel_kind kind, takt_dtype dtype, bool large, uint64_t seed)
 {
     uint64_t state = takt_mix_at(takt_mix_at(seed, kind), dtype);
@@ -222,6 +243,8 @@ static bool check_kind(takt_kernel_kind kind, takt_dtype dtype, bool large, uint
         check_release_memory();
         count++;
     }
+    right =
+        right && (large || !kernel_case_may_be_stored(kind) || check_stored(kind, dtype, &state));
     const char *name = takt_kernel_name(&(takt_kernel){.kind = kind});
     const char *type = dtype == TAKT_DTYPE_BF16 ? "bf16" : "fp32";
     if (!right || count == 0) {

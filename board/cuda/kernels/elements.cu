@@ -23,22 +23,6 @@ ENTRY(copy)
     store_own(OPERAND(float, 0), count, load_own(OPERAND(float, 1), count));
 }
 
-ENTRY(widen)
-{
-    uint64_t first = thread_number() * CUDA_QUAD;
-    for (uint64_t i = first; i < first + CUDA_QUAD && i < arguments.kernel.vector.count; i++) {
-        OPERAND(uint32_t, 0)[i] = uint32_t(OPERAND(uint16_t, 1)[i]) << 16;
-    }
-}
-
-ENTRY(scale)
-{
-    uint64_t first = thread_number() * CUDA_QUAD;
-    for (uint64_t i = first; i < first + CUDA_QUAD && i < arguments.kernel.scale.count; i++) {
-        OPERAND(float, 0)[i] *= arguments.kernel.scale.factor;
-    }
-}
-
 ENTRY(add)
 {
     uint64_t count = arguments.kernel.vector.count;
@@ -185,21 +169,4 @@ ENTRY(adamw)
     store_own(OPERAND(float, 0), rule.count, weight);
     store_own(OPERAND(float, 1), rule.count, moment1);
     store_own(OPERAND(float, 2), rule.count, moment2);
-}
-
-ENTRY(embed)
-{
-    const auto &shape = arguments.kernel.embed;
-    place at = place_in_rows(shape.width);
-    if (at.row >= shape.rows) {
-        return;
-    }
-    float *y = OPERAND(float, 0) + at.row * shape.width;
-    uint64_t entry = uint64_t(OPERAND(uint32_t, 2)[at.row]) - shape.first_token;
-    if (entry < shape.count) {
-        store_quad(y, at.column, shape.width,
-                   load_quad(OPERAND(float, 1) + entry * shape.width, at.column, shape.width));
-    } else if (shape.first) {
-        store_quad(y, at.column, shape.width, quad{});
-    }
 }

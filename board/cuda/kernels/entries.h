@@ -37,7 +37,8 @@ enum {
     CUDA_SCRATCH_V,
     CUDA_SCRATCH_DY,
     CUDA_SCRATCH_ROWS,
-    CUDA_SCRATCH_COUNT
+    CUDA_SCRATCH_COUNT,
+    CUDA_SCRATCH_WIDENED = 2 /* a product's b, after the bf16 copies of both factors */
 };
 
 /* The one argument of every entry. */
@@ -85,6 +86,7 @@ typedef struct takt_cuda_arguments {
 #define TAKT_CUDA_STAGES(ENTRY)                                                                    \
     ENTRY(add_float_parts, 0)                                                                      \
     ENTRY(add_double_parts, 0)                                                                     \
+    ENTRY(widen_factor, 0)                                                                         \
     ENTRY(round_factors, 0)                                                                        \
     ENTRY(embed_backward, 0)                                                                       \
     ENTRY(norm_weight_parts, 0)                                                                    \

@@ -29,6 +29,15 @@ static void round_factors(takt_cuda_work *work, factor factors[2])
     takt_cuda_launch_threads(work, ENTRY_round_factors, values / CUDA_OCTET);
 }
 
+/* From here on, b is a plain matrix in the workspace. */
+static void widen_factor(takt_cuda_work *work, factor *b)
+{
+    takt_cuda_take(work, CUDA_SCRATCH_WIDENED, b->rows * b->pitch, sizeof(float));
+    takt_cuda_launch_threads(work, ENTRY_widen_factor,
+                             b->rows * takt_divide_up(b->pitch, CUDA_QUAD));
+    b->values = work->arguments.operands[2] = work->arguments.scratch[CUDA_SCRATCH_WIDENED];
+}
+
 static void copy_addend(takt_cuda_work *work, uint64_t count)
 {
     takt_cuda_work copy = *work;
@@ -53,6 +62,9 @@ void takt_cuda_enqueue_product(takt_cuda_work *work)
     }
     factor factors[] = {factor_of(operands[1], m, k, kernel->matmul.transpose_a),
                         factor_of(operands[2], k, n, kernel->matmul.transpose_b)};
+    if (!takt_stored_is_plain(kernel->stored)) {
+        widen_factor(work, &factors[1]);
+    }
     cudaDataType type = kernel->dtype == TAKT_DTYPE_BF16 ? CUDA_R_16BF : CUDA_R_32F;
     if (type == CUDA_R_16BF) {
         round_factors(work, factors);

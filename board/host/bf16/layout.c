@@ -34,6 +34,8 @@ takt_bf16_matmul_layout takt_bf16_matmul_lay_out(const takt_kernel *kernel)
     size_t strip = steps * PACKED_FLOATS;
     layout.kept = take(&layout.floats, layout.most_kept * strip);
     layout.band = take(&layout.floats, takt_min(keeps_a ? across : down, PASSING_SQUARES) * strip);
+    layout.widened = take(
+        &layout.floats, takt_stored_is_plain(kernel->stored) ? 0 : WIDENED_SQUARES * SQUARE_FLOATS);
     return layout;
 }
 

@@ -16,6 +16,7 @@ enum {
     MOST_STEPS = 18,     /* along a sum: a strip of 36 KiB stays in the first-level cache */
     KEPT_SQUARES = 384,  /* of the operand that stays in the second-level cache: 768 KiB */
     PASSING_SQUARES = 4, /* across a band of the other one */
+    WIDENED_SQUARES = 4, /* along the rows of a stored b, widened at a time */
 
     /* Attention, in positions. These fix the order of sums. */
     AHEAD_QUERIES = 512,
@@ -29,7 +30,7 @@ typedef struct takt_bf16_matmul_layout {
     size_t steps;     /* the depth of a block, in squares */
     bool keeps_a;     /* which operand stays packed while the other passes */
     size_t most_kept; /* squares across it */
-    size_t kept, band, floats;
+    size_t kept, band, widened, floats;
 } takt_bf16_matmul_layout;
 
 typedef struct takt_bf16_attention_layout {

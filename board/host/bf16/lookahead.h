@@ -11,11 +11,7 @@ enum {
     FASTEST_PACE = 16 /* more lines at once would only fill the core's queue of misses */
 };
 
-/* A block of a matrix in memory. */
-typedef struct region {
-    const float *first;
-    size_t stride, rows, columns;
-} region;
+typedef takt_region region;
 
 /* What is left of a region that will be needed soon. */
 typedef struct lookahead {

@@ -41,18 +41,44 @@ SHARED region region_of(const float *matrix, size_t stride, span rows, span colu
 static region part_of(const takt_work *work, bool of_a, span across, span terms)
 {
     const takt_kernel *kernel = work->kernel;
-    const float *matrix = work->operands[of_a ? 1 : 2];
-    return terms_run_down(kernel, of_a)
-               ? region_of(matrix, of_a ? kernel->matmul.m : kernel->matmul.n, terms, across)
-               : region_of(matrix, kernel->matmul.k, across, terms);
+    bool down = terms_run_down(kernel, of_a);
+    span rows = down ? terms : across;
+    span columns = down ? across : terms;
+    if (of_a) {
+        return region_of(work->operands[1], down ? kernel->matmul.m : kernel->matmul.k, rows,
+                         columns);
+    }
+    if (rows.count == 0 || columns.count == 0) {
+        return (region){0};
+    }
+    takt_matrix b = takt_work_factor(work);
+    return takt_matrix_region(&b, rows.first, rows.count, columns.first, columns.count);
 }
 
-static void pack_part(float *to, const takt_work *work, bool of_a, span across, span terms,
-                      unsigned how, lookahead *meanwhile)
+/* A stored b passes through `widened` a few squares at a time. */
+static void pack_part(float *to, float *widened, const takt_work *work, bool of_a, span across,
+                      span terms, unsigned how, lookahead *meanwhile)
 {
-    how |= (of_a ? AS_LEFT : AS_RIGHT) | (terms_run_down(work->kernel, of_a) ? TERMS_DOWN : 0);
-    pack_fetching(to, takt_divide_up(terms.count, SQUARE), part_of(work, of_a, across, terms), how,
-                  meanwhile);
+    bool down = terms_run_down(work->kernel, of_a);
+    size_t steps = takt_divide_up(terms.count, SQUARE);
+    how |= (of_a ? AS_LEFT : AS_RIGHT) | (down ? TERMS_DOWN : 0);
+    if (of_a || takt_stored_is_plain(work->kernel->stored)) {
+        pack_fetching(to, steps, part_of(work, of_a, across, terms), how, meanwhile);
+        return;
+    }
+    takt_matrix b = takt_work_factor(work);
+    span rows = down ? terms : across;
+    span columns = down ? across : terms;
+    const size_t most = (size_t)WIDENED_SQUARES * SQUARE;
+    for (size_t row = 0; row < rows.count; row += SQUARE) {
+        for (size_t column = 0; column < columns.count; column += most) {
+            size_t width = takt_min(most, columns.count - column);
+            region some = {widened, width, takt_min(SQUARE, rows.count - row), width};
+            widen_block(widened, &b, rows.first + row, some.rows, columns.first + column, width);
+            size_t place = (down ? column * steps + row : row * steps + column) / SQUARE;
+            pack_fetching(to + place * PACKED_FLOATS, steps, some, how, meanwhile);
+        }
+    }
 }
 
 static void multiply_ragged(engine *by, square job, size_t rows, size_t columns)
@@ -119,6 +145,7 @@ static void multiply_item(const void *context, uint32_t item, uint32_t worker)
     float *workspace = work->workspace + worker * job->layout.floats;
     float *packed_kept = workspace + job->layout.kept;
     float *packed_band = workspace + job->layout.band;
+    float *widened = workspace + job->layout.widened;
     /* Memory likes long rows, so a band is wide where it cuts across those of c or its own. */
     size_t width = keeps_a || kernel->matmul.transpose_a ? PASSING_SQUARES * SQUARE : SQUARE;
     square all = {.c = work->operands[0],
@@ -137,10 +164,10 @@ static void multiply_item(const void *context, uint32_t item, uint32_t worker)
     for (; terms.count > 0; all.addend = all.c) {
         span later_terms = span_of(terms.first + depth, depth, kernel->matmul.k);
         all.steps = takt_divide_up(terms.count, SQUARE);
-        pack_part(packed_kept, work, keeps_a, kept, terms, FROM_AFAR, for_band);
+        pack_part(packed_kept, widened, work, keeps_a, kept, terms, FROM_AFAR, for_band);
         for (span band = first_band; band.count > 0;
              band = span_of(band.first + width, width, end)) {
-            pack_part(packed_band, work, !keeps_a, band, terms, 0, for_band);
+            pack_part(packed_band, widened, work, !keeps_a, band, terms, 0, for_band);
             bool last = band.first + width >= end;
             span next = last ? first_band : span_of(band.first + width, width, end);
             next.count = last && later_terms.count == 0 ? 0 : next.count;

@@ -24,11 +24,30 @@ INLINE void round_few(float *to, const float *from, size_t count)
     memcpy(to, &bits, count * sizeof(float));
 }
 
+typedef void runner(const takt_work *work);
+
 typedef struct rounding {
     float *to;
-    const float *from;
-    size_t stride, rows, columns, rows_each;
+    takt_matrix from;
+    size_t row, rows, column, columns;
+    runner *run; /* widens a matrix that is not plain */
+    size_t rows_each;
 } rounding;
+
+/* Where a row's floats are, which for a stored one is in `room`. */
+static const float *floats_of(const rounding *job, size_t row, float *room)
+{
+    const uint8_t *bytes = takt_matrix_row(&job->from, job->row + row);
+    takt_stored stored = job->from.stored;
+    if (takt_stored_is_plain(stored)) {
+        return (const float *)(const void *)bytes + job->column;
+    }
+    takt_kernel widen = {TAKT_KERNEL_WIDEN, .vector = {job->columns}, .stored = stored};
+    widen.stored.first_column += (uint32_t)job->column;
+    void *operands[] = {room, (void *)bytes};
+    job->run(&(takt_work){&(takt_team){.threads = 1}, &widen, .operands = operands});
+    return room;
+}
 
 static void round_item(const void *context, uint32_t item, uint32_t worker)
 {
@@ -38,7 +57,7 @@ static void round_item(const void *context, uint32_t item, uint32_t worker)
     size_t whole = job.columns - job.columns % 4;
     for (size_t row = first; row < takt_min(first + job.rows_each, job.rows); row++) {
         float *to = job.to + row * job.columns;
-        const float *from = job.from + row * job.stride;
+        const float *from = floats_of(&job, row, to);
         for (size_t i = 0; i < whole; i += 4) {
             round_few(to + i, from + i, 4);
         }
@@ -53,12 +72,18 @@ static uint64_t room_for(uint64_t rows, uint64_t columns)
     return takt_round_up(takt_size_multiply(rows, columns), TAKT_CACHE_LINE / sizeof(float));
 }
 
+static float *round_matrix(const takt_work *work, rounding job)
+{
+    job.rows_each = takt_divide_up(ITEM_FLOATS, job.columns);
+    takt_work_run(work, round_item, &job, takt_divide_up(job.rows, job.rows_each));
+    return job.to;
+}
+
 static float *round_block(const takt_work *work, float *to, const float *from, size_t stride,
                           size_t rows, size_t columns)
 {
-    rounding job = {to, from, stride, rows, columns, takt_divide_up(ITEM_FLOATS, columns)};
-    takt_work_run(work, round_item, &job, takt_divide_up(rows, job.rows_each));
-    return to;
+    return round_matrix(work, (rounding){to, takt_matrix_of(from, (takt_stored){0}, stride),
+                                         .rows = rows, .columns = columns});
 }
 
 /* The largest kernel that is handed to the fp32 kernels. */
@@ -66,6 +91,7 @@ static takt_kernel piece_of(const takt_kernel *kernel)
 {
     takt_kernel piece = *kernel;
     piece.dtype = TAKT_DTYPE_FP32;
+    piece.stored = (takt_stored){0};
     if (kernel->kind == TAKT_KERNEL_MATMUL) {
         piece.matmul.m = takt_min32(piece.matmul.m, PIECE_ROWS);
         piece.matmul.k = takt_min32(piece.matmul.k, PIECE_TERMS >> (piece.matmul.n > WIDE_COLUMNS));
@@ -108,8 +134,8 @@ uint64_t takt_bf16_workspace_bytes(const takt_kernel *kernel, uint32_t threads)
 }
 
 /* Runs the piece over these operands. */
-static void run_piece(const takt_work *work, void (*run)(const takt_work *work),
-                      const takt_kernel *piece, void *const *operands)
+static void run_piece(const takt_work *work, runner *run, const takt_kernel *piece,
+                      void *const *operands)
 {
     takt_work part = *work;
     part.kernel = piece;
@@ -117,21 +143,22 @@ static void run_piece(const takt_work *work, void (*run)(const takt_work *work),
     run(&part);
 }
 
-static void multiply(const takt_work *work, void (*run)(const takt_work *work), float *room)
+static void multiply(const takt_work *work, runner *run, float *room)
 {
     const takt_kernel most = piece_of(work->kernel);
     size_t m = work->kernel->matmul.m;
     size_t n = work->kernel->matmul.n;
     size_t k = work->kernel->matmul.k;
     const float *a = work->operands[1];
-    const float *b = work->operands[2];
+    takt_matrix b = takt_work_factor(work);
     float *room_for_a = room + room_for(most.matmul.k, n);
     takt_kernel piece = most;
     void *operands[TAKT_KERNEL_OPERANDS] = {0};
     for (size_t term = 0; term < k; term += most.matmul.k, piece.matmul.has_addend = true) {
         size_t depth = piece.matmul.k = (uint32_t)takt_min(most.matmul.k, k - term);
-        operands[2] = most.matmul.transpose_b ? round_block(work, room, b + term, k, n, depth)
-                                              : round_block(work, room, b + term * n, n, depth, n);
+        operands[2] = round_matrix(work, most.matmul.transpose_b
+                                             ? (rounding){room, b, 0, n, term, depth, .run = run}
+                                             : (rounding){room, b, term, depth, 0, n, .run = run});
         float *addend = work->operands[term > 0 ? 0 : 3];
         for (size_t row = 0; row < m; row += most.matmul.m) {
             size_t rows = piece.matmul.m = (uint32_t)takt_min(most.matmul.m, m - row);
@@ -145,7 +172,7 @@ static void multiply(const takt_work *work, void (*run)(const takt_work *work), 
     }
 }
 
-static void attend(const takt_work *work, void (*run)(const takt_work *work), float *room)
+static void attend(const takt_work *work, runner *run, float *room)
 {
     takt_kernel piece = piece_of(work->kernel);
     size_t sequences = work->kernel->attention.sequences;
@@ -173,7 +200,7 @@ static void attend(const takt_work *work, void (*run)(const takt_work *work), fl
     }
 }
 
-void takt_work_run_rounded(const takt_work *work, void (*run)(const takt_work *work))
+void takt_work_run_rounded(const takt_work *work, runner *run)
 {
     float *room = work->workspace + plain_bytes(work->kernel, work->team->threads) / sizeof(float);
     (work->kernel->kind == TAKT_KERNEL_MATMUL ? multiply : attend)(work, run, room);

@@ -6,6 +6,7 @@
 /* clang-format off */
 #include "board/host/kernels/avx512.h"
 #include "board/host/kernels/generic/arithmetic.h"
+#include "board/host/kernels/generic/widen.h"
 #include "board/host/bf16/lookahead.h"
 #include "board/host/bf16/pack.h"
 #include "board/host/bf16/square.h"

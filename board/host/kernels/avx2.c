@@ -58,6 +58,16 @@ INLINE void vec_store_first(float *to, vec value, size_t count)
     _mm256_maskstore_ps(to, first_lanes(count), value);
 }
 
+INLINE vec_bits vec_load_bytes(const uint8_t *from)
+{
+    return (vec_bits)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from));
+}
+
+INLINE vec_bits vec_load_halves(const uint8_t *from)
+{
+    return (vec_bits)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)from));
+}
+
 INLINE void vec_load_columns(vec columns[4], const float *from, size_t stride)
 {
     vec rows[4];

@@ -23,6 +23,8 @@ takt_matmul_layout takt_matmul_lay_out(const takt_kernel *kernel)
     uint64_t columns = takt_min(kernel->matmul.n, MAX_BLOCK_COLUMNS);
     layout.panels = take(&layout.floats, panel_floats(depth, columns));
     layout.band = take(&layout.floats, kernel->matmul.transpose_a ? depth * BAND_ROWS : 0);
+    layout.widened =
+        take(&layout.floats, takt_stored_is_plain(kernel->stored) ? 0 : WIDENED_FLOATS);
     return layout;
 }
 

@@ -22,12 +22,14 @@ enum {
 enum {
     MAX_TILE_COLUMNS = 64,
     MAX_BLOCK_COLUMNS = 512,
-    BAND_ROWS = 8 * TILE_ROWS /* of a transposed left operand, packed at a time */
+    BAND_ROWS = 8 * TILE_ROWS, /* of a transposed left operand, packed at a time */
+    WIDENED_FLOATS =
+        4096 /* of a stored right operand, widened at a time: half a first-level cache */
 };
 
 /* Each layout gives offsets into one worker's share of the workspace, and its size, in floats. */
 typedef struct takt_matmul_layout {
-    size_t panels, band, floats;
+    size_t panels, band, widened, floats;
 } takt_matmul_layout;
 
 typedef struct takt_attention_layout {

@@ -69,6 +69,18 @@ INLINE void vec_store_first(float *to, vec value, size_t count)
     }
 }
 
+INLINE vec_bits vec_load_bytes(const uint8_t *from)
+{
+    uint32_t four = 0;
+    memcpy(&four, from, sizeof four);
+    return vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(four))));
+}
+
+INLINE vec_bits vec_load_halves(const uint8_t *from)
+{
+    return vmovl_u16(vreinterpret_u16_u8(vld1_u8(from)));
+}
+
 INLINE void vec_load_columns(vec columns[4], const float *from, size_t stride)
 {
     vec rows[4];

@@ -51,6 +51,17 @@ INLINE void vec_store_first(float *to, vec value, size_t count)
     memcpy(to, &value, count * sizeof(float));
 }
 
+INLINE vec_bits vec_load_bytes(const uint8_t *from)
+{
+    return (vec_bits){from[0], from[1], from[2], from[3]};
+}
+
+INLINE vec_bits vec_load_halves(const uint8_t *from)
+{
+    return (vec_bits){takt_load_16(from), takt_load_16(from + 2), takt_load_16(from + 4),
+                      takt_load_16(from + 6)};
+}
+
 INLINE void vec_load_columns(vec columns[4], const float *from, size_t stride)
 {
     UNROLLED

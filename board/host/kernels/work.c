@@ -45,6 +45,36 @@ void takt_work_share(const takt_work *work, takt_work_range *range, size_t units
     takt_work_run(work, run_range, &ranges, takt_divide_up(units, ranges.units_each));
 }
 
+takt_matrix takt_matrix_of(const void *operand, takt_stored stored, size_t columns)
+{
+    return (takt_matrix){operand, stored, takt_stored_row_bytes(stored, columns)};
+}
+
+takt_matrix takt_work_factor(const takt_work *work)
+{
+    const takt_kernel *kernel = work->kernel;
+    return takt_matrix_of(work->operands[2], kernel->stored,
+                          kernel->matmul.transpose_b ? kernel->matmul.k : kernel->matmul.n);
+}
+
+takt_region takt_matrix_region(const takt_matrix *matrix, size_t row, size_t rows, size_t column,
+                               size_t columns)
+{
+    const uint8_t *first = matrix->bytes + row * matrix->row_bytes;
+    if (takt_stored_is_plain(matrix->stored)) {
+        first += column * sizeof(float);
+    } else {
+        const takt_weight_block *block = takt_weight_block_of(matrix->stored.type);
+        size_t begin = (matrix->stored.first_column + column) / block->values;
+        size_t end = takt_divide_up(matrix->stored.first_column + column + columns, block->values);
+        first += begin * block->bytes;
+        first -= (uintptr_t)first % sizeof(float);
+        /* A row may start late in its first cache line. */
+        columns = ((end - begin) * block->bytes + TAKT_CACHE_LINE) / sizeof(float);
+    }
+    return (takt_region){(const void *)first, matrix->row_bytes / sizeof(float), rows, columns};
+}
+
 /* Each thread packs its own blocks, so no thread waits for another inside a product. The cut is
  * the one with which the last thread finishes first. */
 takt_matmul_cut takt_work_cut_matmul(const takt_work *work, size_t tile_columns,

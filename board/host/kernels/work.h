@@ -9,10 +9,12 @@
 #include <math.h>
 #include <string.h>
 
+#include "arena/blocks.h"
 #include "arena/mix.h"
 #include "board/host/kernels/layout.h"
 #include "board/host/kernels/team.h"
 #include "board/kernel.h"
+#include "takt_features.h"
 #include "takt_math.h"
 
 /* Arrays of vectors become registers only if every loop over them is inlined and unrolled. Without
@@ -62,6 +64,33 @@ void takt_work_run(const takt_work *work, takt_team_task *task, const void *cont
 
 /* How many threads takt_work_run will use. */
 uint32_t takt_work_threads(const takt_work *work);
+
+/* A stored operand. */
+typedef struct takt_matrix {
+    const uint8_t *bytes;
+    takt_stored stored;
+    size_t row_bytes;
+} takt_matrix;
+
+takt_matrix takt_matrix_of(const void *operand, takt_stored stored, size_t columns);
+
+/* The right operand of a product. */
+takt_matrix takt_work_factor(const takt_work *work);
+
+static inline const uint8_t *takt_matrix_row(const takt_matrix *matrix, size_t row)
+{
+    return matrix->bytes + takt_paired_row(row, matrix->stored.paired_rows) * matrix->row_bytes;
+}
+
+/* A block of a matrix of floats. */
+typedef struct takt_region {
+    const float *first;
+    size_t stride, rows, columns;
+} takt_region;
+
+/* A block of a plain matrix. Of any other, about the memory that holds it, to be fetched ahead. */
+takt_region takt_matrix_region(const takt_matrix *matrix, size_t row, size_t rows, size_t column,
+                               size_t columns);
 
 /* How a product's result is cut into blocks, each a whole number of tiles. */
 typedef struct takt_matmul_cut {

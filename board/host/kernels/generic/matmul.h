@@ -7,6 +7,7 @@ typedef struct matmul_job {
     const takt_work *work;
     takt_matmul_layout layout;
     takt_matmul_cut cut;
+    takt_matrix b;
     size_t blocks_across, blocks, threads;
 } matmul_job;
 
@@ -40,15 +41,44 @@ static lookahead part_of_a(const takt_work *work, const matmul_block *block, siz
                : look_ahead(a + row * k + block->term, k, rows, block->depth, tiles);
 }
 
-static lookahead part_of_b(const takt_work *work, const matmul_block *block, size_t tiles)
+static takt_region part_of_b(const matmul_job *job, const matmul_block *block)
 {
-    const float *b = work->operands[2];
-    size_t n = work->kernel->matmul.n;
-    size_t k = work->kernel->matmul.k;
-    return work->kernel->matmul.transpose_b ? look_ahead(b + block->column * k + block->term, k,
-                                                         block->columns, block->depth, tiles)
-                                            : look_ahead(b + block->term * n + block->column, n,
-                                                         block->depth, block->columns, tiles);
+    return job->work->kernel->matmul.transpose_b
+               ? takt_matrix_region(&job->b, block->column, block->columns, block->term,
+                                    block->depth)
+               : takt_matrix_region(&job->b, block->term, block->depth, block->column,
+                                    block->columns);
+}
+
+static_assert(LANES * DEPTH_BLOCK <= WIDENED_FLOATS &&
+                  ROWS_AT_ONCE * BLOCK_COLUMNS <= WIDENED_FLOATS,
+              "the rows that are packed together must fit");
+
+/* A stored b passes through `widened` a few rows at a time, and so stays in the first-level cache.
+ */
+static void pack_b(const matmul_job *job, const matmul_block *block, float *panels, float *widened)
+{
+    bool transposed = job->work->kernel->matmul.transpose_b;
+    size_t depth = block->depth;
+    size_t columns = block->columns;
+    if (takt_stored_is_plain(job->b.stored)) {
+        takt_region b = part_of_b(job, block);
+        (transposed ? pack_panels_transposed : pack_panels)(panels, b.first, b.stride, depth,
+                                                            columns);
+    } else if (transposed) {
+        for (size_t column = 0; column < takt_round_up(columns, TILE_COLUMNS); column += LANES) {
+            size_t present = takt_min(takt_excess(columns, column), LANES);
+            widen_block(widened, &job->b, block->column + column, present, block->term, depth);
+            pack_lanes(column_in(panels, depth, column), TILE_COLUMNS, widened, depth, depth,
+                       present);
+        }
+    } else {
+        for (size_t k = 0; k < depth; k += ROWS_AT_ONCE) {
+            size_t rows = takt_min(ROWS_AT_ONCE, depth - k);
+            widen_block(widened, &job->b, block->term + k, rows, block->column, columns);
+            pack_rows(panels + k * TILE_COLUMNS, depth, widened, columns, rows, columns);
+        }
+    }
 }
 
 /* `next` is the block that this thread will probably do afterwards, or null. */
@@ -59,14 +89,14 @@ static void multiply_block(const matmul_job *job, const matmul_block *block,
     const takt_kernel *kernel = work->kernel;
     float *panels = workspace + job->layout.panels;
     float *band = workspace + job->layout.band;
-    lookahead b = part_of_b(work, block, 1);
-    (kernel->matmul.transpose_b ? pack_panels_transposed : pack_panels)(
-        panels, b.row, b.stride, block->depth, block->columns);
+    pack_b(job, block, panels, workspace + job->layout.widened);
 
     size_t strip_tiles = takt_divide_up(block->columns, TILE_COLUMNS);
     lookahead ahead[LOOKAHEADS] = {0};
     if (next) {
-        ahead[1] = part_of_b(work, next, strip_tiles * takt_divide_up(block->rows, TILE_ROWS));
+        takt_region b = part_of_b(job, next);
+        ahead[1] = look_ahead(b.first, b.stride, b.rows, b.columns,
+                              strip_tiles * takt_divide_up(block->rows, TILE_ROWS));
     }
     float *c = work->operands[0];
     const float *addend = kernel->matmul.has_addend ? work->operands[3] : NULL;
@@ -128,6 +158,7 @@ static void run_matmul(const takt_work *work)
     matmul_job job = {.work = work,
                       .layout = takt_matmul_lay_out(work->kernel),
                       .cut = takt_work_cut_matmul(work, TILE_COLUMNS, BLOCK_COLUMNS),
+                      .b = takt_work_factor(work),
                       .threads = takt_work_threads(work)};
     job.blocks_across = takt_divide_up(work->kernel->matmul.n, job.cut.columns);
     job.blocks = job.blocks_across * takt_divide_up(work->kernel->matmul.m, job.cut.rows);

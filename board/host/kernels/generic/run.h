@@ -5,6 +5,7 @@
 /* Each uses those above it. */
 /* clang-format off */
 #include "board/host/kernels/generic/arithmetic.h"
+#include "board/host/kernels/generic/widen.h"
 #include "board/host/kernels/generic/pack.h"
 #include "board/host/kernels/generic/strip.h"
 #include "board/host/kernels/generic/matmul.h"

@@ -24,14 +24,10 @@ SHARED_KERNEL(scale, kernel->scale.count, LINE_FLOATS)
     }
 }
 
-SHARED_KERNEL(widen, kernel->vector.count, LINE_FLOATS)
+SHARED_KERNEL(widen, kernel->vector.count, PAIR_VALUES)
 {
-    for (size_t i = begin; i < end; i++) {
-        uint16_t half = 0;
-        memcpy(&half, (const uint16_t *)work->operands[1] + i, sizeof half);
-        uint32_t bits = (uint32_t)half << 16;
-        memcpy((float *)work->operands[0] + i, &bits, sizeof bits);
-    }
+    takt_matrix x = {work->operands[1], takt_widened_row(work->kernel->stored), 0};
+    widen_block((float *)work->operands[0] + begin, &x, 0, 1, begin, end - begin);
 }
 
 SHARED_KERNEL(embed, kernel->embed.rows, 1)
@@ -39,12 +35,12 @@ SHARED_KERNEL(embed, kernel->embed.rows, 1)
     const takt_kernel *kernel = work->kernel;
     size_t width = kernel->embed.width;
     float *y = work->operands[0];
-    const float *table = work->operands[1];
+    takt_matrix table = takt_matrix_of(work->operands[1], kernel->stored, width);
     const uint32_t *tokens = work->operands[2];
     for (size_t row = begin; row < end; row++) {
         uint64_t entry = (uint64_t)tokens[row] - kernel->embed.first_token;
         if (entry < kernel->embed.count) {
-            memcpy(y + row * width, table + entry * width, width * sizeof *y);
+            widen_block(y + row * width, &table, entry, 1, 0, width);
         } else if (kernel->embed.first) {
             memset(y + row * width, 0, width * sizeof *y);
         }

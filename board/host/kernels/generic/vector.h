@@ -26,6 +26,10 @@ INLINE vec vec_sqrt(vec a);
 INLINE vec vec_load_first(const float *from, size_t count);
 INLINE void vec_store_first(float *to, vec value, size_t count);
 
+/* LANES unsigned numbers of 8 bits or of 16, from any address. */
+INLINE vec_bits vec_load_bytes(const uint8_t *from);
+INLINE vec_bits vec_load_halves(const uint8_t *from);
+
 /* The first four columns of LANES rows. */
 INLINE void vec_load_columns(vec columns[4], const float *from, size_t stride);
 

@@ -99,6 +99,28 @@ static takt_status try_case(target *own, takt_kernel_kind kind, bool large, uint
     return kernel_case_status();
 }
 
+static takt_status try_stored(target *own, takt_kernel_kind kind, takt_weight_type type, bool large,
+                              uint64_t *state, takt_error *error)
+{
+    kernel_case_forget();
+    kernel_case stored = kernel_case_store(kernel_case_draw(kind, large, state), type, state);
+    stored.kernel.dtype = own->dtype;
+    kernel_case widened = kernel_case_widened(stored);
+    stored = kernel_case_run(&stored);
+    widened = kernel_case_run(&widened);
+    if (kernel_case_status() == TAKT_OK &&
+        memcmp(stored.call.operands[0], widened.call.operands[0], stored.uses[0].bytes) != 0) {
+        takt_kernel_facts facts;
+        (void)takt_probe_describe(&stored.kernel, &facts);
+        return fail(error, TAKT_DAMAGED,
+                    "%s gave other bits over %s than over the same values in fp32", facts.name,
+                    takt_weight_block_of(type)->name);
+    }
+    own->cases++;
+    child_note_progress();
+    return kernel_case_status();
+}
+
 static takt_status try_target(void *context, uint32_t member, takt_error *error)
 {
     kernel_check *check = context;
@@ -119,6 +141,13 @@ static takt_status try_target(void *context, uint32_t member, takt_error *error)
         uint64_t state = kind;
         for (unsigned i = 0; status == TAKT_OK && applies && i < cases; i++) {
             status = try_case(own, kind, i % 4 == 3, &state, error);
+        }
+        applies = applies && kernel_case_may_be_stored(kind);
+        for (takt_weight_type type = 0;
+             status == TAKT_OK && applies && type < TAKT_WEIGHT_TYPE_COUNT; type++) {
+            if (takt_stored_bytes((takt_stored){.type = type}, 1, 1) > 0) {
+                status = try_stored(own, kind, type, !quick, &state, error);
+            }
         }
     }
     kernel_case_close();

@@ -30,6 +30,17 @@ kernel_case kernel_case_of_attention(takt_kernel kernel, uint64_t *state);
 /* An awkward shape with valid inputs, the same on every machine. Threads share a `large` one. */
 kernel_case kernel_case_draw(takt_kernel_kind kind, bool large, uint64_t *state);
 
+/* Gives a product, an embedding or a widening random blocks of this type, in a random layout. */
+kernel_case kernel_case_store(kernel_case test, takt_weight_type type, uint64_t *state);
+
+/* A case of plain operands that must give the same bits as one of those. */
+kernel_case kernel_case_widened(kernel_case test);
+
+static inline bool kernel_case_may_be_stored(takt_kernel_kind kind)
+{
+    return kind == TAKT_KERNEL_MATMUL || kind == TAKT_KERNEL_EMBED || kind == TAKT_KERNEL_WIDEN;
+}
+
 /* How many values an output has, none for an input, and one of them. A clip's result has four. */
 size_t kernel_case_result_count(const kernel_case *test, unsigned operand);
 double kernel_case_result(const kernel_case *test, unsigned operand, size_t at);

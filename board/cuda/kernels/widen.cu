@@ -1,0 +1,49 @@
+/* Kernels that read a stored matrix, a quad to a thread. */
+#include "arena/blocks.h"
+#include "board/cuda/kernels/common.cuh"
+
+DEVICE void widen_quad(float *to, takt_stored stored, const uint8_t *matrix, uint64_t row,
+                       uint64_t column, uint64_t width)
+{
+    matrix += takt_paired_row(row, stored.paired_rows) *
+              (stored.row_bytes ? stored.row_bytes : takt_used_bytes(stored, width));
+    if (column < width) {
+        takt_widen_values(stored.type, matrix, stored.first_column + column,
+                          width - column < CUDA_QUAD ? width - column : uint64_t(CUDA_QUAD),
+                          to + column);
+    }
+}
+
+ENTRY(widen)
+{
+    widen_quad(OPERAND(float, 0), takt_widened_row(arguments.kernel.stored), OPERAND(uint8_t, 1), 0,
+               thread_number() * CUDA_QUAD, arguments.kernel.vector.count);
+}
+
+/* A product's b. */
+ENTRY(widen_factor)
+{
+    const auto &shape = arguments.kernel.matmul;
+    uint64_t width = shape.transpose_b ? shape.k : shape.n;
+    place at = place_in_rows(width);
+    if (at.row < (shape.transpose_b ? shape.n : shape.k)) {
+        widen_quad(SCRATCH(float, CUDA_SCRATCH_WIDENED) + at.row * width, arguments.kernel.stored,
+                   OPERAND(uint8_t, 2), at.row, at.column, width);
+    }
+}
+
+ENTRY(embed)
+{
+    const auto &shape = arguments.kernel.embed;
+    place at = place_in_rows(shape.width);
+    if (at.row >= shape.rows) {
+        return;
+    }
+    float *y = OPERAND(float, 0) + at.row * shape.width;
+    uint64_t entry = uint64_t(OPERAND(uint32_t, 2)[at.row]) - shape.first_token;
+    if (entry < shape.count) {
+        widen_quad(y, arguments.kernel.stored, OPERAND(uint8_t, 1), entry, at.column, shape.width);
+    } else if (shape.first) {
+        store_quad(y, at.column, shape.width, quad{});
+    }
+}
