@@ -136,14 +136,18 @@ static void check_products(const char *isa, takt_dtype dtype, takt_weight_type t
     expect_as_if_widened(kernel_case_store(test, type, state), isa, 3);
 }
 
-TEST(kernels_give_the_bits_of_weights_that_were_widened_beforehand)
+/* Kernels must give the bits of weights that were widened beforehand. */
+static void check_on(const char *cpu, const char *isa, takt_dtype dtype)
 {
+    REQUIRE(setenv(TEST_CPU, cpu, 1) == 0);
+    if (!kernel_rig_has(isa)) {
+        test_skip("this CPU lacks the instructions");
+        return;
+    }
     uint64_t state = test_seed();
-    for (size_t i = 0; i < TAKT_COUNT_OF(instruction_sets); i++) {
-        const char *isa = instruction_sets[i];
-        for (takt_weight_type type = 0; type < TAKT_WEIGHT_TYPE_COUNT && kernel_rig_has(isa);
-             type++) {
-            check_products(isa, TAKT_DTYPE_FP32, type, &state);
+    for (takt_weight_type type = 0; type < TAKT_WEIGHT_TYPE_COUNT; type++) {
+        check_products(isa, dtype, type, &state);
+        if (dtype == TAKT_DTYPE_FP32) {
             kernel_case test = kernel_case_draw(TAKT_KERNEL_EMBED, type % 2, &state);
             expect_as_if_widened(kernel_case_store(test, type, &state), isa, 2);
             test = kernel_case_draw(TAKT_KERNEL_WIDEN, type == TAKT_WEIGHT_Q6_K, &state);
@@ -152,16 +156,37 @@ TEST(kernels_give_the_bits_of_weights_that_were_widened_beforehand)
     }
 }
 
-TEST(so_do_products_in_bf16)
+TEST(portable_widens_as_it_works)
 {
-    static const char *const ways[][2] = {
-        {"amx", "amx"}, {"zen", "avx512bf16"}, {"refused", "auto"}, {"real", "auto"}};
-    uint64_t state = test_seed();
-    for (size_t i = 0; i < TAKT_COUNT_OF(ways); i++) {
-        REQUIRE(setenv(TEST_CPU, ways[i][0], 1) == 0);
-        for (takt_weight_type type = 0; type < TAKT_WEIGHT_TYPE_COUNT && kernel_rig_has(ways[i][1]);
-             type++) {
-            check_products(ways[i][1], TAKT_DTYPE_BF16, type, &state);
-        }
-    }
+    check_on("real", "portable", TAKT_DTYPE_FP32);
+}
+
+TEST(avx2_widens_as_it_works)
+{
+    check_on("real", "avx2", TAKT_DTYPE_FP32);
+}
+
+TEST(avx512_widens_as_it_works)
+{
+    check_on("real", "avx512", TAKT_DTYPE_FP32);
+}
+
+TEST(neon_widens_as_it_works)
+{
+    check_on("real", "neon", TAKT_DTYPE_FP32);
+}
+
+TEST(emulated_amx_widens_as_it_works)
+{
+    check_on("amx", "amx", TAKT_DTYPE_BF16);
+}
+
+TEST(emulated_avx512bf16_widens_as_it_works)
+{
+    check_on("zen", "avx512bf16", TAKT_DTYPE_BF16);
+}
+
+TEST(the_bf16_fallback_widens_as_it_works)
+{
+    check_on("refused", "auto", TAKT_DTYPE_BF16);
 }
