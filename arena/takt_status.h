@@ -77,6 +77,12 @@ typedef struct takt_log {
     void *context;
 } takt_log;
 
+/* Where text goes, a part at a time. */
+typedef struct takt_sink {
+    void (*write)(void *context, const char *bytes, size_t count);
+    void *context;
+} takt_sink;
+
 /* Told now and then how far a long call has come; `total` may be an estimate. `what` is a constant
  * word, such as "planning". The library reads no clock for it, so showing it is up to `report`. */
 typedef struct takt_progress {

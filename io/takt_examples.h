@@ -33,9 +33,9 @@ typedef struct takt_examples_settings {
     const char *model;         /* the folder or GGUF file that has the tokenizer */
     const char *chat_template; /* a file, or null for the model's own */
     takt_learn learn;
-    /* Where the result is kept; its folders are made. What an earlier call left there is used as
-     * far as it still holds. Null keeps nothing. */
-    const char *result;
+    /* What takt_examples_save once wrote, used as far as it still holds. May be null or missing. */
+    const char *earlier;
+    const char *folder; /* where the result lies, without a name; null for TMPDIR or /var/tmp */
 } takt_examples_settings;
 
 /* Read only. Threads and forked processes may share it. */
@@ -46,10 +46,15 @@ typedef struct takt_examples {
     uint64_t new_count;        /* of `count`, those that this call had to prepare */
     uint64_t checksum;         /* of the tokens and their marks */
     uint64_t unfinished_count; /* of files whose last line is still being written */
+    bool is_new;               /* and neither `earlier` nor the one file that was given */
+    uint64_t stamp;            /* of the result's times, when it last had that checksum */
     const char *name;
     const struct takt_filesystem *filesystem;
     int file;
 } takt_examples;
+
+/* Enough for the largest tokenizers and examples. Only what is needed is touched. */
+#define TAKT_EXAMPLES_SCRATCH_BYTES ((size_t)512 << 20)
 
 /* Whether the files are for takt_examples_prepare, and not for takt_file_data_open. */
 takt_status takt_examples_recognize(const takt_examples_settings *settings, bool *are_examples,
@@ -57,15 +62,34 @@ takt_status takt_examples_recognize(const takt_examples_settings *settings, bool
 
 /* Checks and tokenizes the files, and opens the result. Files that are results themselves need no
  * model. Scratch memory does not grow with the files, and is free again afterwards. TAKT_INVALID
- * names the file and the line. A failure leaves an earlier result as it was, and nothing open. */
+ * names the file and the line. A failure leaves nothing open. */
 takt_status takt_examples_prepare(takt_examples *examples, const takt_examples_settings *settings,
                                   void *scratch, size_t scratch_bytes, takt_error *error);
+
+/* Copies the result to a file that only its owner may read, atomically and durably, by way of
+ * "<path>.partial". It replaces no file but an earlier result. */
+takt_status takt_examples_save(const takt_examples *examples, const char *path, takt_error *error);
+
+/* What takt_examples_save would say of the path, before the work of preparing. */
+takt_status takt_examples_check_path(const struct takt_filesystem *filesystem, const char *path,
+                                     takt_error *error);
 
 /* Where example `index` lies among all tokens. Both this and the next block for a read. */
 takt_status takt_examples_locate(const takt_examples *examples, uint64_t index, uint64_t *first,
                                  uint64_t *count, takt_error *error);
 takt_status takt_examples_read(const takt_examples *examples, uint64_t first, uint64_t count,
                                uint32_t *tokens, takt_error *error);
+
+typedef enum takt_examples_view {
+    TAKT_VIEW_BRACKETS = 0, /* their text, with what is learnt between double brackets */
+    TAKT_VIEW_COLOUR = 1,   /* or in a terminal's colour */
+    TAKT_VIEW_JSON = 2      /* a line for each: {"tokens": [...], "learn": [...]} */
+} takt_examples_view;
+
+/* Writes all examples. Their text needs the model's tokenizer, and scratch memory for it. */
+takt_status takt_examples_write(const takt_examples *examples, takt_examples_view view,
+                                const char *model, const takt_sink *sink, void *scratch,
+                                size_t scratch_bytes, takt_error *error);
 
 void takt_examples_close(takt_examples *examples);
 

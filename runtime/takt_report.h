@@ -9,11 +9,6 @@
 extern "C" {
 #endif
 
-typedef struct takt_sink {
-    void (*write)(void *context, const char *bytes, size_t count);
-    void *context;
-} takt_sink;
-
 /* What takt chose, or was told, for the whole job. */
 typedef struct takt_plan_summary {
     const char *schedule; /* lasts as long as the plan */

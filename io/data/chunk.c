@@ -1,5 +1,6 @@
 #include "io/data/chunk.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -29,16 +30,12 @@ takt_status takt_part_fail(const takt_file_data *data, const takt_file_part *par
 takt_status takt_part_read(const takt_file_data *data, const takt_file_part *part, void *bytes,
                            uint64_t count, uint64_t offset, takt_error *error)
 {
-    int64_t got = 1;
-    for (uint64_t done = 0; got > 0 && done < count; done += (uint64_t)got) {
-        got = takt_fs_read(data->settings.filesystem, part->file, (char *)bytes + done,
-                           count - done, offset + done);
-    }
-    if (got == 0) {
+    int result = takt_fs_read_all(data->settings.filesystem, part->file, bytes, count, offset);
+    if (result == -ENODATA) {
         return takt_fail(error, TAKT_IO, "%s %s was cut short while in use; restore it",
                          takt_named(data->settings.flag).text, part->path);
     }
-    return got < 0 ? takt_part_fail(data, part, "read", (int)got, error) : TAKT_OK;
+    return result < 0 ? takt_part_fail(data, part, "read", result, error) : TAKT_OK;
 }
 
 /* A copy of the part that is open; end with close_part. */

@@ -188,7 +188,7 @@ static takt_status refuse_other_formats(const char *path, const unsigned char *h
         {"BZh91AY&SY", ".bz2", "compressed with bzip2; unpack it"},
         {"PK\x03\x04", ".npz",
          "a zip archive, such as .npz or .pt; save one array with numpy.save"},
-        {"PAR1\x15", ".parquet", "a Parquet table; write its text or its tokens to a file"},
+        {"PAR1\x15", ".parquet", "a Parquet table; export its rows as JSON Lines"},
         {"MMIDIDX", "", "the index of a Megatron corpus; give only the .bin beside it"},
         {"TNTIDX", "", "the index of a fairseq corpus; give only the .bin beside it"},
         {"\x04\x22\x4d\x18", ".lz4", "compressed with lz4; unpack it"},

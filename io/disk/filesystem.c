@@ -116,7 +116,7 @@ int takt_fs_open(const takt_filesystem *filesystem, const char *path, unsigned f
         return create_unnamed(at, direct);
     }
     if (flags & TAKT_OPEN_CREATE) {
-        return create_file(at, direct, 0666);
+        return create_file(at, direct, flags & TAKT_OPEN_PRIVATE ? 0600 : 0666);
     }
     int exclusive = flags & TAKT_OPEN_EXCLUSIVE ? O_EXCL : 0;
     return open_existing(at, (flags & TAKT_OPEN_WRITE ? O_RDWR : O_RDONLY) | direct | exclusive);

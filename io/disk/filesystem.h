@@ -14,11 +14,12 @@
 
 /* With none of these, an existing file or folder is opened for reading. */
 enum {
-    TAKT_OPEN_WRITE = 1,     /* an existing file, for reading and writing */
-    TAKT_OPEN_CREATE = 2,    /* a new file, for both; -EEXIST if the name is taken */
-    TAKT_OPEN_UNNAMED = 4,   /* a new file, for both, in the folder `path`; gone once closed */
-    TAKT_OPEN_DIRECT = 8,    /* past the page cache; -EINVAL, leaving no new file, if refused */
-    TAKT_OPEN_EXCLUSIVE = 16 /* a block device; -EBUSY if it is mounted or another has it so */
+    TAKT_OPEN_WRITE = 1,      /* an existing file, for reading and writing */
+    TAKT_OPEN_CREATE = 2,     /* a new file, for both; -EEXIST if the name is taken */
+    TAKT_OPEN_UNNAMED = 4,    /* a new file, for both, in the folder `path`; gone once closed */
+    TAKT_OPEN_DIRECT = 8,     /* past the page cache; -EINVAL, leaving no new file, if refused */
+    TAKT_OPEN_EXCLUSIVE = 16, /* a block device; -EBUSY if it is mounted or another has it so */
+    TAKT_OPEN_PRIVATE = 32    /* a new file that only its owner may read */
 };
 
 typedef enum takt_file_kind {
@@ -121,6 +122,12 @@ static inline bool takt_fs_is_native(const takt_filesystem *filesystem)
 }
 
 /* Built on the calls above. */
+
+/* 0 once all of `bytes` are moved; -ENODATA if the file ends before that. */
+int takt_fs_read_all(const takt_filesystem *filesystem, int file, void *memory, uint64_t bytes,
+                     uint64_t offset);
+int takt_fs_write_all(const takt_filesystem *filesystem, int file, const void *memory,
+                      uint64_t bytes, uint64_t offset);
 
 int takt_fs_describe_path(const takt_filesystem *filesystem, const char *path,
                           takt_file_facts *facts);

@@ -108,11 +108,41 @@ static const char *remedy_for(int number, takt_status *status)
         return "free some space or choose another disk";
     case EFBIG:
         return "raise the limit on file size (ulimit -f) or choose another disk";
+    case ENODATA:
+        return "it is shorter than it was; try again when no program is rewriting it";
     case EROFS:
         return "mount it for writing or choose another disk";
     default:
         return "check the disk and the kernel's log";
     }
+}
+
+int takt_fs_read_all(const takt_filesystem *filesystem, int file, void *memory, uint64_t bytes,
+                     uint64_t offset)
+{
+    for (uint64_t done = 0; done < bytes;) {
+        int64_t got =
+            takt_fs_read(filesystem, file, (char *)memory + done, bytes - done, offset + done);
+        if (got <= 0) {
+            return got < 0 ? (int)got : -ENODATA;
+        }
+        done += (uint64_t)got;
+    }
+    return 0;
+}
+
+int takt_fs_write_all(const takt_filesystem *filesystem, int file, const void *memory,
+                      uint64_t bytes, uint64_t offset)
+{
+    for (uint64_t done = 0; done < bytes;) {
+        int64_t put = takt_fs_write(filesystem, file, (const char *)memory + done, bytes - done,
+                                    offset + done);
+        if (put <= 0) {
+            return put < 0 ? (int)put : -EIO;
+        }
+        done += (uint64_t)put;
+    }
+    return 0;
 }
 
 takt_status takt_fs_fail(takt_error *error, int result, const char *action, const char *path)

@@ -142,7 +142,8 @@ static bool scan_key(scanner *self)
 /* After a value: closes what ends there, and passes the comma before the next one. */
 static bool scan_separator(scanner *self)
 {
-    for (skip_space(self); self->depth > 0; skip_space(self)) {
+    while (self->depth > 0) {
+        skip_space(self);
         char closer = self->closers[self->depth - 1];
         if (take(self, ',')) {
             if (self->depth == 1) {
@@ -184,7 +185,7 @@ static bool scan_entry(scanner *self)
     return peek(self) != closer || scan_separator(self);
 }
 
-takt_json_scan takt_json_check(const char *text, size_t bytes, bool allows_non_finite)
+takt_json_scan takt_json_check_first(const char *text, size_t bytes, bool allows_non_finite)
 {
     _Static_assert(TAKT_JSON_MAX_DEPTH == 32 && TAKT_JSON_MAX_TOKENS == 131072, "see the messages");
     scanner self = {.text = text, .bytes = bytes, .allows_non_finite = allows_non_finite};
@@ -194,6 +195,15 @@ takt_json_scan takt_json_check(const char *text, size_t bytes, bool allows_non_f
         return self.scan;
     }
     while (scan_entry(&self) && self.depth > 0) {
+    }
+    return self.scan;
+}
+
+takt_json_scan takt_json_check(const char *text, size_t bytes, bool allows_non_finite)
+{
+    scanner self = {text, bytes, .scan = takt_json_check_first(text, bytes, allows_non_finite)};
+    if (!self.scan.problem) {
+        skip_space(&self);
     }
     if (!self.scan.problem && self.scan.position < bytes) {
         (void)refuse(&self, "something follows the last '}'");

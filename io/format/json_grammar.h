@@ -22,4 +22,7 @@ typedef struct takt_json_scan {
 
 takt_json_scan takt_json_check(const char *text, size_t bytes, bool allows_non_finite);
 
+/* Of the first object alone. Without a problem, `position` is just after it. */
+takt_json_scan takt_json_check_first(const char *text, size_t bytes, bool allows_non_finite);
+
 #endif
