@@ -55,8 +55,8 @@ enum {
 
 #define TAKT_SETTINGS(GROUP, ROW) \
 GROUP("Model", TRAINING_COMMANDS) \
-ROW("--model", "DIR", "TAKT_MODEL_DIR", start, model_folder, TEXT(), NULL, FREE, \
-    "a Hugging Face folder to start from") \
+ROW("--model", "PATH", "TAKT_MODEL_DIR", start, model_folder, TEXT(), NULL, FREE, \
+    "a Hugging Face folder or a GGUF file to start from") \
 ROW("--layers", "N", "TAKT_LAYERS", shape, layers, COUNT(1, TAKT_MAX_LAYERS - 2), 0, FREE, \
     "or a fresh model of this many blocks") \
 ROW("--hidden", "N", "TAKT_HIDDEN", shape, hidden, COUNT(1, UINT32_MAX), 0, FREE, "its width") \

@@ -1,5 +1,5 @@
-/* How the code of a model reads a Hugging Face folder: its config.json, and the names and sizes of
- * its tensors. Public. Calls block, and may come from any thread. */
+/* How the code of a model reads a Hugging Face folder or a GGUF file: its config.json or keys, and
+ * the names and sizes of its tensors. Public. Calls block, and may come from any thread. */
 #ifndef TAKT_MODEL_FOLDER_H
 #define TAKT_MODEL_FOLDER_H
 
@@ -16,11 +16,32 @@ extern "C" {
 /* Whether the folder has a config.json, whatever checkpoints lie beside it. */
 bool takt_model_is_in(const char *folder);
 
+/* Whether the path means a GGUF file, by its name or its first bytes. One serves wherever a model's
+ * folder does. */
+bool takt_model_is_file(const char *path);
+
 /* A folder's tensors, open for the call that gets it. */
 typedef struct takt_source takt_source;
 
 const char *takt_source_folder(const takt_source *source);
 bool takt_source_has(const takt_source *source, const char *name);
+
+/* 1 for a vector, and 0 if it is missing. */
+uint32_t takt_source_rows(const takt_source *source, const char *name);
+
+takt_status takt_source_read_vector(takt_source *source, const char *name, uint32_t count,
+                                    float *values, takt_error *error);
+
+/* A GGUF file's keys as one object; absent for a folder. An array shows as ["..."], and a string as
+ * "..." unless it is a short name. */
+takt_json takt_source_metadata(const takt_source *source);
+
+#define TAKT_RENAMED_BYTES 96 /* with the NUL */
+
+/* Gives a GGUF file's tensor, which must exist, the name that the model has for it. Its rows are
+ * then read in the model's order; takt_stored.h explains `paired_rows`. */
+takt_status takt_source_rename(takt_source *source, const char *stored, const char *name,
+                               uint32_t paired_rows, takt_error *error);
 
 /* Where `name` is missing, `stored` serves for it. A source keeps one such pair, uncopied. */
 void takt_source_alias(takt_source *source, const char *name, const char *stored);
@@ -36,7 +57,8 @@ const char *takt_source_unclaimed(const takt_source *source, bool (*counts)(cons
 takt_status takt_source_compare(takt_source *source, const char *one, const char *other,
                                 uint32_t rows, uint32_t columns, bool *equal, takt_error *error);
 
-/* Called in this order. Each refuses with TAKT_INVALID; `config` lasts only for the call. */
+/* Called in this order. Each refuses with TAKT_INVALID; `config` lasts only for the call. A GGUF
+ * file goes only to check_weights. */
 typedef struct takt_model_reader {
     takt_status (*read_config)(void *context, takt_json config, takt_error *error);
     takt_status (*check_weights)(void *context, takt_source *weights, takt_error *error);

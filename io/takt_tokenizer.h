@@ -13,7 +13,8 @@ extern "C" {
 #endif
 
 /* The name of a tokenizer file that a model folder, a checkpoint folder or one step's folder has,
- * such as "tokenizer.json", or null. Such a model needs tokens, and makes no sense of bytes. */
+ * such as "tokenizer.json", or for GGUF that of a key, or null. Such a model needs tokens, and
+ * makes no sense of bytes. */
 const char *takt_tokenizer_find(const char *folder);
 
 /* The room that a run's copy of the model's files takes. TAKT_INVALID past the limits of

@@ -352,7 +352,7 @@ takt_status takt_export_through(takt_disk *disk, const char *path, const char *o
     status = status == TAKT_OK ? open_checkpoint(&self, path, settings, scratch, error) : status;
     char copy[TAKT_PATH_BYTES];
     if (status == TAKT_OK) {
-        bool has_copy = takt_tokenizer_locate(disk, path, copy);
+        bool has_copy = takt_tokenizer_locate(disk, path, copy) && !takt_path_is_gguf(disk, copy);
         status = choose_config(&self, editor, has_copy ? copy : NULL, scratch, error);
     }
     status = status == TAKT_OK ? check_folder(&self, scratch, error) : status;

@@ -3,6 +3,9 @@
 #include <string.h>
 
 #include "io/checkpoint/model_files.h"
+#include "io/format/gguf.h"
+#include "io/tensors/source.h"
+#include "takt_features.h"
 
 static bool append_name(void *context, const char *name)
 {
@@ -60,8 +63,9 @@ static takt_status copy_all(takt_model_walk *walk, const takt_tokenizer_copier *
 }
 
 /* The tokenizer that a run has kept so far goes before the model folder's. */
-static takt_status make_copy(const takt_tokenizer_copier *copier, const char *model_folder,
-                             const char *checkpoint_folder, const char *staging, takt_error *error)
+static takt_status stage_files(const takt_tokenizer_copier *copier, const char *model_folder,
+                               const char *checkpoint_folder, const char *staging,
+                               takt_error *error)
 {
     takt_disk *disk = copier->disk;
     int result = TAKT_ACCESS(disk, make_folder, staging);
@@ -80,6 +84,49 @@ static takt_status make_copy(const takt_tokenizer_copier *copier, const char *mo
         walk = (takt_model_walk){disk, old, .parts = TAKT_MODEL_TOKENIZER};
         status = copy_all(&walk, copier, staging, error);
     }
+    return status;
+}
+
+/* Leaves the file open, or not, for the caller to close. */
+static takt_status skim(takt_input *model, takt_gguf_outline *outline, takt_error *error)
+{
+    takt_status status = takt_input_open(model, error);
+    return status == TAKT_OK && TAKT_WITH_GGUF ? takt_gguf_skim(model, outline, error) : status;
+}
+
+static takt_status stage_keys(const takt_tokenizer_copier *copier, const char *model_file,
+                              const char *staging, takt_error *error)
+{
+    takt_input model = {copier->model_disk, "", .name = model_file};
+    takt_gguf_outline outline = {0};
+    takt_writer writer = {0};
+    takt_status status = skim(&model, &outline, error);
+    const uint64_t end = outline.metadata_end;
+    status =
+        status == TAKT_OK ? takt_writer_open(&writer, copier->disk, staging, end, error) : status;
+    for (uint64_t at = 0; status == TAKT_OK && at < end; at += copier->buffer_bytes) {
+        uint64_t count = takt_min(copier->buffer_bytes, end - at);
+        status = takt_input_read(&model, at, copier->buffer, count, error);
+        if (at == 0) {
+            memset((char *)copier->buffer + offsetof(takt_gguf_start, tensor_count), 0,
+                   sizeof(uint64_t));
+        }
+        status =
+            status == TAKT_OK ? takt_writer_append(&writer, copier->buffer, count, error) : status;
+    }
+    status = status == TAKT_OK ? takt_writer_finish(&writer, NULL, error) : status;
+    takt_writer_abandon(&writer);
+    takt_input_close(&model);
+    return status;
+}
+
+static takt_status make_copy(const takt_tokenizer_copier *copier, const char *model_folder,
+                             const char *checkpoint_folder, const char *staging, takt_error *error)
+{
+    takt_disk *disk = copier->disk;
+    takt_status status = TAKT_WITH_GGUF && takt_path_is_gguf(copier->model_disk, model_folder)
+                             ? stage_keys(copier, model_folder, staging, error)
+                             : stage_files(copier, model_folder, checkpoint_folder, staging, error);
     if (status == TAKT_OK) {
         status = takt_access_rename(disk, checkpoint_folder, TAKT_STAGED_COPY_NAME, TAKT_COPY_NAME,
                                     error);
@@ -145,6 +192,14 @@ takt_status takt_tokenizer_keep(const takt_tokenizer_copier *copier, const char 
 takt_status takt_model_copy_bytes(const char *model_folder, const char *checkpoint_folder,
                                   uint64_t *bytes, takt_error *error)
 {
+    if (model_folder && takt_model_is_file(model_folder)) {
+        takt_input model = {NULL, "", .name = model_folder};
+        takt_gguf_outline outline = {0};
+        takt_status status = skim(&model, &outline, error);
+        takt_input_close(&model);
+        *bytes = takt_round_up(outline.metadata_end, TAKT_DISK_ALIGNMENT);
+        return status;
+    }
     takt_model_walk walk = {NULL, model_folder, TAKT_MODEL_ALL,
                             .destination = takt_location_of(NULL, checkpoint_folder)};
     takt_status status = model_folder ? TAKT_OK : TAKT_END;

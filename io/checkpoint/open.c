@@ -14,7 +14,7 @@ static takt_status add_shard_piece(void *context, takt_header_entry *entry, takt
         return takt_fail(error, TAKT_INVALID, "a piece of %s is malformed", entry->key);
     }
     takt_extent extent = {NULL, piece.rectangle, entry->offset, source->current_file,
-                          entry->element};
+                          .type = TAKT_WEIGHT_FP32};
     return takt_catalog_add(&source->catalog, piece.name, piece.shape, plane, extent, error);
 }
 

@@ -39,6 +39,10 @@ static bool is_staging_path(const char *path)
 takt_status takt_survey_folder(takt_disk *disk, const char *path, takt_folder_kind *kind,
                                takt_error *error)
 {
+    if (takt_path_is_gguf(disk, path)) {
+        *kind = TAKT_FOLDER_OF_MODEL;
+        return TAKT_OK;
+    }
     takt_step_walk walk = {disk, path, .kinds = TAKT_STEP_ANY};
     takt_step_id id;
     takt_status status = takt_steps_next(&walk, &id, error);
@@ -95,7 +99,9 @@ void takt_survey_count(const takt_source *source, takt_survey *inspection)
     inspection->dtype = takt_element_flag(TAKT_ELEMENT_F32);
     for (const takt_stored_tensor *tensor = source->catalog.first; tensor; tensor = tensor->next) {
         if (takt_source_is_weight(tensor)) {
-            const char *dtype = takt_element_flag(tensor->planes[TAKT_PLANE_WEIGHT]->element);
+            takt_weight_type type = tensor->planes[TAKT_PLANE_WEIGHT]->type;
+            const char *dtype = type <= TAKT_WEIGHT_FP16 ? takt_element_flag((takt_element)type)
+                                                         : takt_weight_block_of(type)->name;
             bool same = inspection->tensors == 0 || dtype == inspection->dtype;
             inspection->dtype = same ? dtype : "mixed";
             inspection->tensors++;

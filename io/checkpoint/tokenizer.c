@@ -4,6 +4,9 @@
 
 #include "arena/size.h"
 #include "io/checkpoint/listing.h"
+#include "io/format/gguf.h"
+#include "io/tensors/source.h"
+#include "takt_features.h"
 
 enum {
     TELLING_NAMES = 7 /* the first so many say that the model has a tokenizer */
@@ -38,6 +41,16 @@ static bool has(takt_disk *disk, const char *folder, const char *name)
 
 const char *takt_tokenizer_find_in(takt_disk *disk, const char *folder)
 {
+    if (TAKT_WITH_GGUF && takt_path_is_gguf(disk, folder)) {
+        takt_input input = {disk, "", .name = folder};
+        takt_gguf_outline outline = {0};
+        takt_error ignored;
+        if (takt_input_open(&input, &ignored) == TAKT_OK) {
+            (void)takt_gguf_skim(&input, &outline, &ignored);
+        }
+        takt_input_close(&input);
+        return outline.has_tokens ? TAKT_GGUF_TOKENS_KEY : NULL;
+    }
     for (size_t i = 0; i < TELLING_NAMES; i++) {
         if (has(disk, folder, names[i])) {
             return names[i];

@@ -1,5 +1,6 @@
 /* A tokenizer's files, and the copy that a run keeps of them and of its model's other files. `disk`
- * is as in io/disk/access.h, and serves all but the model folder, which is the system's. */
+ * is as in io/disk/access.h, and serves all but the model folder, which is the system's.
+ * The copy of a GGUF model is no folder, but a GGUF file with all its keys and no tensors. */
 #ifndef TAKT_IO_CHECKPOINT_TOKENIZER_H
 #define TAKT_IO_CHECKPOINT_TOKENIZER_H
 

@@ -38,12 +38,6 @@ const char *takt_element_torch(takt_element element)
     return names[element].torch;
 }
 
-void takt_element_widen(takt_element element, const void *stored, float *values, uint64_t count)
-{
-    static const takt_weight_type types[] = {TAKT_WEIGHT_FP32, TAKT_WEIGHT_BF16, TAKT_WEIGHT_FP16};
-    takt_stored_widen(types[element], stored, 0, count, values);
-}
-
 /* Rounds up with the probability that the dropped bits spell. */
 static uint32_t shift_at_random(uint32_t bits, uint32_t shift, uint64_t noise)
 {

@@ -23,12 +23,6 @@ static const char type_names[][8] = {
     "I64",     "F64",   "IQ1_M",  "BF16",  "",      "",       "",     "TQ1_0",   "TQ2_0",
     "",        "",      "",       "MXFP4", "NVFP4", "Q1_0"};
 
-#define READABLE(type, name, values, bytes) {#name, values, bytes},
-static const struct readable_type {
-    char name[8];
-    uint32_t values, bytes;
-} readable_types[] = {TAKT_WEIGHT_TYPES(READABLE)};
-
 /* The least that one value takes. */
 static const uint8_t kind_bytes[TAKT_GGUF_KIND_COUNT] = {1, 1, 2, 2, 4, 4, 4, 1, 8, 12, 8, 8, 8};
 
@@ -47,7 +41,7 @@ uint32_t takt_gguf_type_number(takt_weight_type type)
 {
     uint32_t number = 0;
     while (number + 1 < TAKT_COUNT_OF(type_names) &&
-           strcmp(type_names[number], readable_types[type].name) != 0) {
+           strcmp(type_names[number], takt_weight_block_of(type)->name) != 0) {
         number++;
     }
     return number;
@@ -57,7 +51,7 @@ static takt_weight_type type_of(uint32_t number)
 {
     const char *name = number < TAKT_COUNT_OF(type_names) ? type_names[number] : "";
     takt_weight_type type = 0;
-    while (type < TAKT_WEIGHT_TYPE_COUNT && strcmp(name, readable_types[type].name) != 0) {
+    while (type < TAKT_WEIGHT_TYPE_COUNT && strcmp(name, takt_weight_block_of(type)->name) != 0) {
         type++;
     }
     return type;
@@ -68,11 +62,11 @@ static takt_weight_type type_of(uint32_t number)
 static takt_status check_room(const takt_gguf_walk *walk, uint64_t bytes, takt_error *error)
 {
     uint64_t end = takt_size_add(walk->offset, bytes);
-    if (end > walk->file->input.bytes) {
+    if (end > walk->input->bytes) {
         return takt_fail(error, TAKT_INVALID,
                          "it is cut short or damaged: its header goes on past its %" PRIu64
                          " bytes; " AGAIN,
-                         walk->file->input.bytes);
+                         walk->input->bytes);
     }
     if (end > TAKT_GGUF_MAX_HEADER_BYTES) {
         return takt_fail(error, TAKT_INVALID,
@@ -97,12 +91,12 @@ static takt_status skip(takt_gguf_walk *walk, uint64_t bytes, takt_error *error)
 /* Passes over bytes that fit the window, and shows them there. */
 static takt_status view(takt_gguf_walk *walk, uint64_t bytes, const char **at, takt_error *error)
 {
-    assert(bytes <= TAKT_GGUF_WINDOW_BYTES);
-    const takt_input *input = &walk->file->input;
+    assert(bytes <= walk->window_bytes);
+    const takt_input *input = walk->input;
     takt_status status = TAKT_OK;
     if (bytes > walk->left) {
         walk->at = 0;
-        walk->left = (uint32_t)takt_min(TAKT_GGUF_WINDOW_BYTES, input->bytes - walk->offset);
+        walk->left = (uint32_t)takt_min(walk->window_bytes, input->bytes - walk->offset);
         status = takt_input_read(input, walk->offset, walk->window, walk->left, error);
     }
     *at = walk->window + walk->at;
@@ -176,43 +170,43 @@ static takt_status take_name(takt_gguf_walk *walk, const char *what, char *name,
 
 /* Opening. */
 
-static takt_status read_start(takt_gguf *file, takt_error *error)
+static takt_status read_start(takt_gguf_walk *walk, takt_gguf_start *start, takt_error *error)
 {
-    takt_file_start start;
-    takt_status status = takt_file_start_read(&file->input, &start, error);
+    takt_file_start first;
+    takt_status status = takt_file_start_read(walk->input, &first, error);
     if (status != TAKT_OK) {
         return status;
     }
-    if (takt_is_lfs_pointer(&start)) {
+    memcpy(start, first.bytes, sizeof *start);
+    if (takt_is_lfs_pointer(&first)) {
         return takt_fail(error, TAKT_INVALID,
                          "this is a Git LFS pointer, not the model; run `git lfs pull` there");
     }
-    if (memcmp(start.bytes, TAKT_GGUF_MAGIC, 4) != 0) {
-        return takt_fail(error, TAKT_INVALID,
-                         "this is not a GGUF file; name one, or the folder that holds config.json");
+    if (memcmp(start->magic, TAKT_GGUF_MAGIC, takt_min(sizeof start->magic, walk->input->bytes)) !=
+        0) {
+        return takt_fail(error, TAKT_INVALID, "this is not a GGUF file; " AGAIN);
     }
-    uint32_t version = 0;
-    uint64_t counts[2];
-    memcpy(&version, start.bytes + 4, sizeof version);
-    memcpy(counts, start.bytes + 8, sizeof counts);
-    if (version > 0 && version % 65536 == 0) {
+    status = skip(walk, sizeof *start, error);
+    if (status != TAKT_OK) {
+        return status;
+    }
+    if (start->version > 0 && start->version % 65536 == 0) {
         return takt_fail(
             error, TAKT_INVALID,
-            "it is big-endian; convert it with gguf-convert-endian, of the gguf package");
+            "it is big-endian; convert it with the gguf package's gguf-convert-endian");
     }
-    if (file->input.bytes >= 8 && version != 2 && version != 3) {
+    if (start->version != 2 && start->version != 3) {
         return takt_fail(error, TAKT_INVALID,
                          "it has GGUF version %" PRIu32 ", but takt reads 2 and 3; " AGAIN,
-                         version);
+                         start->version);
     }
-    if (counts[0] > TAKT_GGUF_MAX_TENSORS || counts[1] > TAKT_GGUF_MAX_KEYS) {
+    if (start->tensor_count > TAKT_GGUF_MAX_TENSORS || start->value_count > TAKT_GGUF_MAX_KEYS) {
         return takt_fail(error, TAKT_INVALID,
                          "it claims %" PRIu64 " tensors and %" PRIu64
                          " keys, but takt reads at most %d and %d; " AGAIN,
-                         counts[0], counts[1], TAKT_GGUF_MAX_TENSORS, TAKT_GGUF_MAX_KEYS);
+                         start->tensor_count, start->value_count, TAKT_GGUF_MAX_TENSORS,
+                         TAKT_GGUF_MAX_KEYS);
     }
-    file->tensor_count = (uint32_t)counts[0];
-    file->value_count = (uint32_t)counts[1];
     return TAKT_OK;
 }
 
@@ -325,7 +319,7 @@ static takt_status read_tensor(takt_gguf_walk *walk, takt_gguf_tensor *tensor, t
     if (tensor->type == TAKT_WEIGHT_TYPE_COUNT) {
         return TAKT_OK;
     }
-    const struct readable_type *type = &readable_types[tensor->type];
+    const takt_weight_block *type = takt_weight_block_of(tensor->type);
     uint64_t row_bytes = sizes[0] / type->values * type->bytes;
     if (sizes[0] % type->values != 0 || row_bytes > UINT32_MAX) {
         return takt_fail(error, TAKT_INVALID,
@@ -361,19 +355,21 @@ static takt_status place_tensors(takt_gguf *file, uint64_t data_offset, takt_err
 
 static takt_status read_header(takt_gguf *file, takt_arena *scratch, takt_error *error)
 {
-    takt_status status = read_start(file, error);
+    takt_gguf_walk walk = {.input = &file->input, .window_bytes = TAKT_GGUF_WINDOW_BYTES};
+    takt_gguf_start start;
+    takt_status status = read_start(&walk, &start, error);
     if (status != TAKT_OK) {
         return status;
     }
-    takt_gguf_walk walk = {.file = file};
+    file->tensor_count = (uint32_t)start.tensor_count;
+    file->value_count = (uint32_t)start.value_count;
     walk.window = takt_arena_take(scratch, TAKT_PURPOSE_PLAN, TAKT_GGUF_WINDOW_BYTES, 1);
     file->values = TAKT_SCRATCH(scratch, takt_gguf_value, file->value_count + 1);
     file->tensors = TAKT_SCRATCH(scratch, takt_gguf_tensor, file->tensor_count + 1);
     if (!walk.window || !file->values || !file->tensors) {
         return takt_scratch_exhausted(scratch, error);
     }
-    status = skip(&walk, 24, error);
-    status = status == TAKT_OK ? read_values(file, &walk, scratch, error) : status;
+    status = read_values(file, &walk, scratch, error);
     status = status == TAKT_OK ? read_alignment(file, error) : status;
     for (uint32_t index = 0; status == TAKT_OK && index < file->tensor_count; index++) {
         status = read_tensor(&walk, &file->tensors[index], error);
@@ -390,13 +386,7 @@ static takt_status open_input(takt_gguf *file, takt_disk *disk, const char *path
                          TAKT_PATH_BYTES - 1);
     }
     memcpy(file->path, path, strlen(path) + 1);
-    char *slash = strrchr(file->path, '/');
-    file->input = (takt_input){.disk = disk, .folder = "", .name = file->path};
-    if (slash) {
-        *slash = 0;
-        file->input.folder = slash == file->path ? "/" : file->path;
-        file->input.name = slash + 1;
-    }
+    file->input = (takt_input){disk, "", .name = file->path};
     return takt_input_open(&file->input, error);
 }
 
@@ -428,6 +418,24 @@ void takt_gguf_close(takt_gguf *file)
     }
 }
 
+takt_status takt_gguf_skim(const takt_input *input, takt_gguf_outline *outline, takt_error *error)
+{
+    char window[4096];
+    takt_gguf_walk walk = {.input = input, .window = window, .window_bytes = sizeof window};
+    takt_gguf_start start;
+    *outline = (takt_gguf_outline){0};
+    takt_status status = read_start(&walk, &start, error);
+    for (uint64_t index = 0; status == TAKT_OK && index < start.value_count; index++) {
+        char key[TAKT_GGUF_KEY_BYTES] = "";
+        status = take_name(&walk, "key", key, sizeof key, error);
+        outline->has_tokens |= strcmp(key, TAKT_GGUF_TOKENS_KEY) == 0;
+        status =
+            status == TAKT_OK ? read_value(&walk, &(takt_gguf_value){.key = key}, error) : status;
+    }
+    outline->metadata_end = walk.offset;
+    return takt_input_blame(input, status, error);
+}
+
 /* Values. */
 
 const takt_gguf_value *takt_gguf_find(const takt_gguf *file, const char *key)
@@ -450,11 +458,11 @@ const takt_gguf_tensor *takt_gguf_find_tensor(const takt_gguf *file, const char 
     return NULL;
 }
 
-static takt_status refuse_kind(const takt_gguf *file, const char *key, const char *wanted,
+static takt_status refuse_kind(const takt_input *input, const char *key, const char *wanted,
                                takt_error *error)
 {
     takt_error_set(error, TAKT_INVALID, "%s is not %s; " AGAIN, key, wanted);
-    (void)takt_input_blame(&file->input, TAKT_INVALID, error);
+    (void)takt_input_blame(input, TAKT_INVALID, error);
     return TAKT_INVALID;
 }
 
@@ -474,7 +482,7 @@ takt_status takt_gguf_unsigned(const takt_gguf *file, const char *key, uint32_t 
     const takt_gguf_value *value = takt_gguf_find(file, key);
     if (value && !(is_number(value) && value->number >= 0 && value->number <= UINT32_MAX &&
                    value->number == (uint32_t)value->number)) {
-        return refuse_kind(file, key, "a whole number of 32 bits", error);
+        return refuse_kind(&file->input, key, "a whole number of 32 bits", error);
     }
     *number = value ? (uint32_t)value->number : *number;
     return TAKT_OK;
@@ -485,7 +493,7 @@ takt_status takt_gguf_number(const takt_gguf *file, const char *key, double *num
 {
     const takt_gguf_value *value = takt_gguf_find(file, key);
     if (value && !is_number(value)) {
-        return refuse_kind(file, key, "a number", error);
+        return refuse_kind(&file->input, key, "a number", error);
     }
     *number = value ? value->number : *number;
     return TAKT_OK;
@@ -495,7 +503,7 @@ takt_status takt_gguf_boolean(const takt_gguf *file, const char *key, bool *flag
 {
     const takt_gguf_value *value = takt_gguf_find(file, key);
     if (value && (value->is_array || value->kind != TAKT_GGUF_BOOL)) {
-        return refuse_kind(file, key, "true or false", error);
+        return refuse_kind(&file->input, key, "true or false", error);
     }
     *flag = value ? value->number != 0 : *flag;
     return TAKT_OK;
@@ -506,7 +514,7 @@ takt_status takt_gguf_string(const takt_gguf *file, const char *key, takt_arena 
 {
     const takt_gguf_value *value = takt_gguf_find(file, key);
     if (!value || !is_string(value)) {
-        return value ? refuse_kind(file, key, "a string", error) : TAKT_OK;
+        return value ? refuse_kind(&file->input, key, "a string", error) : TAKT_OK;
     }
     char *copy = takt_arena_take(scratch, TAKT_PURPOSE_PLAN, value->count + 1, 1);
     if (!copy) {
@@ -533,7 +541,7 @@ takt_status takt_gguf_word(const takt_gguf *file, const char *key, takt_words *w
         fits ? takt_input_read(&file->input, value->offset, read.text, value->count, error)
              : TAKT_OK;
     if (status == TAKT_OK && !(fits && is_printable(read.text, value->count))) {
-        return refuse_kind(file, key, "a short name", error);
+        return refuse_kind(&file->input, key, "a short name", error);
     }
     *word = status == TAKT_OK ? read : *word;
     return status;
@@ -543,13 +551,14 @@ static takt_status begin_walk(takt_gguf_walk *walk, const takt_gguf *file, const
                               bool of_strings, takt_arena *scratch, takt_error *error)
 {
     const takt_gguf_value *value = takt_gguf_find(file, key);
-    *walk = (takt_gguf_walk){.file = file, .value = value};
+    *walk = (takt_gguf_walk){
+        .input = &file->input, .value = value, .window_bytes = TAKT_GGUF_WINDOW_BYTES};
     if (!value) {
         return TAKT_OK;
     }
     if (!value->is_array || (value->kind == TAKT_GGUF_STRING) != of_strings) {
-        return refuse_kind(file, key, of_strings ? "an array of strings" : "an array of numbers",
-                           error);
+        return refuse_kind(&file->input, key,
+                           of_strings ? "an array of strings" : "an array of numbers", error);
     }
     walk->window = takt_arena_take(scratch, TAKT_PURPOSE_PLAN, TAKT_GGUF_WINDOW_BYTES, 1);
     if (!walk->window) {
@@ -585,7 +594,7 @@ takt_status takt_gguf_next_string(takt_gguf_walk *walk, const char **text, size_
     /* The file may have changed since it was opened, and callers make room by `bytes`. */
     uint64_t end = walk->offset + length + (uint64_t)(walk->count - walk->done) * 8;
     if (status == TAKT_OK && (length > TAKT_GGUF_WINDOW_BYTES || end > walk->value->end)) {
-        return refuse_kind(walk->file, walk->value->key, "an array of strings of at most 64 KiB",
+        return refuse_kind(walk->input, walk->value->key, "an array of strings of at most 64 KiB",
                            error);
     }
     *bytes = length;

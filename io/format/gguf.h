@@ -9,10 +9,18 @@
 #include "takt_stored.h"
 
 #define TAKT_GGUF_MAGIC "GGUF"
+#define TAKT_GGUF_TOKENS_KEY "tokenizer.ggml.tokens"
+
+/* How a file begins. */
+typedef struct takt_gguf_start {
+    char magic[4];
+    uint32_t version;
+    uint64_t tensor_count, value_count;
+} takt_gguf_start;
 
 enum {
     TAKT_GGUF_MAX_KEYS = 4096,
-    TAKT_GGUF_MAX_TENSORS = 16384,
+    TAKT_GGUF_MAX_TENSORS = 8192,
     TAKT_GGUF_MAX_HEADER_BYTES = 100000000,
     TAKT_GGUF_KEY_BYTES = 256,        /* with the NUL */
     TAKT_GGUF_NAME_BYTES = 64,        /* of a tensor, likewise */
@@ -58,7 +66,7 @@ typedef struct takt_gguf_tensor {
 
 typedef struct takt_gguf {
     takt_input input;
-    char path[TAKT_PATH_BYTES]; /* cut into the input's folder and name */
+    char path[TAKT_PATH_BYTES];
     takt_gguf_value *values;
     takt_gguf_tensor *tensors; /* in the order of their bytes */
     uint32_t value_count, tensor_count;
@@ -72,6 +80,14 @@ takt_status takt_gguf_open(takt_gguf **file, takt_disk *disk, const char *path, 
 
 /* Accepts null. */
 void takt_gguf_close(takt_gguf *file);
+
+/* Without scratch memory: where an open file's keys and values end, and whether they hold a
+ * vocabulary. */
+typedef struct takt_gguf_outline {
+    uint64_t metadata_end;
+    bool has_tokens;
+} takt_gguf_outline;
+takt_status takt_gguf_skim(const takt_input *input, takt_gguf_outline *outline, takt_error *error);
 
 /* Null if there is none. */
 const takt_gguf_value *takt_gguf_find(const takt_gguf *file, const char *key);
@@ -96,10 +112,11 @@ typedef struct takt_gguf_walk {
     uint32_t count; /* of all items */
     uint64_t bytes; /* of all its strings together */
 
-    const takt_gguf *file;
+    const takt_input *input;
     const takt_gguf_value *value;
     uint32_t done;
     char *window;
+    uint32_t window_bytes;
     uint64_t offset;   /* of the next byte, in the file */
     uint32_t at, left; /* where that is in the window, and how many follow */
 } takt_gguf_walk;

@@ -1,5 +1,6 @@
 #include "io/tensors/catalog.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "arena/mix.h"
@@ -40,17 +41,33 @@ takt_stored_tensor *takt_catalog_find(const takt_catalog *catalog, const char *n
     return tensor;
 }
 
+static void give_name(takt_catalog *catalog, takt_stored_tensor *tensor, const char *name)
+{
+    takt_stored_tensor **bucket = &catalog->buckets[bucket_of(catalog, name)];
+    memcpy(tensor->name, name, strlen(name) + 1);
+    tensor->next_in_bucket = *bucket;
+    *bucket = tensor;
+}
+
+void takt_catalog_rename(takt_catalog *catalog, takt_stored_tensor *tensor, const char *name)
+{
+    assert(strlen(name) < catalog->name_bytes);
+    takt_stored_tensor **link = &catalog->buckets[bucket_of(catalog, tensor->name)];
+    while (*link != tensor) {
+        link = &(*link)->next_in_bucket;
+    }
+    *link = tensor->next_in_bucket;
+    give_name(catalog, tensor, name);
+}
+
 static takt_stored_tensor *add_tensor(takt_catalog *catalog, const char *name,
                                       takt_tensor_shape shape)
 {
-    size_t name_bytes = strlen(name) + 1;
+    size_t name_bytes = takt_max(strlen(name) + 1, catalog->name_bytes);
     takt_stored_tensor *tensor = takt_catalog_take(catalog, sizeof *tensor + name_bytes);
     if (tensor) {
-        takt_stored_tensor **bucket = &catalog->buckets[bucket_of(catalog, name)];
         tensor->shape = shape;
-        memcpy(tensor->name, name, name_bytes);
-        tensor->next_in_bucket = *bucket;
-        *bucket = tensor;
+        give_name(catalog, tensor, name);
         *(catalog->last ? &catalog->last->next : &catalog->first) = tensor;
         catalog->last = tensor;
     }

@@ -3,8 +3,8 @@
 #define TAKT_IO_TENSORS_CATALOG_H
 
 #include "arena/arena.h"
-#include "io/format/element.h"
 #include "io/format/tensor.h"
+#include "takt_stored.h"
 
 /* A rectangle of a tensor, stored row by row. */
 typedef struct takt_extent {
@@ -12,7 +12,8 @@ typedef struct takt_extent {
     takt_rectangle rectangle;
     uint64_t offset;
     uint32_t file;
-    takt_element element;
+    takt_weight_type type; /* TAKT_WEIGHT_TYPE_COUNT for one that takt cannot read */
+    uint32_t paired_rows;  /* as in takt_stored */
 } takt_extent;
 
 typedef struct takt_stored_tensor {
@@ -27,6 +28,7 @@ typedef struct takt_stored_tensor {
 /* Set `scratch` and zero the rest. */
 typedef struct takt_catalog {
     takt_arena *scratch; /* needed only while adding and settling */
+    size_t name_bytes;   /* the least room for a name, for takt_catalog_rename */
     unsigned char *spare;
     size_t spare_bytes;
     takt_stored_tensor *first;
@@ -42,6 +44,9 @@ takt_stored_tensor *takt_catalog_find(const takt_catalog *catalog, const char *n
 /* Copies the name and the extent. TAKT_INVALID if the tensor is known with another shape. */
 takt_status takt_catalog_add(takt_catalog *catalog, const char *name, takt_tensor_shape shape,
                              takt_plane plane, takt_extent extent, takt_error *error);
+
+/* The name must be new, and fit `name_bytes`. */
+void takt_catalog_rename(takt_catalog *catalog, takt_stored_tensor *tensor, const char *name);
 
 /* Drops extents that repeat another, and checks that the rest of each plane tile their tensor. */
 takt_status takt_catalog_settle(takt_catalog *catalog, takt_error *error);

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "io/format/json_file.h"
+#include "io/tensors/gguf_source.h"
+#include "takt_features.h"
 
 enum {
     MAX_WEIGHT_FILES = 1024
@@ -148,19 +150,30 @@ static takt_status add_model_tensor(void *context, takt_header_entry *entry, tak
                          entry->key, source->files[known->planes[TAKT_PLANE_WEIGHT]->file].name);
     }
     takt_extent extent = {NULL, takt_rectangle_whole(entry->shape), entry->offset,
-                          source->current_file, entry->element};
+                          source->current_file, .type = takt_element_type(entry->element)};
     return takt_catalog_add(catalog, entry->key, entry->shape, TAKT_PLANE_WEIGHT, extent, error);
+}
+
+static takt_status fill_from_folder(takt_source *source, takt_arena *scratch, takt_error *error)
+{
+    takt_status status = refuse_rivals(source, error);
+    status = status == TAKT_OK ? find_files(source, scratch, error) : status;
+    status = status == TAKT_END ? explain_no_weights(source, error) : status;
+    return status == TAKT_OK ? takt_source_read_headers(source, add_model_tensor, error) : status;
 }
 
 takt_status takt_source_open_model(takt_source **source, takt_disk *disk, const char *folder,
                                    takt_arena *scratch, takt_error *error)
 {
     takt_status status = takt_source_create(source, disk, folder, scratch, error);
-    status = status == TAKT_OK ? refuse_rivals(*source, error) : status;
-    status = status == TAKT_OK ? find_files(*source, scratch, error) : status;
-    status = status == TAKT_END ? explain_no_weights(*source, error) : status;
-    status =
-        status == TAKT_OK ? takt_source_read_headers(*source, add_model_tensor, error) : status;
+    if (status == TAKT_OK && !takt_path_is_gguf(disk, folder)) {
+        status = fill_from_folder(*source, scratch, error);
+    } else if (status == TAKT_OK && TAKT_WITH_GGUF) {
+        status = takt_gguf_fill_source(*source, error);
+    } else if (status == TAKT_OK) {
+        status = takt_fail(error, TAKT_INVALID,
+                           "%s needs a library that is built with TAKT_WITH_GGUF", folder);
+    }
     return takt_source_conclude(source, status);
 }
 
@@ -200,7 +213,9 @@ static takt_status explain_no_config(const char *folder, takt_error *error)
     }
     if (facts.kind != TAKT_FILE_FOLDER) {
         return takt_fail(error, TAKT_INVALID,
-                         "%s is a file; name the folder that holds " TAKT_CONFIG_NAME, folder);
+                         "%s is a file; name the folder that holds " TAKT_CONFIG_NAME
+                         ", or a GGUF file",
+                         folder);
     }
     bool is_adapter = false;
     (void)takt_access_exists(NULL, folder, TAKT_ADAPTER_NAME, &is_adapter, error);
@@ -210,12 +225,12 @@ static takt_status explain_no_config(const char *folder, takt_error *error)
                          "base with PEFT's merge_and_unload, and save that",
                          folder);
     }
-    return takt_fail(
-        error, TAKT_INVALID,
-        "%s holds no " TAKT_CONFIG_NAME
-        "; name a Hugging Face model folder, such as an export (the download cache has them in "
-        "snapshots/, and `takt export` makes one of a checkpoint)",
-        folder);
+    return takt_fail(error, TAKT_INVALID,
+                     "%s holds no " TAKT_CONFIG_NAME
+                     "; name a GGUF file itself, or a Hugging Face model folder, such as an export "
+                     "(the download cache has them in "
+                     "snapshots/, and `takt export` makes one of a checkpoint)",
+                     folder);
 }
 
 static takt_status read_config(const char *folder, const takt_model_reader *reader,
@@ -240,9 +255,10 @@ takt_status takt_model_folder_read(const char *folder, takt_weights_need need,
                                    size_t scratch_bytes, takt_error *error)
 {
     takt_arena arena = takt_arena_over(scratch, scratch_bytes);
-    takt_status status = read_config(folder, reader, arena, error);
+    const bool is_file = takt_model_is_file(folder);
+    takt_status status = is_file ? TAKT_OK : read_config(folder, reader, arena, error);
     if (status != TAKT_OK || need == TAKT_WEIGHTS_UNUSED ||
-        (need == TAKT_WEIGHTS_OPTIONAL && !has_weights(folder, arena))) {
+        (need == TAKT_WEIGHTS_OPTIONAL && !is_file && !has_weights(folder, arena))) {
         return status;
     }
     takt_source *source = NULL;

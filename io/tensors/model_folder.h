@@ -1,4 +1,4 @@
-/* A Hugging Face folder as a source of tensors. */
+/* A Hugging Face folder or a GGUF file as a source of tensors. */
 #ifndef TAKT_IO_TENSORS_MODEL_FOLDER_H
 #define TAKT_IO_TENSORS_MODEL_FOLDER_H
 
@@ -11,7 +11,8 @@
 #define TAKT_UNFINISHED_CONFIG_NAME "config.json.partial"
 #define TAKT_ADAPTER_NAME "adapter_config.json"
 
-/* The safetensors files of a Hugging Face folder. What is wrong with them is TAKT_INVALID. */
+/* The safetensors files of a Hugging Face folder, or a GGUF file. What is wrong with them is
+ * TAKT_INVALID. A GGUF file's tensors have their own names until the model's code has seen it. */
 takt_status takt_source_open_model(takt_source **source, takt_disk *disk, const char *folder,
                                    takt_arena *scratch, takt_error *error);
 

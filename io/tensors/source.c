@@ -2,9 +2,37 @@
 
 #include <string.h>
 
+#include "io/format/gguf.h"
+
 enum {
     FILES_HELD_OPEN = 128 /* well within the usual limit of 1024 descriptors */
 };
+
+bool takt_path_is_gguf(takt_disk *disk, const char *path)
+{
+    takt_file_facts facts = {0};
+    bool exists = TAKT_ACCESS(disk, describe_path, path, &facts) == 0;
+    if (exists && facts.kind != TAKT_FILE_REGULAR) {
+        return false;
+    }
+    const char *extension = strrchr(path, '.');
+    if (extension && strcmp(extension, ".gguf") == 0) {
+        return true;
+    }
+    takt_input input = {disk, "", .name = path};
+    takt_file_start start = {0};
+    takt_error ignored;
+    if (exists && takt_input_open(&input, &ignored) == TAKT_OK) {
+        (void)takt_file_start_read(&input, &start, &ignored);
+    }
+    takt_input_close(&input);
+    return memcmp(start.bytes, TAKT_GGUF_MAGIC, strlen(TAKT_GGUF_MAGIC)) == 0;
+}
+
+bool takt_model_is_file(const char *path)
+{
+    return takt_path_is_gguf(NULL, path);
+}
 
 takt_status takt_source_create(takt_source **source, takt_disk *disk, const char *folder,
                                takt_arena *scratch, takt_error *error)

@@ -13,8 +13,9 @@
 
 struct takt_source {
     takt_disk *disk;
-    uint64_t scratch_before; /* the arena's `used` before the source */
-    char folder[TAKT_PATH_BYTES];
+    uint64_t scratch_before;             /* the arena's `used` before the source */
+    char folder[TAKT_PATH_BYTES];        /* or the GGUF file */
+    takt_json metadata;                  /* see takt_source_metadata */
     const takt_checkpoint_info *info;    /* null for a model */
     const struct takt_receipt *receipts; /* likewise */
     const char *alias, *aliased;         /* see takt_source_alias */
@@ -28,6 +29,9 @@ struct takt_source {
     char *buffer; /* of TAKT_HEADER_WINDOW_BYTES */
     takt_arena tokens;
 };
+
+/* As takt_model_is_file. */
+bool takt_path_is_gguf(takt_disk *disk, const char *path);
 
 /* A source without files yet. */
 takt_status takt_source_create(takt_source **source, takt_disk *disk, const char *folder,
@@ -53,6 +57,16 @@ void takt_source_close(takt_source *source);
 takt_status takt_source_find(const takt_source *source, const char *name, takt_plane plane,
                              takt_tensor_shape shape, const takt_stored_tensor **tensor,
                              takt_error *error);
+
+/* Where a model's weight lies, whole, in files[file], whose path is its folder and name joined. */
+typedef struct takt_tensor_place {
+    uint32_t file;
+    uint64_t offset, bytes;
+    takt_stored stored; /* with its row_bytes */
+} takt_tensor_place;
+
+/* For a weight that takt can read, of a source that is a model. */
+takt_tensor_place takt_source_place(const takt_stored_tensor *tensor);
 
 /* Reads `count` elements of the rectangle, from its element `first`, as fp32. Asserts that they
  * lie within the tensor. */

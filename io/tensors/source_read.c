@@ -34,13 +34,15 @@ takt_status takt_source_find(const takt_source *source, const char *name, takt_p
         found = takt_catalog_find(&source->catalog, source->aliased);
     }
     const char *remedy = source->info ? "resume with the model that saved it"
-                                      : "check that config.json and the weights belong together";
+                         : source->metadata.kind
+                             ? "download or convert the model again"
+                             : "check that config.json and the weights belong together";
     if (!found || !found->planes[plane]) {
         return takt_fail(error, TAKT_INVALID, "%s: tensor %s%s%s is missing; %s", source->folder,
                          name, found ? "@" : "", found ? takt_plane_name(plane) : "", remedy);
     }
     const takt_extent *extent = found->planes[plane];
-    if (extent->element == TAKT_ELEMENT_OTHER) {
+    if (extent->type == TAKT_WEIGHT_TYPE_COUNT) {
         takt_error_set(error, TAKT_INVALID,
                        "the dtype of tensor %s is not F32, BF16 or F16; convert the model to one "
                        "of those",
@@ -58,24 +60,38 @@ takt_status takt_source_find(const takt_source *source, const char *name, takt_p
     return TAKT_OK;
 }
 
-/* `count` elements that follow each other in the extent, from its element `first`. */
-static takt_status read_run(takt_source *source, const takt_extent *extent, uint64_t first,
-                            uint64_t count, float *values, takt_error *error)
+takt_tensor_place takt_source_place(const takt_stored_tensor *tensor)
+{
+    const takt_extent *extent = tensor->planes[TAKT_PLANE_WEIGHT];
+    assert(takt_source_is_weight(tensor) && !extent->next);
+    uint64_t row_bytes =
+        takt_stored_bytes((takt_stored){.type = extent->type}, 1, tensor->shape.columns);
+    const takt_stored stored = {extent->type, (uint32_t)row_bytes, 0, extent->paired_rows};
+    return (takt_tensor_place){extent->file, extent->offset, row_bytes * tensor->shape.rows,
+                               stored};
+}
+
+/* `count` values that follow each other, from the value `first` of the blocks at `offset`. */
+static takt_status read_run(takt_source *source, const takt_extent *extent, uint64_t offset,
+                            uint64_t first, uint64_t count, float *values, takt_error *error)
 {
     const takt_input *file = &source->files[extent->file];
-    uint64_t size = takt_element_bytes(extent->element);
-    uint64_t offset = extent->offset + first * size;
-    if (extent->element == TAKT_ELEMENT_F32) {
-        return takt_input_read(file, offset, values, count * size, error);
+    const takt_weight_block *block = takt_weight_block_of(extent->type);
+    if (extent->type == TAKT_WEIGHT_FP32) {
+        return takt_input_read(file, offset + first * block->bytes, values, count * block->bytes,
+                               error);
     }
+    const uint64_t most = (uint64_t)(TAKT_HEADER_WINDOW_BYTES / block->bytes) * block->values;
     for (uint64_t done = 0; done < count;) {
-        uint64_t part = takt_min(count - done, TAKT_HEADER_WINDOW_BYTES / size);
-        takt_status status =
-            takt_input_read(file, offset + done * size, source->buffer, part * size, error);
+        uint64_t before = (first + done) % block->values;
+        uint64_t part = takt_min(count - done, most - before);
+        takt_status status = takt_input_read(
+            file, offset + (first + done) / block->values * block->bytes, source->buffer,
+            takt_divide_up(before + part, block->values) * block->bytes, error);
         if (status != TAKT_OK) {
             return status;
         }
-        takt_element_widen(extent->element, source->buffer, values + done, part);
+        takt_stored_widen(extent->type, source->buffer, before, part, values + done);
         done += part;
     }
     return TAKT_OK;
@@ -85,28 +101,32 @@ static takt_status read_run(takt_source *source, const takt_extent *extent, uint
 static takt_status read_part(takt_source *source, const takt_extent *extent, takt_rectangle part,
                              float *values, uint64_t stride, takt_error *error)
 {
-    uint64_t width = extent->rectangle.columns;
-    uint64_t size = takt_element_bytes(extent->element);
-    uint64_t first =
-        (part.row - extent->rectangle.row) * width + (part.column - extent->rectangle.column);
-    if (part.columns == width && stride == width) {
-        return read_run(source, extent, first, takt_rectangle_elements(part), values, error);
+    const takt_weight_block *block = takt_weight_block_of(extent->type);
+    const takt_stored stored = {.type = extent->type, .paired_rows = extent->paired_rows};
+    const uint64_t width = extent->rectangle.columns;
+    const uint64_t top = part.row - extent->rectangle.row;
+    const uint64_t left = part.column - extent->rectangle.column;
+    if (part.columns == width && stride == width && !stored.paired_rows) {
+        return read_run(source, extent, extent->offset, top * width, takt_rectangle_elements(part),
+                        values, error);
     }
-    uint64_t batch = TAKT_HEADER_WINDOW_BYTES / (width * size);
-    bool row_by_row = batch < 2 || (width - part.columns) * size > GAP_BYTES;
+    uint64_t row_bytes = width / block->values * block->bytes;
+    uint64_t batch = TAKT_HEADER_WINDOW_BYTES / row_bytes;
+    bool row_by_row = batch < 2 || stored.paired_rows ||
+                      (width - part.columns) / block->values * block->bytes > GAP_BYTES;
     takt_status status = TAKT_OK;
     for (uint64_t row = 0; row_by_row && status == TAKT_OK && row < part.rows; row++) {
-        status = read_run(source, extent, first + row * width, part.columns, values + row * stride,
-                          error);
+        uint64_t offset = extent->offset + takt_stored_row_offset(stored, width, top + row);
+        status = read_run(source, extent, offset, left, part.columns, values + row * stride, error);
     }
     for (uint64_t row = 0; !row_by_row && status == TAKT_OK && row < part.rows; row += batch) {
         uint64_t rows = takt_min(batch, part.rows - row);
-        status = takt_input_read(&source->files[extent->file],
-                                 extent->offset + (first + row * width) * size, source->buffer,
-                                 ((rows - 1) * width + part.columns) * size, error);
+        status =
+            takt_input_read(&source->files[extent->file], extent->offset + (top + row) * row_bytes,
+                            source->buffer, rows * row_bytes, error);
         for (uint64_t at = 0; status == TAKT_OK && at < rows; at++) {
-            takt_element_widen(extent->element, source->buffer + at * width * size,
-                               values + (row + at) * stride, part.columns);
+            takt_stored_widen(extent->type, source->buffer + at * row_bytes, left, part.columns,
+                              values + (row + at) * stride);
         }
     }
     return status;
@@ -157,7 +177,7 @@ takt_status takt_source_read(takt_source *source, const takt_stored_tensor *tens
 bool takt_source_is_weight(const takt_stored_tensor *tensor)
 {
     const takt_extent *extent = tensor->planes[TAKT_PLANE_WEIGHT];
-    return extent && extent->element != TAKT_ELEMENT_OTHER && tensor->shape.rows > 0;
+    return extent && extent->type != TAKT_WEIGHT_TYPE_COUNT && tensor->shape.rows > 0;
 }
 
 takt_status takt_source_visit_weights(takt_source *source, takt_arena *scratch,
@@ -189,6 +209,45 @@ const char *takt_source_folder(const takt_source *source)
 bool takt_source_has(const takt_source *source, const char *name)
 {
     return takt_catalog_find(&source->catalog, name) != NULL;
+}
+
+takt_json takt_source_metadata(const takt_source *source)
+{
+    return source->metadata;
+}
+
+uint32_t takt_source_rows(const takt_source *source, const char *name)
+{
+    const takt_stored_tensor *tensor = takt_catalog_find(&source->catalog, name);
+    return tensor ? tensor->shape.rows : 0;
+}
+
+takt_status takt_source_read_vector(takt_source *source, const char *name, uint32_t count,
+                                    float *values, takt_error *error)
+{
+    const takt_tensor_shape shape = {1, 1, count};
+    const takt_stored_tensor *tensor = NULL;
+    takt_status status = takt_source_find(source, name, TAKT_PLANE_WEIGHT, shape, &tensor, error);
+    return status == TAKT_OK
+               ? takt_source_read(source, tensor, TAKT_PLANE_WEIGHT, takt_rectangle_whole(shape), 0,
+                                  count, values, error)
+               : status;
+}
+
+takt_status takt_source_rename(takt_source *source, const char *stored, const char *name,
+                               uint32_t paired_rows, takt_error *error)
+{
+    takt_stored_tensor *tensor = takt_catalog_find(&source->catalog, stored);
+    assert(source->metadata.kind && tensor);
+    assert(paired_rows == 0 || (paired_rows % 2 == 0 && tensor->shape.rows % paired_rows == 0));
+    if (takt_source_has(source, name)) {
+        return takt_fail(error, TAKT_INVALID,
+                         "%s has both %s and %s; download or convert the model again",
+                         source->folder, stored, name);
+    }
+    takt_catalog_rename(&source->catalog, tensor, name);
+    tensor->planes[TAKT_PLANE_WEIGHT]->paired_rows = paired_rows;
+    return TAKT_OK;
 }
 
 void takt_source_alias(takt_source *source, const char *name, const char *stored)

@@ -9,6 +9,8 @@ static const takt_family families[] = {
     {
         .model_type = "llama",
         .architecture = "LlamaForCausalLM",
+        .gguf_architecture = "llama",
+        .gguf_pairs_rows = true,
         .tensors =
             {
                 [TAKT_ROLE_EMBEDDING] = "model.embed_tokens.weight",
@@ -28,6 +30,8 @@ static const takt_family families[] = {
     {
         .model_type = "mistral",
         .architecture = "MistralForCausalLM",
+        .gguf_architecture = "llama",
+        .gguf_pairs_rows = true,
         .kv_heads = 8,
         .max_positions = 131072,
         .sliding_window = 4096,
@@ -35,6 +39,7 @@ static const takt_family families[] = {
     {
         .model_type = "qwen3",
         .architecture = "Qwen3ForCausalLM",
+        .gguf_architecture = "qwen3",
         .norms_heads = true,
         .kv_heads = 32,
         .head_width = 128,
@@ -54,6 +59,17 @@ const takt_family *takt_family_find(const char *model_type)
 {
     for (size_t i = 0; i < FAMILY_COUNT; i++) {
         if (!model_type || strcmp(model_type, families[i].model_type) == 0) {
+            return &families[i];
+        }
+    }
+    return NULL;
+}
+
+const takt_family *takt_family_of_gguf(const char *architecture, bool slides)
+{
+    for (size_t i = 0; i < FAMILY_COUNT; i++) {
+        if (strcmp(architecture, families[i].gguf_architecture) == 0 &&
+            (!slides || families[i].sliding_window > 0)) {
             return &families[i];
         }
     }

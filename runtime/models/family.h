@@ -34,6 +34,10 @@ typedef struct takt_family {
     char model_type[24];
     char architecture[40];
 
+    /* Each row states these two. */
+    char gguf_architecture[24];
+    bool gguf_pairs_rows; /* of queries and keys; see takt_stored.h */
+
     /* Switches of the shape. */
     bool norms_heads;
 
@@ -50,6 +54,9 @@ typedef struct takt_family {
 
 /* Null is Llama. Returns null for an unknown one. */
 const takt_family *takt_family_find(const char *model_type);
+
+/* The first family of this architecture, with a sliding window if it `slides`, or null. */
+const takt_family *takt_family_of_gguf(const char *architecture, bool slides);
 
 /* The known model_types, in quotes, for a message. */
 typedef struct takt_family_list {

@@ -4,8 +4,10 @@
 
 #include "runtime/models/config.h"
 #include "runtime/models/family.h"
+#include "runtime/models/gguf.h"
 #include "runtime/models/refuse.h"
 #include "runtime/models/shape.h"
+#include "takt_features.h"
 #include "takt_llama.h"
 
 static bool starts_with(const char *name, const char *start)
@@ -68,6 +70,9 @@ static takt_status claim(takt_source *weights, const takt_llama_shape *shape, ta
 static takt_status check_weights(void *context, takt_source *weights, takt_error *error)
 {
     takt_llama_shape *shape = context;
+    if (TAKT_WITH_GGUF && takt_source_metadata(weights).kind) {
+        return takt_gguf_adopt(weights, shape, error);
+    }
     const char *name = takt_source_unclaimed(weights, is_bare);
     if (name) {
         return takt_decoder_refuse(error,
@@ -139,7 +144,8 @@ takt_status takt_llama_shape_reread(const char *folder, const takt_llama_shape *
 {
     takt_llama_shape read = {0};
     takt_model_reader reader = {read_old_config, .context = &read};
-    if (takt_model_folder_read(folder, TAKT_WEIGHTS_UNUSED, &reader, scratch, scratch_bytes,
+    if (takt_model_is_file(folder) ||
+        takt_model_folder_read(folder, TAKT_WEIGHTS_UNUSED, &reader, scratch, scratch_bytes,
                                error) != TAKT_OK ||
         takt_shape_difference(&read, trained)) {
         return takt_llama_shape_read(folder, scratch, scratch_bytes, shape, error);
@@ -154,15 +160,18 @@ takt_status takt_decoder_accept_folder(const void *context, takt_source *weights
     const takt_llama_shape *planned = &((const takt_llama *)context)->shape;
     const char *folder = takt_source_folder(weights);
     let_head_serve(weights, planned);
-    if (may_differ || !takt_model_is_in(folder)) {
+    const bool is_file = takt_source_metadata(weights).kind;
+    if (!is_file && (may_differ || !takt_model_is_in(folder))) {
         return TAKT_OK;
     }
     takt_llama_shape stored = {0};
     takt_status status =
-        read_shape(folder, TAKT_WEIGHTS_UNUSED, scratch, scratch_bytes, &stored, error);
+        is_file ? TAKT_OK
+                : read_shape(folder, TAKT_WEIGHTS_UNUSED, scratch, scratch_bytes, &stored, error);
     bool is_said_tied = stored.tied;
     status = status == TAKT_OK ? check_weights(&stored, weights, error) : status;
-    const char *key = status == TAKT_OK ? takt_shape_difference(&stored, planned) : NULL;
+    const char *key =
+        status == TAKT_OK && !may_differ ? takt_shape_difference(&stored, planned) : NULL;
     if (!key) {
         return status;
     }

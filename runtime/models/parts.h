@@ -67,6 +67,9 @@ void takt_decoder_embedding(takt_decoder_builder *b);
 void takt_decoder_block(takt_decoder_builder *b);
 void takt_decoder_head(takt_decoder_builder *b);
 
+/* What scaling divides a pair's frequency by. */
+double takt_decoder_rotary_divisor(const takt_llama_shape *shape, uint32_t pair);
+
 /* Fills the rotary table; the context is the takt_llama. */
 void takt_decoder_fill_rotary(const void *context, void *table, uint64_t bytes);
 

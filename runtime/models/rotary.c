@@ -22,16 +22,26 @@ static double scale_frequency(const takt_llama_shape *shape, double frequency)
     return (1 - kept) * frequency / shape->rope_factor + kept * frequency;
 }
 
+/* Rounded to fp32 at each step, as it was when the published models were trained. */
+static float unscaled_frequency(const takt_llama_shape *shape, uint32_t pair)
+{
+    float exponent = (float)(2 * pair) / (float)shape->head_width;
+    return 1 / (float)takt_pow(shape->rope_theta, exponent);
+}
+
+double takt_decoder_rotary_divisor(const takt_llama_shape *shape, uint32_t pair)
+{
+    double unscaled = unscaled_frequency(shape, pair);
+    return unscaled / scale_frequency(shape, unscaled);
+}
+
 void takt_decoder_fill_rotary(const void *context, void *table, uint64_t bytes)
 {
     const takt_llama_shape *shape = &((const takt_llama *)context)->shape;
     uint32_t half = shape->head_width / 2;
     uint64_t length = bytes / takt_decoder_bytes(1, shape->head_width);
     for (uint32_t i = 0; i < half; i++) {
-        /* Rounded to fp32 at each step, as it was when the published models were trained. */
-        float exponent = (float)(2 * i) / (float)shape->head_width;
-        float unscaled = 1 / (float)takt_pow(shape->rope_theta, exponent);
-        float frequency = (float)scale_frequency(shape, unscaled);
+        float frequency = (float)scale_frequency(shape, unscaled_frequency(shape, i));
         for (uint64_t position = 0; position < length; position++) {
             float *row = (float *)table + position * shape->head_width;
             float angle = (float)position * frequency;

@@ -55,8 +55,8 @@ typedef struct takt_llama_shape {
 
 /* Reads the folder's config.json into a complete shape, and checks from the headers of its weight
  * files that they hold that model's tensors. A tied model that stores a head unlike its embedding
- * comes back untied. What is wrong with the folder is TAKT_INVALID, and leaves *shape alone.
- * `scratch` is the caller's again on return. */
+ * comes back untied. `folder` may be a GGUF file. What is wrong with the folder is TAKT_INVALID,
+ * and leaves *shape alone. `scratch` is the caller's again on return. */
 takt_status takt_llama_shape_read(const char *folder, void *scratch, size_t scratch_bytes,
                                   takt_llama_shape *shape, takt_error *error);
 

@@ -25,7 +25,8 @@ static double meaning(format type, uint32_t pattern)
 static float widen(format type, uint32_t pattern)
 {
     float value = 0;
-    takt_element_widen(type.element, &(uint16_t){(uint16_t)pattern}, &value, 1);
+    takt_stored_widen(takt_element_type(type.element), &(uint16_t){(uint16_t)pattern}, 0, 1,
+                      &value);
     return value;
 }
 

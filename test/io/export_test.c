@@ -111,7 +111,7 @@ static void expect_weights(saving_job *job, const char *out, takt_element elemen
             float stored;
             (void)takt_element_narrow(element, &value, &stored, 1, wanted.name,
                                       (uint64_t)row * wanted.shape.columns + column);
-            takt_element_widen(element, &stored, &value, 1);
+            takt_stored_widen(takt_element_type(element), &stored, 0, 1, &value);
             wrong += values[at] != value;
         }
     }

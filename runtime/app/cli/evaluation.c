@@ -23,7 +23,8 @@ static const char *take_back_path(flag_paths *data)
 {
     struct stat facts;
     if (data->count < 2 || data->items[data->count - 1].follows_flag ||
-        stat(data->items[data->count - 1].path, &facts) != 0 || !S_ISDIR(facts.st_mode)) {
+        stat(data->items[data->count - 1].path, &facts) != 0 ||
+        !(S_ISDIR(facts.st_mode) || takt_model_is_file(data->items[data->count - 1].path))) {
         return NULL;
     }
     return data->items[--data->count].path;

@@ -53,6 +53,7 @@ static void print_unused(const cli_run *run)
         {"SWAP", run->summary.swap || config->swap_folders[0] || config->swap_device},
         {"CHECKPOINTS", config->checkpoint_folder != NULL},
         {"MODEL_FOLDERS", options->start.model_folder != NULL},
+        {"GGUF", options->start.model_folder && takt_model_is_file(options->start.model_folder)},
         {"EVALUATION", config->evaluation.read != NULL},
         {"BF16", config->dtype == TAKT_DTYPE_BF16},
     };

@@ -60,7 +60,7 @@ enum {
 /* The settings of a run, among the flags that only other commands have. */
 static const flag flags[] = {
     FLAG_GROUP("Model", COMMAND_EVAL),
-    FLAG("--model", "DIR", TEXT, start.model_folder, "a Hugging Face folder"),
+    FLAG("--model", "PATH", TEXT, start.model_folder, "a Hugging Face folder or a GGUF file"),
     FLAG("--checkpoint-dir", "DIR", TEXT, config.checkpoint_folder,
          "or the newest whole checkpoint here, or one step's folder; PATH may be any of these"),
     FLAG("--step", "N", COUNT, start.resume_step, "that checkpoint, and not the newest",
