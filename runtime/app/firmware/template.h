@@ -20,7 +20,7 @@
 
 /* ---- Model ---- */
 
-/* --model: a Hugging Face folder to start from */
+/* --model: a Hugging Face folder or a GGUF file to start from */
 // #define TAKT_MODEL_DIR ...
 
 /* --layers: or a fresh model of this many blocks */
