@@ -12,15 +12,16 @@ enum {
     SHARING_NS = 5000 /* to wake the other threads and wait for them */
 };
 
-takt_step_numbers takt_step_numbers_of(uint64_t seed, uint64_t step, takt_step_rates rates)
+takt_step_numbers takt_step_numbers_of(uint64_t seed, uint64_t step, double learnt_tokens,
+                                       takt_step_rates rates)
 {
     return (takt_step_numbers){seed, step, takt_mix_at(takt_mix_text(seed, "dropout"), step),
-                               .rates = rates};
+                               learnt_tokens, rates};
 }
 
 takt_board_call takt_board_call_of(const takt_kernel_call *call, takt_step_numbers *numbers)
 {
-    *numbers = takt_step_numbers_of(call->seed, call->step, call->rates);
+    *numbers = takt_step_numbers_of(call->seed, call->step, call->learnt_tokens, call->rates);
     takt_board_call made = {.numbers = numbers, .first_sequence = call->first_sequence};
     memcpy(made.operands, call->operands, sizeof made.operands);
     return made;
@@ -148,7 +149,8 @@ static descriptor describe_rotary(const takt_kernel *kernel)
 {
     uint64_t table = (uint64_t)kernel->rotary.length * kernel->rotary.head_width;
     uint64_t x = product(kernel->rotary.sequences, kernel->rotary.heads, table);
-    return (descriptor){{in_out(x), in(table)},
+    uint64_t rows = (uint64_t)kernel->rotary.sequences * kernel->rotary.length;
+    return (descriptor){{in_out(x), in(table), in_if(kernel->rotary.has_positions, rows)},
                         .flops = takt_size_multiply(3, x),
                         .impossible = kernel->rotary.head_width % 2 != 0};
 }
@@ -160,11 +162,12 @@ static descriptor describe_attention(const takt_kernel *kernel)
     uint64_t sums = takt_size_multiply(rows, kernel->attention.heads);
     uint64_t q = takt_size_multiply(sums, kernel->attention.head_width);
     uint64_t k = product(rows, kv_heads, kernel->attention.head_width);
-    return (descriptor){{out(q), out(sums), in(q), in(k), in(k)},
-                        .flops = product(2, q, (uint64_t)kernel->attention.length + 1),
-                        .arithmetic = TAKT_ARITHMETIC_ATTENTION,
-                        .impossible = kernel->attention.head_width % 2 != 0 || kv_heads == 0 ||
-                                      kernel->attention.heads % kv_heads != 0};
+    return (descriptor){
+        {out(q), out(sums), in(q), in(k), in(k), in_if(kernel->attention.has_reach, rows)},
+        .flops = product(2, q, (uint64_t)kernel->attention.length + 1),
+        .arithmetic = TAKT_ARITHMETIC_ATTENTION,
+        .impossible = kernel->attention.head_width % 2 != 0 || kv_heads == 0 ||
+                      kernel->attention.heads % kv_heads != 0};
 }
 
 static descriptor describe_attention_backward(const takt_kernel *kernel)
@@ -173,10 +176,11 @@ static descriptor describe_attention_backward(const takt_kernel *kernel)
     uint64_t sums = takt_divide_up(forward.uses[1].bytes, sizeof(float));
     uint64_t q = takt_divide_up(forward.uses[2].bytes, sizeof(float));
     uint64_t k = takt_divide_up(forward.uses[3].bytes, sizeof(float));
-    return (descriptor){{out(q), out(k), out(k), in(q), in(q), in(sums), in(q), in(k), in(k)},
-                        .flops = takt_size_multiply(2, forward.flops),
-                        .arithmetic = TAKT_ARITHMETIC_ATTENTION,
-                        .impossible = forward.impossible};
+    return (descriptor){
+        {out(q), out(k), out(k), in(q), in(q), in(sums), in(q), in(k), in(k), forward.uses[5]},
+        .flops = takt_size_multiply(2, forward.flops),
+        .arithmetic = TAKT_ARITHMETIC_ATTENTION,
+        .impossible = forward.impossible};
 }
 
 static descriptor describe_swiglu(const takt_kernel *kernel)
@@ -213,15 +217,18 @@ static descriptor describe_loss_fold(const takt_kernel *kernel)
 static descriptor describe_loss_sum(const takt_kernel *kernel)
 {
     uint64_t rows = kernel->loss.rows;
-    return (descriptor){{in_out(WORDS(double)), in(3 * rows)}, .flops = 100 * rows};
+    return (descriptor){
+        {in_out(WORDS(double)), in(3 * rows), in_if(kernel->loss.has_weights, rows)},
+        .flops = 100 * rows};
 }
 
 static descriptor describe_loss_backward(const takt_kernel *kernel)
 {
     uint64_t rows = kernel->loss.rows;
     uint64_t logits = rows * kernel->loss.count;
-    return (descriptor){{in_out(logits), in(3 * rows), in(rows)},
-                        .flops = takt_size_multiply(16, logits)};
+    return (descriptor){
+        {in_out(logits), in(3 * rows), in(rows), in_if(kernel->loss.has_weights, rows)},
+        .flops = takt_size_multiply(16, logits)};
 }
 
 static descriptor describe_loss_join(const takt_kernel *kernel)
@@ -263,6 +270,13 @@ static descriptor describe_gather(const takt_kernel *kernel)
         .impossible = end > kernel->gather.count};
 }
 
+static descriptor describe_select(const takt_kernel *kernel)
+{
+    uint64_t count = kernel->vector.count;
+    return (descriptor){{out(1), out(count), out(count), in(count)},
+                        .impossible = count >= UINT32_MAX};
+}
+
 static descriptor describe_custom(const takt_kernel *kernel)
 {
     const takt_custom_kernel *custom = kernel->custom;
@@ -285,9 +299,52 @@ static descriptor describe(const takt_kernel *kernel)
     return (descriptor){.impossible = true};
 }
 
+bool takt_kernel_can_count(const takt_kernel *kernel)
+{
+    takt_kernel_kind kind = kernel->kind;
+    return kind == TAKT_KERNEL_MATMUL
+               ? !kernel->matmul.transpose_a || !kernel->matmul.transpose_b
+               : kind == TAKT_KERNEL_LOSS_FOLD || kind == TAKT_KERNEL_LOSS_SUM ||
+                     kind == TAKT_KERNEL_LOSS_BACKWARD;
+}
+
+unsigned takt_kernel_count_operand(const takt_kernel *kernel)
+{
+    descriptor plain = describe(kernel);
+    unsigned operand = 0;
+    while (operand + 1 < TAKT_KERNEL_OPERANDS && plain.uses[operand].access != TAKT_ACCESS_NONE) {
+        operand++;
+    }
+    return operand;
+}
+
+bool takt_kernel_shorten(takt_kernel *kernel, takt_board_call *call, uint32_t count)
+{
+    bool sums_rows = kernel->kind == TAKT_KERNEL_MATMUL && kernel->matmul.transpose_a;
+    uint32_t *rows = kernel->kind != TAKT_KERNEL_MATMUL ? &kernel->loss.rows
+                     : sums_rows                        ? &kernel->matmul.k
+                                                        : &kernel->matmul.m;
+    call->operands[takt_kernel_count_operand(kernel)] = NULL;
+    *rows = (uint32_t)takt_min(*rows, takt_excess(count, kernel->first_row));
+    kernel->counted = false;
+    if (*rows > 0 || !sums_rows) {
+        return *rows > 0;
+    }
+    /* A sum of no terms leaves the addend. */
+    bool adds = kernel->matmul.has_addend;
+    *kernel = (takt_kernel){adds ? TAKT_KERNEL_COPY : TAKT_KERNEL_ZERO,
+                            .vector = {(uint64_t)kernel->matmul.m * kernel->matmul.n}};
+    call->operands[1] = call->operands[3];
+    return !adds || call->operands[1] != call->operands[0];
+}
+
 takt_kernel_descriptor takt_kernel_describe(const takt_kernel *kernel)
 {
     descriptor made = describe(kernel);
+    if (kernel->counted) {
+        made.uses[takt_kernel_count_operand(kernel)] = in(1);
+        made.impossible |= !takt_kernel_can_count(kernel);
+    }
     made.impossible |= !takt_stored_is_plain(kernel->stored) &&
                        kernel->kind != TAKT_KERNEL_MATMUL && kernel->kind != TAKT_KERNEL_EMBED &&
                        kernel->kind != TAKT_KERNEL_WIDEN;

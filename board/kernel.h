@@ -11,8 +11,8 @@
  * begins, so the jobs themselves never change. */
 typedef struct takt_step_numbers {
     uint64_t seed, step;
-    uint64_t dropout_key;   /* of those two */
-    uint64_t learnt_tokens; /* room for a count that the data decides; no kernel reads it yet */
+    uint64_t dropout_key; /* of those two */
+    double learnt_tokens; /* as in takt_kernel_call */
     takt_step_rates rates;
 } takt_step_numbers;
 
@@ -23,7 +23,8 @@ typedef struct takt_board_call {
     uint64_t first_sequence; /* as in takt_kernel_call */
 } takt_board_call;
 
-takt_step_numbers takt_step_numbers_of(uint64_t seed, uint64_t step, takt_step_rates rates);
+takt_step_numbers takt_step_numbers_of(uint64_t seed, uint64_t step, double learnt_tokens,
+                                       takt_step_rates rates);
 
 /* The same operands, with the rest of the call written to *numbers. */
 takt_board_call takt_board_call_of(const takt_kernel_call *call, takt_step_numbers *numbers);
@@ -53,6 +54,17 @@ const char *takt_kernel_name(const takt_kernel *kernel);
 /* Parts of the descriptor. The second is false for an impossible kernel. */
 uint64_t takt_kernel_flops(const takt_kernel *kernel);
 bool takt_kernel_uses(const takt_kernel *kernel, takt_operand_use uses[TAKT_KERNEL_OPERANDS]);
+
+/* Whether it may be `counted`: a product, unless both factors are transposed, or a part of the loss
+ * that takes each row alone. A product's rows are its m, or its k where a is transposed. */
+bool takt_kernel_can_count(const takt_kernel *kernel);
+
+/* Which operand of a counted kernel is its count. */
+unsigned takt_kernel_count_operand(const takt_kernel *kernel);
+
+/* Turns a counted kernel and its call into the plain ones for this count, which need no more
+ * workspace. False if that leaves nothing to run. */
+bool takt_kernel_shorten(takt_kernel *kernel, takt_board_call *call, uint32_t count);
 
 /* Whether it multiplies in bf16: a product or attention, of that dtype. */
 bool takt_kernel_is_narrow(const takt_kernel *kernel);

@@ -186,6 +186,7 @@ takt_status takt_probe_run(takt_probe *probe, const takt_kernel *kernel,
         }
     }
     takt_status status = perform(probe, TAKT_BOARD_COPY, &upload, 1, error);
+    job.after[TAKT_BOARD_COPY] = probe->submitted[TAKT_BOARD_COPY];
     return status == TAKT_OK ? perform(probe, TAKT_BOARD_COMPUTE, &job, times, error) : status;
 }
 

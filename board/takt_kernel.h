@@ -44,15 +44,19 @@ typedef enum takt_kernel_kind {
     TAKT_KERNEL_NORM_BACKWARD = 8,
     /* .norm: dweight[width] (in out), dy (in), x (in), scale (in) */
     TAKT_KERNEL_NORM_BACKWARD_WEIGHT = 9,
-    /* .rotary: x[sequences,length,heads,head_width] (in out), table[length,head_width] (in).
-     * A row of the table holds head_width/2 cosines, then the sines; pairs are
-     * (i, i + head_width/2). `inverse` turns the other way, which is the backward pass. */
+    /* .rotary: x[sequences,length,heads,head_width] (in out), table[length,head_width] (in),
+     * positions[sequences,length] (in)?. A row of the table holds head_width/2 cosines, then the
+     * sines; pairs are (i, i + head_width/2). Positions name rows of the table, and are 0, 1, 2...
+     * if left out. `inverse` turns the other way, which is the backward pass. */
     TAKT_KERNEL_ROTARY = 10,
     /* .attention, causal and scaled by 1/sqrt(head_width):
      * y[sequences,length,heads,head_width] (out), log_sum[sequences,heads,length] (out),
-     * q (in, like y), k[sequences,length,kv_heads,head_width] (in), v (in, like k) */
+     * q (in, like y), k[sequences,length,kv_heads,head_width] (in), v (in, like k),
+     * reach[sequences,length] (in)?. A query sees its own key and the `reach` before it, or all
+     * before it if that is left out. A reach is at most the one before it plus 1, as positions
+     * within packed examples are, and those under a sliding window. */
     TAKT_KERNEL_ATTENTION = 11,
-    /* .attention: dq, dk, dv (out), dy, y, log_sum, q, k, v (in) */
+    /* .attention: dq, dk, dv (out), dy, y, log_sum, q, k, v (in), reach (in)? */
     TAKT_KERNEL_ATTENTION_BACKWARD = 12,
     /* .vector: y (out), gate (in), up (in). y = silu(gate) up. */
     TAKT_KERNEL_SWIGLU = 13,
@@ -66,9 +70,11 @@ typedef enum takt_kernel_kind {
      * targets[rows] (in). Folds one slice of the vocabulary into each row's running maximum, sum
      * of exp(logit - maximum), and target's logit. */
     TAKT_KERNEL_LOSS_FOLD = 16,
-    /* .loss: total (one double, in out), running (in). Adds scale x each row's cross-entropy. */
+    /* .loss: total (one double, in out), running (in), weights[rows] (in)?. Adds scale x each
+     * row's cross-entropy. With weights, here and below, a row's scale is multiplied by its weight
+     * and divided by the call's learnt_tokens. */
     TAKT_KERNEL_LOSS_SUM = 17,
-    /* .loss: logits[rows,count] (in out), running (in), targets (in).
+    /* .loss: logits[rows,count] (in out), running (in), targets (in), weights (in)?.
      * Turns a slice of logits into scale x (softmax - one-hot). */
     TAKT_KERNEL_LOSS_BACKWARD = 18,
     /* .vector: total (one double, out), x[count] (in) */
@@ -90,7 +96,12 @@ typedef enum takt_kernel_kind {
      * row needs no widening, so here a `stored` of all zero means bf16. */
     TAKT_KERNEL_WIDEN = 25,
     /* .scale: x[count] (in out) = factor x */
-    TAKT_KERNEL_SCALE = 26
+    TAKT_KERNEL_SCALE = 26,
+    /* .vector: total (one uint32_t, out), picked[count] (out), places[count] (out),
+     * weights[count] (in). `picked` lists the `total` rows whose weight is above 0, in order, and
+     * `places` has each row's place in that list. All else is UINT32_MAX. As the tokens of
+     * TAKT_KERNEL_EMBED, the two move those rows together and back, with zeros for the others. */
+    TAKT_KERNEL_SELECT = 27
 } takt_kernel_kind;
 
 /* Every kind with its name, from which takt's switches are made. */
@@ -121,7 +132,8 @@ typedef enum takt_kernel_kind {
     EACH(TAKT_KERNEL_GATHER, gather) \
     EACH(TAKT_KERNEL_LOSS_JOIN, loss_join) \
     EACH(TAKT_KERNEL_WIDEN, widen) \
-    EACH(TAKT_KERNEL_SCALE, scale)
+    EACH(TAKT_KERNEL_SCALE, scale) \
+    EACH(TAKT_KERNEL_SELECT, select)
 /* clang-format on */
 
 /* Kinds run from 1 to this. */
@@ -152,6 +164,9 @@ typedef struct takt_kernel_call {
     uint64_t step;           /* from 1 */
     uint64_t first_sequence; /* the number of the microbatch's first sequence in its step */
     takt_step_rates rates;
+    /* The sum of the step's loss_weights over all replicas, never 0; divide by it to get a mean
+     * loss. In an evaluation it is takt_layer_info.step_tokens, and takt corrects for that. */
+    double learnt_tokens;
 } takt_kernel_call;
 
 /* The caller keeps it alive and unchanged until the runtime is closed. */
@@ -204,10 +219,11 @@ typedef struct takt_kernel {
         } norm;
         struct {
             uint32_t sequences, length, heads, head_width;
-            bool inverse;
+            bool inverse, has_positions;
         } rotary;
         struct {
             uint32_t sequences, length, heads, kv_heads, head_width;
+            bool has_reach;
         } attention;
         struct {
             uint32_t sequences, length, width;
@@ -220,7 +236,7 @@ typedef struct takt_kernel {
             uint32_t rows;
             uint32_t first_token, count; /* the slice of the vocabulary in the logits */
             double scale;
-            bool first;
+            bool first, has_weights;
         } loss;
         struct {
             uint32_t square_count, loss_count;
@@ -245,6 +261,11 @@ typedef struct takt_kernel {
     /* Of the one operand that says so above. The result has the bits that it would have if that
      * operand had been widened to a plain matrix beforehand. */
     takt_stored stored;
+    /* takt_layer_count_rows sets these. A counted kernel has one more operand, a uint32_t. The
+     * board reads it, and runs the kernel as if it had only the rows from first_row up to that
+     * count. */
+    uint32_t first_row;
+    bool counted;
 } takt_kernel;
 
 #ifdef __cplusplus

@@ -29,9 +29,17 @@ typedef struct takt_batch_slot {
  *     "tokens", "targets"   uint32_t   from `tokens` below; the targets are moved on by one
  *     "loss_weights"        float      1
  *     "positions"           uint32_t   0 to length - 1
- *     "segments"            uint32_t   0
  *
- * Any other plane that it leaves out is a failure. */
+ * A weight says how much the prediction of its position's target counts: finite, and 0 for one that
+ * is not learnt. A step's loss is the weighted mean over all its positions on all replicas. A batch
+ * with no weight above 0 is passed over and makes no step; 1,000 in a row are a failure.
+ *
+ * Positions let several examples share a sequence. A 0 starts an example, which sees none before
+ * it. So a sequence starts with 0, and each later position is 0 or the one before it plus 1. Pad
+ * with zeros in all four planes, and put sequences that are all padding last, where they cost
+ * least.
+ *
+ * Other values are a failure, and so is any other plane that the callback leaves out. */
 typedef struct takt_batch {
     uint32_t *tokens; /* [sequences, length + 1]: each sequence, and the token after it */
     uint32_t sequences;

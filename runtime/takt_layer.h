@@ -32,7 +32,7 @@ typedef struct takt_layer_info {
     uint32_t index;
     uint32_t sequences;   /* in a microbatch */
     uint32_t length;      /* tokens in a whole sequence, whatever --sp is */
-    uint64_t step_tokens; /* in a whole step; divide by it to get a mean loss */
+    uint64_t step_tokens; /* in a whole step, learnt or not; see takt_kernel_call.learnt_tokens */
     float dropout;
     /* The rank that the layer is described for. Ranks may differ in their kernels' numbers and in
      * which part of a weight they hold, but they declare and add the same things in the same
@@ -138,9 +138,12 @@ takt_tensor takt_layer_buffer(takt_layer *layer, uint64_t bytes);
  * standard ones, which have 4 bytes for each position. */
 takt_tensor takt_layer_plane(takt_layer *layer, const char *name, uint64_t sequence_bytes);
 
-/* The planes "tokens" and "targets": uint32_t[sequences, length]. */
+/* The standard planes, each [sequences, length]. A model that asks for the loss weights promises
+ * that a microbatch in which all are 0 adds nothing to the loss, and takt may then skip it. */
 takt_tensor takt_layer_tokens(takt_layer *layer);
 takt_tensor takt_layer_targets(takt_layer *layer);
+takt_tensor takt_layer_positions(takt_layer *layer);
+takt_tensor takt_layer_loss_weights(takt_layer *layer);
 
 /* One double for each microbatch, zero at first; the step's loss is their sum over all ranks. For
  * the last layer, in its forward or its input pass. */
@@ -196,6 +199,14 @@ void takt_linear_backward(takt_layer *layer, takt_linear *linear, takt_tensor dx
 
 /* Adds to the gradients of what is trained; last, and usually in the weight pass. */
 void takt_linear_learn(takt_layer *layer, takt_pass pass, takt_linear *linear, takt_tensor dy);
+
+/* The products and the LOSS_FOLD, LOSS_SUM and LOSS_BACKWARD kernels that are added from now on
+ * stop at a count that the data decides. `count` is one uint32_t, such as TAKT_KERNEL_SELECT's
+ * total, and their rows are those from `first_row` on. They read no later rows, and leave those of
+ * their outputs undefined. A product's rows are its m, or its k where a is transposed; b must then
+ * not be. Other kernels do all their rows. A count of all zero ends this, as the layer's end does.
+ */
+void takt_layer_count_rows(takt_layer *layer, takt_tensor count, uint32_t first_row);
 
 /* A part is `bytes` long, and a tensor of parts has one for each member of the group. Sums are of
  * fp32, in an order that is the same in every run. */

@@ -257,9 +257,9 @@ void takt_save_begin(takt_runtime *runtime);   /* ends when the present state is
 void takt_digest_begin(takt_runtime *runtime); /* sets takt_statistics.digest */
 
 /* Sets takt_statistics.evaluation to the loss, without dropout, of the first `sequences` of
- * config.evaluation, or of fewer if that ends; TAKT_END if it has none. It changes no state. From
- * then on a background save is preceded by the same evaluation, and the step with the lowest loss
- * is saved and never pruned. */
+ * config.evaluation, or of fewer if that ends; TAKT_END if they have no learnt token. It changes no
+ * state. From then on a background save is preceded by the same evaluation, and the step with the
+ * lowest loss is saved and never pruned. */
 void takt_evaluate_begin(takt_runtime *runtime, uint64_t sequences);
 
 /* Enqueues and polls, and never waits. TAKT_PENDING while the task runs, then its outcome: TAKT_OK,
@@ -305,16 +305,18 @@ typedef struct takt_statistics {
         const char *engine;         /* null without swap */
     } swap;                         /* this rank's, since init */
     struct {
-        double loss; /* the mean over its sequences; NaN without any */
-        uint64_t sequences, tokens;
-        uint64_t step; /* after which it ran */
-    } evaluation;      /* the latest, as far as it has come */
+        double loss; /* the mean over its learnt tokens; NaN without any */
+        uint64_t sequences;
+        uint64_t tokens; /* learnt ones */
+        uint64_t step;   /* after which it ran */
+    } evaluation;        /* the latest, as far as it has come */
     struct {
         double start_loss; /* of the evaluation before step 1; NaN if there was none */
         double best_loss;
         uint64_t best_step; /* 0 for none */
     } validation;
     const char *checkpoint_folder; /* where saves go now; the runtime's, and null without one */
+    uint64_t learnt_tokens; /* of the latest step since init: those whose loss weight is above 0 */
 } takt_statistics;
 
 void takt_statistics_read(const takt_runtime *runtime, takt_statistics *statistics);

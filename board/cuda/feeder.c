@@ -38,7 +38,7 @@ static cudaError_t record_last(takt_cuda_lane *lane)
 
 static bool is_idle(const takt_board *board)
 {
-    bool idle = !board->request.running && board->groups.stage == 0;
+    bool idle = !board->request.running && board->groups.stage == 0 && !board->count.copying;
     for (unsigned i = 0; i < TAKT_BOARD_LANES; i++) {
         idle &= board->lanes[i].enqueued == takt_counter_read(&board->lanes[i].ended);
     }
@@ -72,15 +72,55 @@ static cudaError_t begin_job(takt_board *board, takt_cuda_lane *lane, const takt
     return result;
 }
 
+/* TAKT_PENDING until the stream has got here. One copy serves all the counted kernels that follow
+ * each other, since only another kernel or another lane can change their count. */
+static takt_status fetch_count(takt_board *board, cudaStream_t stream, const takt_board_job *job)
+{
+    takt_cuda_count *count = &board->count;
+    const void *source = job->call.operands[takt_kernel_count_operand(&job->kernel)];
+    bool waits = job->after[TAKT_BOARD_LINK] > 0 || job->after[TAKT_BOARD_COPY] > 0;
+    cudaError_t result = cudaSuccess;
+    if (!count->copying && (waits || source != count->source)) {
+        count->source = source;
+        count->copying = true;
+        result = cudaMemcpyAsync(&count->value, source, sizeof count->value, cudaMemcpyDeviceToHost,
+                                 stream);
+    }
+    if (result == cudaSuccess && count->copying) {
+        result = cudaStreamQuery(stream);
+        count->copying = result == cudaErrorNotReady;
+    }
+    return result == cudaErrorNotReady ? TAKT_PENDING : takt_cuda_check(board, result, "go on");
+}
+
+static takt_status enqueue_kernel(takt_board *board, cudaStream_t stream, const takt_board_job *job)
+{
+    takt_kernel kernel = job->kernel;
+    takt_board_call call = job->call;
+    bool runs = !job->skipped;
+    if (runs && kernel.counted) {
+        takt_status status = fetch_count(board, stream, job);
+        if (status != TAKT_OK) {
+            return status;
+        }
+        runs = takt_kernel_shorten(&kernel, &call, board->count.value);
+    } else {
+        board->count.source = NULL;
+    }
+    return runs ? takt_cuda_kernels_enqueue(&board->kernels, &kernel, &call, &board->fault.error)
+                : TAKT_OK;
+}
+
 static takt_status enqueue_job(takt_board *board, takt_cuda_lane *lane, const takt_board_job *job)
 {
-    bool continues = lane == &board->lanes[TAKT_BOARD_LINK] && board->groups.stage > 0;
+    bool continues = job->kind == TAKT_BOARD_KERNEL
+                         ? board->count.copying
+                         : lane == &board->lanes[TAKT_BOARD_LINK] && board->groups.stage > 0;
     if (!continues && takt_cuda_check(board, begin_job(board, lane, job), "go on") != TAKT_OK) {
         return TAKT_SYSTEM;
     }
     if (job->kind == TAKT_BOARD_KERNEL) {
-        return takt_cuda_kernels_enqueue(&board->kernels, &job->kernel, &job->call,
-                                         &board->fault.error);
+        return enqueue_kernel(board, lane->stream, job);
     }
     if (job->kind != TAKT_BOARD_UPLOAD && job->kind != TAKT_BOARD_DOWNLOAD) {
         return takt_cuda_transfer(board, job);
@@ -116,8 +156,11 @@ static takt_status feed_lane(takt_board *board, takt_cuda_lane *lane, bool *move
             break;
         }
         takt_status status = enqueue_job(board, lane, job);
+        if (status == TAKT_PENDING) {
+            break;
+        }
         if (status != TAKT_OK) {
-            return status == TAKT_PENDING ? TAKT_OK : status;
+            return status;
         }
         *moved = true;
         marks_of(lane, lane->enqueued++)->recorded = false;
@@ -214,7 +257,8 @@ static takt_status run(takt_board *board)
             watched_ns = takt_clock_ns();
             status = takt_cuda_groups_watch(board);
         }
-        nap_us = moved ? SHORTEST_NAP_US : takt_min32(nap_us + nap_us / 4, LONGEST_NAP_US);
+        nap_us = moved || board->count.copying ? SHORTEST_NAP_US
+                                               : takt_min32(nap_us + nap_us / 4, LONGEST_NAP_US);
         if (status == TAKT_OK && !moved) {
             uint32_t lull_us = board->groups.connected ? IDLE_NAP_US : MEETING_NAP_US;
             takt_bell_wait_within(&board->bell, heard, is_idle(board) ? lull_us : nap_us);

@@ -67,6 +67,13 @@ typedef struct takt_cuda_request {
     bool running;
 } takt_cuda_request;
 
+/* cuBLAS takes its sizes from the host, so the count of a counted kernel is copied back. */
+typedef struct takt_cuda_count {
+    const void *source; /* null once the value may be out of date */
+    uint32_t value;
+    bool copying;
+} takt_cuda_count;
+
 struct takt_board {
     takt_board_needs needs;
     takt_cuda_layout layout;
@@ -86,10 +93,11 @@ struct takt_board {
     atomic_bool closing;
     _Atomic uint64_t connections; /* grows while communicators are made */
 
-    void *allocation; /* the feeder's, like the next five */
+    void *allocation; /* the feeder's, like the next six */
     bool pinned;
     takt_cuda_kernels kernels;
     takt_cuda_groups groups;
+    takt_cuda_count count;
     cudaEvent_t epoch; /* with a trace: events are timed from this one, */
     uint64_t epoch_ns; /* which was recorded then */
 

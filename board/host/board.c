@@ -44,6 +44,19 @@ static void mark_operands(const takt_board_job *job, bool before)
     }
 }
 
+/* Drivers get only plain kernels. */
+static takt_status run_counted(takt_driver *driver, const takt_board_job *job, takt_error *error)
+{
+    takt_kernel kernel = job->kernel;
+    takt_board_call call = job->call;
+    uint32_t count = 0;
+    takt_status status = takt_driver_download(
+        driver, &count, call.operands[takt_kernel_count_operand(&kernel)], sizeof count, error);
+    return status == TAKT_OK && takt_kernel_shorten(&kernel, &call, count)
+               ? takt_driver_run(driver, &kernel, &call, error)
+               : status;
+}
+
 /* False if the lane must stop. takt_board_poll then says why. */
 static bool perform(lane_thread *own, const takt_board_job *job)
 {
@@ -52,7 +65,10 @@ static bool perform(lane_thread *own, const takt_board_job *job)
     takt_status status = TAKT_OK;
     if (job->kind == TAKT_BOARD_KERNEL) {
         mark_operands(job, true);
-        status = takt_driver_run(driver, &job->kernel, &job->call, error);
+        if (!job->skipped) {
+            status = job->kernel.counted ? run_counted(driver, job, error)
+                                         : takt_driver_run(driver, &job->kernel, &job->call, error);
+        }
         mark_operands(job, false);
     } else if (job->kind == TAKT_BOARD_UPLOAD) {
         status = takt_driver_upload(driver, job->target, job->source, job->bytes, error);

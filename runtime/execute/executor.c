@@ -40,16 +40,20 @@ void takt_executor_expect_save(takt_executor *executor, const takt_program *prog
 }
 
 void takt_executor_begin(takt_executor *executor, const takt_program *program, uint64_t step,
-                         uint64_t update)
+                         uint64_t update, takt_learnt learnt)
 {
     const takt_recipe *recipe = &executor->config->recipe;
+    takt_layout layout = takt_config_layout(executor->config);
+    /* Replicas that repeat another's batch add their loss too. */
+    uint32_t repeats = layout.dp / takt_batch_count(&layout);
     executor->program = program;
+    executor->microbatches = learnt.microbatches;
     executor->step = program->evaluates ? executor->step : step;
     if (TAKT_WITH_SWAP) {
         takt_disk_lane_follow(executor->disk_lane, program, executor->submitted[TAKT_LANE_DISK]);
     }
-    *executor->numbers =
-        takt_step_numbers_of(recipe->seed, step, takt_recipe_rates(recipe, step, update));
+    *executor->numbers = takt_step_numbers_of(recipe->seed, step, learnt.weight * repeats,
+                                              takt_recipe_rates(recipe, step, update));
     takt_board_job upload = {.kind = TAKT_BOARD_UPLOAD,
                              .signals = true,
                              .target = takt_board_block(executor->board) + executor->numbers_offset,
@@ -137,6 +141,8 @@ static void submit(takt_executor *executor, const takt_bound_job *bound)
     takt_site site = takt_executor_site(executor);
     takt_board_job job = takt_translate(&site, program, bound);
     job.signals = bound->job.flags & TAKT_JOB_SIGNALS;
+    job.skipped =
+        bound->job.kind == TAKT_JOB_OPERATION && bound->job.microbatch >= executor->microbatches;
     job.interval = program->intervals ? &program->intervals[bound - program->jobs] : NULL;
     for (takt_lane lane = 0; lane < TAKT_LANE_DISK; lane++) {
         job.after[lane] = count_after(executor, lane, bound->job.after[lane]);

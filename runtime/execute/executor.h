@@ -4,6 +4,7 @@
 #define TAKT_RUNTIME_EXECUTE_EXECUTOR_H
 
 #include "runtime/execute/disk_lane.h"
+#include "runtime/execute/feeder.h"
 #include "runtime/execute/translate.h"
 
 /* Reserve it, and then set the fields up to wake_descriptor. */
@@ -16,6 +17,7 @@ typedef struct takt_executor {
     int wake_descriptor;
 
     const takt_program *program; /* the latest that was begun */
+    uint32_t microbatches;       /* those of it whose kernels run */
 
     /* Counts since init: what each lane has been given, and what it had when the program began. */
     uint64_t submitted[TAKT_LANE_COUNT];
@@ -36,9 +38,9 @@ void takt_executor_reserve(takt_executor *executor, takt_arena *arena, uint64_t 
 void takt_executor_expect_save(takt_executor *executor, const takt_program *program);
 
 /* Uploads the step's numbers and starts the program, once the one before has ended. `update` counts
- * the steps that were not skipped, this one too. */
+ * the steps that were not skipped, this one too. `learnt` is that of all replicas. */
 void takt_executor_begin(takt_executor *executor, const takt_program *program, uint64_t step,
-                         uint64_t update);
+                         uint64_t update, takt_learnt learnt);
 
 /* False until every job of the program has ended. */
 bool takt_executor_advance(takt_executor *executor);

@@ -1,5 +1,6 @@
 #include "runtime/execute/feeder.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -63,12 +64,54 @@ static void fill_standard(takt_plane_kind kind, void *values, const uint32_t *to
         if (kind == TAKT_PLANE_KIND_LOSS_WEIGHTS) {
             ((float *)values)[i] = 1;
         } else {
-            ((uint32_t *)values)[i] = kind == TAKT_PLANE_KIND_POSITIONS ? i : 0;
+            ((uint32_t *)values)[i] = i;
         }
     }
 }
 
-/* Fills a plane that the callback has left to takt, and checks those that hold tokens. */
+static takt_status check_positions(takt_feed *feed, const takt_batch *batch,
+                                   const uint32_t *positions)
+{
+    size_t length = batch->length;
+    for (size_t i = 0; i < batch->sequences * length; i++) {
+        if (positions[i] != 0 && (i % length == 0 || positions[i] != positions[i - 1] + 1)) {
+            return takt_fail(
+                &feed->error, TAKT_INVALID,
+                "%s has %u in the plane positions, at position %zu of sequence %" PRIu64
+                "; start each sequence and each example with 0, and count up by 1",
+                name_of(feed), positions[i], i % length,
+                feed->request.first + feed->fetched + i / length);
+        }
+    }
+    return TAKT_OK;
+}
+
+/* Checks the weights too. One that a kernel would flush to zero counts as that. */
+static takt_status count_learnt(const takt_feeder *feeder, takt_feed *feed, const takt_batch *batch,
+                                float *weights)
+{
+    size_t length = batch->length;
+    uint64_t before = feed->learnt.tokens;
+    for (size_t i = 0; i < batch->sequences * length; i++) {
+        if (!(weights[i] >= 0 && weights[i] <= FLT_MAX)) {
+            return takt_fail(&feed->error, TAKT_INVALID,
+                             "%s has the loss weight %g, at position %zu of sequence %" PRIu64
+                             "; give a finite one, from 0 up",
+                             name_of(feed), (double)weights[i], i % length,
+                             feed->request.first + feed->fetched + i / length);
+        }
+        weights[i] = weights[i] < FLT_MIN ? 0 : weights[i];
+        feed->learnt.weight += weights[i];
+        feed->learnt.tokens += weights[i] > 0;
+    }
+    if (feed->learnt.tokens > before) {
+        uint64_t own = feed->fetched - feeder->first_own;
+        feed->learnt.microbatches = (uint32_t)(own / feeder->config->microbatch_size) + 1;
+    }
+    return TAKT_OK;
+}
+
+/* Fills a plane that the callback has left to takt, and checks the standard ones. */
 static takt_status complete(const takt_feeder *feeder, takt_feed *feed, const takt_batch *batch,
                             uint32_t index)
 {
@@ -84,6 +127,12 @@ static takt_status complete(const takt_feeder *feeder, takt_feed *feed, const ta
     for (uint32_t i = 0; !slot->taken && i < batch->sequences; i++) {
         fill_standard(kind, (char *)slot->values + i * slot->sequence_bytes,
                       batch->tokens + i * (length + 1), batch->length);
+    }
+    if (kind == TAKT_PLANE_KIND_LOSS_WEIGHTS) {
+        return count_learnt(feeder, feed, batch, slot->values);
+    }
+    if (kind == TAKT_PLANE_KIND_POSITIONS) {
+        return check_positions(feed, batch, slot->values);
     }
     uint32_t vocabulary = kind <= TAKT_PLANE_KIND_TARGETS ? feeder->config->model.vocabulary : 0;
     const uint32_t *tokens = slot->values;
@@ -132,6 +181,10 @@ static takt_status fetch_once(takt_feeder *feeder, takt_feed *feed)
         } else if (slots[i].taken) {
             memset(slots[i].values, 0, batch.sequences * slots[i].sequence_bytes);
         }
+    }
+    if (status == TAKT_OK && !passed_over && !program->weighs) {
+        feed->learnt.tokens += (uint64_t)batch.sequences * batch.length;
+        feed->learnt.weight = (double)feed->learnt.tokens;
     }
     return status;
 }
@@ -208,6 +261,8 @@ static void take_next_request(const takt_feeder *feeder, takt_feed *feed)
     feed->request = feed->next;
     feed->fetched = feeder->reads ? 0 : feed->request.count;
     feed->answer = TAKT_OK;
+    feed->learnt =
+        (takt_learnt){.microbatches = feed->program->weighs ? 0 : feeder->config->microbatch_count};
     if (feed->sequences_per_call == 1) {
         memset(feed->program->inputs, 0,
                feed->program->input_bytes * feeder->config->microbatch_count);

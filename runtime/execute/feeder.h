@@ -13,6 +13,13 @@ typedef struct takt_feed_request {
     unsigned char cursor[TAKT_CURSOR_BYTES];
 } takt_feed_request;
 
+/* What a batch has to learn. For a model without loss weights, that is all of it. */
+typedef struct takt_learnt {
+    double weight;         /* the sum of the weights */
+    uint64_t tokens;       /* whose weight is above 0 */
+    uint32_t microbatches; /* of a replica; all later ones can be skipped */
+} takt_learnt;
+
 /* Set the first three fields, and zero the rest. */
 typedef struct takt_feed {
     const takt_data *data;
@@ -25,6 +32,7 @@ typedef struct takt_feed {
     /* The feeder's thread owns these while it works. */
     takt_feed_request request; /* its cursor moves on */
     uint64_t fetched;
+    takt_learnt learnt; /* in this replica's share of that */
     takt_status answer; /* the callback's latest */
     takt_error error;
 } takt_feed;

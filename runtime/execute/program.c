@@ -117,6 +117,7 @@ static takt_status bind(takt_program *program, const takt_plan *plan,
     program->has_copies = at.tp > 0;
     for (uint32_t i = 0; i < program->plane_count; i++) {
         program->planes[i] = planned->description->planes[i];
+        program->weighs |= program->planes[i].kind == TAKT_PLANE_KIND_LOSS_WEIGHTS;
     }
     for (uint32_t i = 0; program->weights && i < graph->weight_count; i++) {
         program->weights[i].fixed = !graph->weights[i].trainable;

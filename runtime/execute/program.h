@@ -29,6 +29,7 @@ typedef struct takt_program {
     uint32_t tile_count;  /* of the whole model */
     uint64_t input_bytes; /* of one microbatch */
     bool has_copies;      /* its weights that are not split are counted and saved by another rank */
+    bool weighs;          /* the model reads the loss weights */
     bool evaluates;
 
     /* The host memory that its jobs copy from and to. */

@@ -35,7 +35,6 @@ typedef enum takt_plane_kind {
     TAKT_PLANE_KIND_TARGETS,
     TAKT_PLANE_KIND_LOSS_WEIGHTS,
     TAKT_PLANE_KIND_POSITIONS,
-    TAKT_PLANE_KIND_SEGMENTS,
     TAKT_PLANE_KIND_OWN
 } takt_plane_kind;
 

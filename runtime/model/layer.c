@@ -155,7 +155,7 @@ takt_tensor takt_layer_buffer(takt_layer *layer, uint64_t bytes)
 static takt_plane_kind plane_kind(const char *name)
 {
     static const char names[TAKT_PLANE_KIND_OWN][16] = {"tokens", "targets", "loss_weights",
-                                                        "positions", "segments"};
+                                                        "positions"};
     takt_plane_kind kind = TAKT_PLANE_KIND_TOKENS;
     while (kind < TAKT_PLANE_KIND_OWN && strcmp(names[kind], name) != 0) {
         kind++;
@@ -209,6 +209,16 @@ takt_tensor takt_layer_tokens(takt_layer *layer)
 takt_tensor takt_layer_targets(takt_layer *layer)
 {
     return takt_layer_plane(layer, "targets", standard_plane_bytes(layer));
+}
+
+takt_tensor takt_layer_positions(takt_layer *layer)
+{
+    return takt_layer_plane(layer, "positions", standard_plane_bytes(layer));
+}
+
+takt_tensor takt_layer_loss_weights(takt_layer *layer)
+{
+    return takt_layer_plane(layer, "loss_weights", standard_plane_bytes(layer));
 }
 
 takt_tensor takt_layer_loss(takt_layer *layer)

@@ -16,6 +16,8 @@ struct takt_layer {
     uint32_t index;
     unsigned pass;
     uint64_t input_bytes;
+    takt_tensor count; /* these two from takt_layer_count_rows */
+    uint32_t first_row;
     takt_status status;
     bool refused; /* by the model itself, in its own words */
     takt_error *error;

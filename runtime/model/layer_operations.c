@@ -1,4 +1,6 @@
 /* A layer's kernels and collectives. */
+#include <string.h>
+
 #include "board/board.h"
 #include "board/kernel.h"
 #include "runtime/model/costs.h"
@@ -125,11 +127,26 @@ static void add_entry(takt_layer *layer, takt_pass pass, const entry *added)
     graph->operation_count++;
 }
 
+void takt_layer_count_rows(takt_layer *layer, takt_tensor count, uint32_t first_row)
+{
+    layer->count = count;
+    layer->first_row = first_row;
+}
+
 void takt_layer_add(takt_layer *layer, takt_pass pass, const takt_operation *operation)
 {
+    takt_tensor operands[TAKT_KERNEL_OPERANDS];
+    memcpy(operands, operation->operands, sizeof operands);
     entry added = {.name = takt_kernel_name(&operation->kernel),
                    .kernel = operation->kernel,
-                   .operands = operation->operands};
+                   .operands = operands};
+    /* A product that cannot be counted is refused below. */
+    added.kernel.counted = layer->count.id != 0 && (added.kernel.kind == TAKT_KERNEL_MATMUL ||
+                                                    takt_kernel_can_count(&added.kernel));
+    if (added.kernel.counted) {
+        added.kernel.first_row = layer->first_row;
+        operands[takt_kernel_count_operand(&added.kernel)] = layer->count;
+    }
     added.kernel.dtype = layer->config->dtype;
     if (added.kernel.kind == TAKT_KERNEL_DROPOUT && layer->out->graph.evaluates) {
         added.kernel.dropout.probability = 0; /* a model may have one of its own */

@@ -25,6 +25,7 @@ typedef struct attention {
     takt_tensor values[PROJECTIONS], mixed, log_sum;
     takt_tensor gradients[PROJECTIONS]; /* of the projections' results */
     takt_tensor table;
+    takt_tensor positions; /* each in its example, and so also how far back attention reaches */
     junction out;
 } attention;
 
@@ -114,9 +115,10 @@ static void rotate(const takt_decoder_builder *b, const attention *a, const takt
 {
     for (int i = Q; i <= K; i++) {
         uint32_t heads = takt_decoder_spread_heads(b, a->heads[i]);
-        takt_kernel kernel = {TAKT_KERNEL_ROTARY, .rotary = {b->info->sequences, b->info->length,
-                                                             heads, b->shape->head_width, inverse}};
-        TAKT_DECODER_ADD(b, kernel, tensors[i], a->table);
+        takt_kernel kernel = {TAKT_KERNEL_ROTARY,
+                              .rotary = {b->info->sequences, b->info->length, heads,
+                                         b->shape->head_width, inverse, .has_positions = true}};
+        TAKT_DECODER_ADD(b, kernel, tensors[i], a->table, a->positions);
     }
 }
 
@@ -126,7 +128,7 @@ static takt_kernel attention_kernel(const takt_decoder_builder *b, const attenti
     return (takt_kernel){kind, .attention = {b->info->sequences, b->info->length,
                                              takt_decoder_spread_heads(b, a->heads[Q]),
                                              takt_decoder_spread_heads(b, a->heads[K]),
-                                             b->shape->head_width}};
+                                             b->shape->head_width, .has_reach = true}};
 }
 
 /* A buffer for whole sequences of what this rank gets of these heads. */
@@ -154,11 +156,12 @@ static attention attend(const takt_decoder_builder *b, takt_tensor y, takt_tenso
     a.table = takt_layer_constant(b->layer, "rotary",
                                   takt_decoder_bytes(b->info->length, shape->head_width),
                                   takt_decoder_fill_rotary);
+    a.positions = takt_layer_positions(b->layer);
     rotate(b, &a, a.values, false);
     a.log_sum = spread_buffer(b, a.heads[Q], 1);
     a.mixed = spread_buffer(b, a.heads[Q], shape->head_width);
     TAKT_DECODER_ADD(b, attention_kernel(b, &a, TAKT_KERNEL_ATTENTION), a.mixed, a.log_sum,
-                     a.values[Q], a.values[K], a.values[V]);
+                     a.values[Q], a.values[K], a.values[V], a.positions);
     a.out.linear = declare(b, TAKT_ROLE_ATTENTION_OUTPUT, true);
     a.out.x = takt_decoder_collect(b, a.mixed, a.heads[Q]);
     a.out.stream = 2 * b->info->index;
@@ -198,7 +201,7 @@ static void attend_back(const takt_decoder_builder *b, attention *a, takt_tensor
     }
     TAKT_DECODER_ADD(b, attention_kernel(b, a, TAKT_KERNEL_ATTENTION_BACKWARD), dvalues[Q],
                      dvalues[K], dvalues[V], dmixed, a->mixed, a->log_sum, a->values[Q],
-                     a->values[K], a->values[V]);
+                     a->values[K], a->values[V], a->positions);
     rotate(b, a, dvalues, true);
     takt_tensor dnormed = takt_decoder_activation(b, b->shape->hidden);
     for (int i = Q; i < PROJECTIONS; i++) {

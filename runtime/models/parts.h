@@ -42,7 +42,7 @@ takt_family_tensor takt_decoder_tensor(const takt_decoder_builder *b, takt_role 
 /* Adds up what the ranks of the tensor group have of fp32 [rows, hidden]. */
 void takt_decoder_sum_parts(const takt_decoder_builder *b, takt_tensor x);
 
-/* The tokens or the targets of this rank's slice of each sequence. */
+/* This rank's slice of each sequence, of a standard plane. */
 takt_tensor takt_decoder_own_tokens(const takt_decoder_builder *b, takt_tensor all);
 
 /* Of the builder's rows, in its pass. `addend` may be nothing. */

@@ -1,6 +1,8 @@
 /* The embedding and the head. Both cut their matrix into slices of the vocabulary, so that swap
  * never needs it whole, and the head also cuts the tokens into runs, so that the logits are never
- * whole either. The cuts follow from the shape alone, since the bits depend on them. */
+ * whole either. The cuts follow from the shape alone, since the bits depend on them.
+ *
+ * The head first moves the learnt rows together, and its kernels stop at their count. */
 #include "runtime/models/parts.h"
 
 enum {
@@ -18,7 +20,7 @@ typedef struct vocabulary {
 /* One run of tokens on its way through the head. */
 typedef struct run {
     takt_decoder_builder b; /* with the run's rows */
-    takt_tensor normed, dnormed, targets, running;
+    takt_tensor normed, dnormed, targets, weights, running;
     takt_tensor logits[MAX_SLICES];
 } run;
 
@@ -105,8 +107,9 @@ static takt_kernel loss_kernel(const run *r, const vocabulary *v, uint32_t slice
     return (takt_kernel){kind, .loss = {.rows = r->b.rows,
                                         .first_token = start_of(v, slice),
                                         .count = v->slices[slice].outputs,
-                                        .scale = 1.0 / (double)r->b.info->step_tokens,
-                                        .first = slice == 0}};
+                                        .scale = 1,
+                                        .first = slice == 0,
+                                        .has_weights = true}};
 }
 
 static void join_parts(run *r)
@@ -137,7 +140,7 @@ static void score(run *r, vocabulary *v, takt_tensor loss)
     /* Every rank of a tensor group now knows the loss, and the first one reports it. */
     takt_kernel sum = loss_kernel(r, v, 0, TAKT_KERNEL_LOSS_SUM);
     sum.loss.scale = b->at.tp == 0 ? sum.loss.scale : 0;
-    TAKT_DECODER_ADD(b, sum, loss, r->running);
+    TAKT_DECODER_ADD(b, sum, loss, r->running, r->weights);
 }
 
 /* Goes through the slices backwards, so that it starts with those that are still at hand. */
@@ -146,13 +149,39 @@ static void score_back(const run *r, vocabulary *v, bool learns)
     const takt_decoder_builder *b = &r->b;
     for (uint32_t i = v->slice_count; i-- > 0;) {
         TAKT_DECODER_ADD(b, loss_kernel(r, v, i, TAKT_KERNEL_LOSS_BACKWARD), r->logits[i],
-                         r->running, r->targets);
+                         r->running, r->targets, r->weights);
         takt_linear_backward(b->layer, &v->slices[i], r->dnormed, r->logits[i],
                              i + 1 == v->slice_count ? TAKT_DECODER_NOTHING : r->dnormed);
         if (learns) {
             takt_linear_learn(b->layer, b->pass, &v->slices[i], r->logits[i]);
         }
     }
+}
+
+/* Which of this rank's rows are learnt; see TAKT_KERNEL_SELECT. */
+typedef struct selection {
+    takt_tensor count, picked, places;
+} selection;
+
+static selection select_rows(const takt_decoder_builder *b, takt_tensor weights)
+{
+    selection learnt = {.count = takt_layer_buffer(b->layer, sizeof(uint32_t))};
+    learnt.picked = takt_decoder_activation(b, 1);
+    learnt.places = takt_decoder_activation(b, 1);
+    takt_kernel kernel = {TAKT_KERNEL_SELECT, .vector = {b->rows}};
+    TAKT_DECODER_ADD(b, kernel, learnt.count, learnt.picked, learnt.places, weights);
+    return learnt;
+}
+
+/* Row i of the result is row order[i] of x, or zero. */
+static takt_tensor reorder(const takt_decoder_builder *b, takt_tensor x, uint32_t width,
+                           takt_tensor order)
+{
+    takt_tensor y = takt_decoder_activation(b, width);
+    takt_kernel kernel = {TAKT_KERNEL_EMBED,
+                          .embed = {b->rows, width, .count = b->rows, .first = true}};
+    TAKT_DECODER_ADD(b, kernel, y, x, order);
+    return y;
 }
 
 void takt_decoder_head(takt_decoder_builder *b)
@@ -162,6 +191,10 @@ void takt_decoder_head(takt_decoder_builder *b)
     takt_decoder_norm norm = takt_decoder_normalize(b, TAKT_ROLE_FINAL_NORM, 1, input.value);
     vocabulary v;
     declare_head(b, &v);
+    takt_tensor targets = takt_decoder_own_tokens(b, takt_layer_targets(b->layer));
+    takt_tensor weights = takt_decoder_own_tokens(b, takt_layer_loss_weights(b->layer));
+    selection learnt = select_rows(b, weights);
+    takt_tensor normed = reorder(b, norm.y, shape->hidden, learnt.picked);
     takt_tensor dnormed = takt_decoder_activation(b, shape->hidden);
     takt_tensor loss = takt_layer_loss(b->layer);
     uint32_t run_rows = LEAST_RUN_ROWS;
@@ -171,12 +204,12 @@ void takt_decoder_head(takt_decoder_builder *b)
     /* Logits that fit in one run wait for the backward passes like any activation. Otherwise each
      * run goes forward and back at once, all within the input pass. */
     bool whole = b->rows <= run_rows;
-    run r = {.b = *b,
-             .normed = norm.y,
-             .dnormed = dnormed,
-             .targets = takt_decoder_own_tokens(b, takt_layer_targets(b->layer))};
+    run r = {.b = *b, .normed = normed, .dnormed = dnormed};
+    r.targets = reorder(b, targets, 1, learnt.picked);
+    r.weights = reorder(b, weights, 1, learnt.picked);
     for (uint32_t left = b->rows; left > 0; left -= r.b.rows) {
         r.b.rows = left < run_rows ? left : run_rows;
+        takt_layer_count_rows(b->layer, learnt.count, b->rows - left);
         r.b.pass = whole ? TAKT_PASS_FORWARD : TAKT_PASS_INPUT;
         score(&r, &v, loss);
         r.b.pass = TAKT_PASS_INPUT;
@@ -184,8 +217,10 @@ void takt_decoder_head(takt_decoder_builder *b)
         r.normed.offset += takt_decoder_bytes(r.b.rows, shape->hidden);
         r.dnormed.offset = r.normed.offset;
         r.targets.offset += r.b.rows * sizeof(uint32_t);
+        r.weights.offset = r.targets.offset;
     }
     b->pass = TAKT_PASS_INPUT;
+    dnormed = reorder(b, dnormed, shape->hidden, learnt.places);
     takt_decoder_sum_parts(b, dnormed);
     takt_decoder_normalize_learn(b, &norm, dnormed);
     takt_decoder_normalize_back(b, &norm, input.gradient, dnormed, TAKT_DECODER_NOTHING);

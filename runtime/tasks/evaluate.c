@@ -1,6 +1,6 @@
-/* A plan's shapes are fixed and a model reports one loss for each microbatch, so a
- * last microbatch that is not full is padded with blank sequences, of zeros. The microbatch after
- * it is all blank, and shows how much of the loss to take off again. */
+/* A plan's shapes are fixed, so a last microbatch that is not full is padded with blank sequences,
+ * of zeros. Their loss weights keep them out of the loss. For a model that does not read those, the
+ * microbatch after it is all blank, and shows how much of the loss to take off again. */
 #include "runtime/tasks/evaluate.h"
 
 #include <math.h>
@@ -81,6 +81,11 @@ static void record(takt_evaluator *self)
     }
 }
 
+static double batch_tokens(const takt_config *config)
+{
+    return (double)(takt_feed_batch(config) * config->sequence_length);
+}
+
 static void publish(takt_evaluator *self)
 {
     takt_rank *rank = self->rank;
@@ -90,9 +95,9 @@ static void publish(takt_evaluator *self)
     }
     self->sequences = self->tally.counted;
     self->step = rank->position.steps;
-    self->loss = self->sequences > 0
-                     ? sum * ((double)takt_feed_batch(&rank->config) / (double)self->sequences)
-                     : NAN;
+    self->tokens = self->tally.learnt.tokens;
+    self->loss =
+        self->tokens > 0 ? sum * (batch_tokens(&rank->config) / self->tally.learnt.weight) : NAN;
 }
 
 takt_status takt_evaluate_conclude(takt_evaluator *self, takt_error *error)
@@ -131,13 +136,16 @@ takt_status takt_evaluate_conclude(takt_evaluator *self, takt_error *error)
     tally->fetched = votes[0].sequences;
     if (tally->fetched == 0 && tally->blanks == 0) {
         self->ended_step = rank->position.steps;
-        if (tally->counted == 0) {
+        if (tally->learnt.tokens == 0) {
             return TAKT_END;
         }
         record(self);
         return TAKT_OK;
     }
-    takt_executor_begin(&rank->executor, self->feed.program, rank->position.steps + 1, 1);
+    /* Every batch is divided by the same number, whichever of the two a model uses. */
+    takt_learnt learnt = takt_rank_learnt(rank);
+    learnt.weight = batch_tokens(&rank->config);
+    takt_executor_begin(&rank->executor, self->feed.program, rank->position.steps + 1, 1, learnt);
     rank->phase = TAKT_PHASE_RUNNING;
     return TAKT_PENDING;
 }
@@ -150,7 +158,7 @@ takt_status takt_evaluate_finish(takt_evaluator *self)
     const double *losses = self->feed.program->result;
     uint32_t size = config->microbatch_size;
     uint64_t padded = takt_divide_up(tally->fetched, size) * size;
-    tally->blanks += (uint32_t)(padded - tally->fetched);
+    tally->blanks += self->feed.program->weighs ? 0 : (uint32_t)(padded - tally->fetched);
     for (uint32_t i = 0; i < config->microbatch_count; i++) {
         uint64_t first = rank->feeder.first_own + (uint64_t)i * size;
         if (first < padded) {
@@ -161,6 +169,9 @@ takt_status takt_evaluate_finish(takt_evaluator *self)
     }
     tally->blanks = padded < takt_feed_batch(config) ? 0 : tally->blanks;
     tally->counted += tally->fetched;
+    takt_learnt learnt = takt_rank_learnt(rank);
+    tally->learnt.weight += learnt.weight;
+    tally->learnt.tokens += learnt.tokens;
     request_data(self, tally->fetched < takt_feed_batch(config), self->feed.request.cursor);
     return TAKT_PENDING;
 }

@@ -6,11 +6,12 @@
 #include "runtime/tasks/save.h"
 
 typedef struct takt_tally {
-    uint64_t wanted;  /* sequences */
-    uint64_t counted; /* in the batches that have run */
-    uint64_t fetched; /* for the next batch, over all replicas */
-    uint32_t blanks;  /* that have padded a microbatch, and are not yet taken off again */
-    double loss;      /* this rank's share, in the unit of a step's loss */
+    uint64_t wanted;    /* sequences */
+    uint64_t counted;   /* in the batches that have run */
+    uint64_t fetched;   /* for the next batch, over all replicas */
+    takt_learnt learnt; /* in those that have run */
+    uint32_t blanks;    /* that have padded a microbatch, and are not yet taken off again */
+    double loss;        /* this rank's share, of the sum over tokens divided by a step's tokens */
 } takt_tally;
 
 typedef struct takt_evaluator {
@@ -20,8 +21,8 @@ typedef struct takt_evaluator {
     takt_feed feed;
     uint64_t ended_step; /* after which one last ran to its end; UINT64_MAX before that */
 
-    double loss; /* these three as in takt_statistics */
-    uint64_t sequences;
+    double loss; /* these four as in takt_statistics */
+    uint64_t sequences, tokens;
     uint64_t step;
 } takt_evaluator;
 

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "runtime/model/config.h"
+
 enum {
     IDLE_VOTE_INTERVAL_NS = 90000000
 };
@@ -31,10 +33,27 @@ takt_status takt_rank_poll_data(takt_rank *rank, takt_feed *feed, takt_vote *vot
         return TAKT_PENDING;
     }
     vote->data = (uint8_t)answer;
+    if (answer != TAKT_PENDING && !takt_is_failure(answer)) {
+        vote->learnt = feed->learnt;
+    }
     if (takt_is_failure(answer)) {
         (void)snprintf(vote->notice, sizeof vote->notice, "%.511s", rank->data_failure->message);
     }
     return TAKT_OK;
+}
+
+takt_learnt takt_rank_learnt(const takt_rank *rank)
+{
+    takt_layout layout = takt_config_layout(&rank->config);
+    takt_learnt all = {0};
+    for (uint32_t i = 0; i < rank->world.size; i += rank->world.size / takt_batch_count(&layout)) {
+        const takt_learnt *own = &rank->ballot.votes[i].learnt;
+        all.weight += own->weight;
+        all.tokens += own->tokens;
+        /* Replicas wait for each other anyway, and a model may let them exchange activations. */
+        all.microbatches = takt_max32(all.microbatches, own->microbatches);
+    }
+    return all;
 }
 
 takt_status takt_rank_check_data(takt_rank *rank, takt_error *error)

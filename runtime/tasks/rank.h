@@ -79,6 +79,9 @@ bool takt_rank_stops(takt_rank *rank);
 /* Asks for data. TAKT_PENDING while it is too early to vote; else sets the vote's `data`. */
 takt_status takt_rank_poll_data(takt_rank *rank, takt_feed *feed, takt_vote *vote);
 
+/* What the latest votes say of the next batch, over all replicas. */
+takt_learnt takt_rank_learnt(const takt_rank *rank);
+
 /* TAKT_OK unless some rank's data has failed. The task then gives way to a save, if there is
  * anything to lose. */
 takt_status takt_rank_check_data(takt_rank *rank, takt_error *error);

@@ -38,12 +38,13 @@ void takt_statistics_read(const takt_runtime *runtime, takt_statistics *statisti
         .validation = {position->validation.start_loss, position->validation.best_loss,
                        position->validation.best_step},
         .checkpoint_folder = rank->config.checkpoint_folder,
+        .learnt_tokens = runtime->stepper.learnt_tokens,
     };
     const takt_evaluator *evaluator = runtime->stepper.evaluator;
     statistics->evaluation.loss = evaluator ? evaluator->loss : NAN;
     if (evaluator) {
         statistics->evaluation.sequences = evaluator->sequences;
-        statistics->evaluation.tokens = evaluator->sequences * rank->config.sequence_length;
+        statistics->evaluation.tokens = evaluator->tokens;
         statistics->evaluation.step = evaluator->step;
     }
     if (rank->config.checkpoint_folder) {

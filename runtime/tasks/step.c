@@ -2,12 +2,17 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 /* The task's rounds: before the step, and after one whose result ends the run. */
 enum {
     BEFORE,
     FAILING
+};
+
+enum {
+    MOST_BLANK_BATCHES = 1000
 };
 
 void takt_step_request_data(takt_stepper *self)
@@ -22,6 +27,15 @@ takt_status takt_step_prepare(takt_stepper *self, takt_vote *vote, takt_error *e
     takt_rank *rank = self->rank;
     if (rank->feeder.reads && !rank->config.data.read) {
         return takt_fail(error, TAKT_INVALID, "a step needs data; set config.data.read");
+    }
+    if (self->blank_batches == MOST_BLANK_BATCHES) {
+        vote->data = TAKT_INVALID;
+        (void)snprintf(vote->notice, sizeof vote->notice,
+                       "%.300s has nothing to learn in %d batches in a row; give some tokens a "
+                       "loss weight above 0",
+                       rank->config.data.name ? rank->config.data.name : "the data",
+                       MOST_BLANK_BATCHES);
+        return TAKT_OK;
     }
     return rank->round == BEFORE ? takt_rank_poll_data(rank, &self->feed, vote) : TAKT_OK;
 }
@@ -75,6 +89,36 @@ static takt_status refuse_result(const takt_stepper *self, takt_error *error)
     return TAKT_NOT_FINITE;
 }
 
+static void leave_batch(takt_stepper *self)
+{
+    takt_position *position = &self->rank->position;
+    position->sequences += takt_feed_batch(&self->rank->config);
+    memcpy(position->cursor, self->feed.request.cursor, TAKT_CURSOR_BYTES);
+    takt_step_request_data(self);
+}
+
+/* A batch with nothing to learn has no mean loss, and must not move the weights by their momentum.
+ */
+static void begin_step(takt_stepper *self)
+{
+    takt_rank *rank = self->rank;
+    const takt_position *position = &rank->position;
+    takt_learnt learnt = takt_rank_learnt(rank);
+    if (learnt.tokens == 0) {
+        if (self->blank_batches++ == 0) {
+            takt_log_format(takt_rank_log(rank), TAKT_LOG_NOTICE,
+                            "passed over a batch with nothing to learn, before step %" PRIu64,
+                            position->steps + 1);
+        }
+        leave_batch(self);
+        return;
+    }
+    self->blank_batches = 0;
+    takt_executor_begin(&rank->executor, rank->programs, position->steps + 1,
+                        position->steps + 1 - position->skipped_steps, learnt);
+    rank->phase = TAKT_PHASE_RUNNING;
+}
+
 takt_status takt_step_conclude(takt_stepper *self, takt_error *error)
 {
     takt_rank *rank = self->rank;
@@ -101,10 +145,7 @@ takt_status takt_step_conclude(takt_stepper *self, takt_error *error)
         return TAKT_END;
     }
     if (data == TAKT_OK) {
-        const takt_position *position = &rank->position;
-        takt_executor_begin(&rank->executor, rank->programs, position->steps + 1,
-                            position->steps + 1 - position->skipped_steps);
-        rank->phase = TAKT_PHASE_RUNNING;
+        begin_step(self);
     }
     return TAKT_PENDING;
 }
@@ -131,6 +172,7 @@ takt_status takt_step_finish(takt_stepper *self, takt_error *error)
     const takt_config *config = &rank->config;
     takt_position *position = &rank->position;
     self->result = *(const takt_clip_result *)rank->programs->result;
+    self->learnt_tokens = takt_rank_learnt(rank).tokens;
     takt_meter_add(self->meter, rank->programs);
     if (!self->result.finite && position->skipped_steps >= config->max_skipped_steps) {
         /* A save of an earlier step that is under way is the best place to resume from. */
@@ -139,15 +181,12 @@ takt_status takt_step_finish(takt_stepper *self, takt_error *error)
         return self->saver->stage == TAKT_SAVING_NOTHING ? refuse_result(self, error)
                                                          : TAKT_PENDING;
     }
-    uint64_t sequences = takt_feed_batch(config);
     self->saver->step_ns = takt_clock_ns() - rank->voted_ns;
     position->steps++;
-    position->sequences += sequences;
-    position->tokens += sequences * config->sequence_length;
+    position->tokens += takt_feed_batch(config) * config->sequence_length;
     position->loss = self->result.loss;
     position->validation.loss = NAN;
-    memcpy(position->cursor, self->feed.request.cursor, TAKT_CURSOR_BYTES);
-    takt_step_request_data(self);
+    leave_batch(self);
     if (!self->result.finite) {
         record_skip(self);
     }

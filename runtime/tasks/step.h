@@ -12,6 +12,8 @@ typedef struct takt_stepper {
     takt_meter *meter;
     takt_feed feed;
     takt_clip_result result;
+    uint64_t learnt_tokens; /* in the latest step */
+    uint32_t blank_batches; /* with nothing to learn, since that step */
 } takt_stepper;
 
 /* Asks for the data of the step after the rank's position. */

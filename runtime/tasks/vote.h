@@ -13,6 +13,7 @@ typedef struct takt_vote {
     bool stop;
     bool save_is_due;   /* rank 0's counts, since clocks differ */
     bool has_reply;     /* the checkpointer is idle */
+    takt_learnt learnt; /* in its replica's next batch, if it reads that */
     uint64_t sequences; /* in an evaluation: those read for its next batch, */
     double loss;        /* and this rank's share of its loss so far */
     takt_reply reply;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "arena/size.h"
 #include "test/board/kernel_rig.h"
 #include "test/support/test.h"
 
@@ -107,6 +108,56 @@ TEST(attention_with_huge_scores_picks_the_best_key)
         operand(&test, 3)[2 * i] = (float)i - 1000;
     }
     CU_ASSERT(memcmp(first_output(&test), test.call.operands[4], test.uses[0].bytes) == 0);
+}
+
+/* A mask alone would still multiply the first example's NaN by zero. */
+TEST(attention_does_no_arithmetic_on_the_blocks_of_an_earlier_example)
+{
+    enum {
+        FIRST = 96,
+        LENGTH = 200,
+        WIDTH = 2
+    };
+    for (int backward = 0; backward < 2; backward++) {
+        uint64_t state = test_seed();
+        kernel_case test = kernel_case_of_attention(
+            (takt_kernel){backward ? TAKT_KERNEL_ATTENTION_BACKWARD : TAKT_KERNEL_ATTENTION,
+                          .attention = {1, LENGTH, 1, 1, WIDTH, .has_reach = true}},
+            &state);
+        uint32_t *reach = test.call.operands[backward ? 9 : 5];
+        for (uint32_t i = 0; i < LENGTH; i++) {
+            reach[i] = i < FIRST ? i : i - FIRST;
+        }
+        operand(&test, backward ? 7 : 4)[0] = NAN;
+        const float *result = first_output(&test);
+        size_t later = (size_t)(FIRST + 8) * WIDTH;
+        CU_ASSERT(isnan(result[0]));
+        CU_ASSERT_EQUAL(count_not_finite(result + later, (size_t)LENGTH * WIDTH - later), 0);
+    }
+}
+
+TEST(a_counted_product_has_the_workspace_for_every_count)
+{
+    uint64_t state = test_seed();
+    for (int i = 0; i < 200; i++) {
+        takt_kernel kernel = {TAKT_KERNEL_MATMUL,
+                              .dtype = i % 2 ? TAKT_DTYPE_BF16 : TAKT_DTYPE_FP32, .counted = true};
+        uint32_t *sizes[] = {&kernel.matmul.m, &kernel.matmul.n, &kernel.matmul.k};
+        for (size_t j = 0; j < TAKT_COUNT_OF(sizes); j++) {
+            *sizes[j] = 1 + test_below(&state, 8U << test_below(&state, 10));
+        }
+        kernel.matmul.transpose_a = i % 3 == 1;
+        kernel.matmul.transpose_b = i % 3 == 2;
+        kernel.stored.type = i % 5 == 0 ? TAKT_WEIGHT_BF16 : TAKT_WEIGHT_FP32;
+        uint32_t threads = 1 + test_below(&state, 64);
+        uint64_t most = 0;
+        for (uint32_t count = 1; count <= takt_max(kernel.matmul.m, kernel.matmul.k); count++) {
+            takt_kernel shorter = kernel;
+            REQUIRE(takt_kernel_shorten(&shorter, &(takt_board_call){0}, count));
+            most = takt_max(most, takt_host_workspace_bytes(&shorter, threads));
+        }
+        CU_ASSERT(most <= takt_host_workspace_bytes(&kernel, threads));
+    }
 }
 
 TEST(a_norm_whose_squares_overflow_is_not_taken_for_zero)

@@ -102,6 +102,25 @@ TEST(attention_matches_the_reference_everywhere)
     check_kinds(TAKT_KERNEL_ATTENTION, TAKT_KERNEL_ATTENTION_BACKWARD, 12, 5);
 }
 
+TEST(positions_reaches_and_weights_match_the_reference_everywhere)
+{
+    static const takt_kernel_kind kinds[] = {TAKT_KERNEL_ROTARY, TAKT_KERNEL_ATTENTION,
+                                             TAKT_KERNEL_ATTENTION_BACKWARD, TAKT_KERNEL_LOSS_SUM,
+                                             TAKT_KERNEL_LOSS_BACKWARD};
+    uint64_t state = test_seed();
+    for (size_t i = 0; i < 12 * TAKT_COUNT_OF(kinds); i++) {
+        bool large = i % 12 >= (kernel_case_follows_dtype(kinds[i / 12]) ? 6 : 11);
+        kernel_case test = kernel_case_draw_packed(kinds[i / 12], large, &state);
+        expect_right_and_alike(&test, large ? 3 : 1);
+    }
+    for (size_t i = 0; i < 4; i++) {
+        takt_kernel kernel = {i % 2 ? TAKT_KERNEL_ATTENTION : TAKT_KERNEL_ATTENTION_BACKWARD,
+                              .attention = {3, 600, 1, 1, 4, .has_reach = true}};
+        kernel_case test = kernel_case_of_attention(kernel, &state);
+        expect_right_and_alike(&test, 2);
+    }
+}
+
 TEST(swiglu_and_dropout_match_the_reference_everywhere)
 {
     check_kinds(TAKT_KERNEL_SWIGLU, TAKT_KERNEL_DROPOUT, 10, 2);

@@ -79,6 +79,8 @@ static const takt_kernel edges[] = {
     {TAKT_KERNEL_ATTENTION, .attention = {2, 65, 2, 2, 66}},
     {TAKT_KERNEL_ATTENTION, .attention = {1, 161, 2, 1, 128}},
     {TAKT_KERNEL_ATTENTION, .attention = {2, 33, 3, 1, 130}},
+    {TAKT_KERNEL_ATTENTION, .attention = {4, 200, 2, 1, 8, true}},
+    {TAKT_KERNEL_ATTENTION, .attention = {3, 161, 1, 1, 66, true}},
     {TAKT_KERNEL_EMBED_BACKWARD, .embed = {700, 130, 0, SLICE}},
     {TAKT_KERNEL_NORM, .norm = {3, 4099, 1e-5F}},
     {TAKT_KERNEL_NORM_BACKWARD, .norm = {3, 4099}},
@@ -101,7 +103,8 @@ bool check_awkward_case(takt_kernel_kind kind, unsigned index, uint64_t *state, 
     unsigned factor = kind == TAKT_KERNEL_MATMUL ? PRODUCT_FACTOR : 1;
     unsigned draws = factor * (SMALL_CASES + LARGE_CASES);
     if (index < draws) {
-        *test = kernel_case_draw(kind, index >= factor * SMALL_CASES, state);
+        *test = (index % 2 ? kernel_case_draw_packed
+                           : kernel_case_draw)(kind, index >= factor * SMALL_CASES, state);
         return true;
     }
     return pick(edges, TAKT_COUNT_OF(edges), kind, index - draws, state, test);
@@ -124,6 +127,7 @@ static const takt_kernel model[] = {
     {TAKT_KERNEL_ROTARY, .rotary = {1, TOKENS, 32, 64}},
     {TAKT_KERNEL_ATTENTION, .attention = {1, TOKENS, 32, 8, 64}},
     {TAKT_KERNEL_ATTENTION, .attention = {1, TOKENS, 16, 4, 128}},
+    {TAKT_KERNEL_ATTENTION, .attention = {1, TOKENS, 32, 8, 64, true}},
     {TAKT_KERNEL_SWIGLU, .vector = {(uint64_t)TOKENS * FFN}},
     {TAKT_KERNEL_SWIGLU_BACKWARD, .vector = {(uint64_t)TOKENS * FFN}},
     {TAKT_KERNEL_DROPOUT, .dropout = {1, TOKENS, HIDDEN, 0, 3, 0.1F, true}},
@@ -136,6 +140,7 @@ static const takt_kernel model[] = {
     {TAKT_KERNEL_GATHER,
      .gather = {2, TOKENS, HIDDEN / 2, (uint64_t)TOKENS *HIDDEN, 0, HIDDEN / 2, HIDDEN}},
     {TAKT_KERNEL_LOSS_JOIN, .loss = {256, 0, 8}},
+    {TAKT_KERNEL_SELECT, .vector = {TOKENS}},
 };
 
 bool check_model_case(takt_kernel_kind kind, unsigned index, uint64_t *state, kernel_case *test)

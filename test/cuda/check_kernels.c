@@ -63,7 +63,7 @@ static kernel_case with_rounded_factors(kernel_case *test, bool large)
         kernel_case forward = {.kernel = test->kernel};
         forward.kernel.kind = TAKT_KERNEL_ATTENTION;
         takt_kernel_uses(&forward.kernel, forward.uses);
-        memcpy(forward.call.operands, &rounded.call.operands[4], 5 * sizeof(void *));
+        memcpy(forward.call.operands, &rounded.call.operands[4], 6 * sizeof(void *));
         forward = run_on_host(&forward, large);
         for (unsigned i = 0; i < 2; i++) {
             test->call.operands[4 + i] = rounded.call.operands[4 + i] = forward.call.operands[i];
@@ -152,7 +152,8 @@ static bool shows_bad_numbers(const kernel_case *test, uint64_t *state)
     for (unsigned tries = 0; tries < TAKT_KERNEL_OPERANDS; tries++) {
         operand = (operand + 1) % TAKT_KERNEL_OPERANDS;
         takt_access access = test->uses[operand].access;
-        if ((access == TAKT_ACCESS_READ || access == TAKT_ACCESS_UPDATE) &&
+        bool is_reach = is_attention(kind) && operand == (kind == TAKT_KERNEL_ATTENTION ? 5 : 9);
+        if ((access == TAKT_ACCESS_READ || access == TAKT_ACCESS_UPDATE) && !is_reach &&
             (kind != TAKT_KERNEL_ADAMW || operand != 4)) {
             size_t at = test_below(state, (uint32_t)(test->uses[operand].bytes / sizeof(float)));
             /* As a double's upper half the first is NaN too, and as a token both are in no slice.

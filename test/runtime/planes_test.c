@@ -106,8 +106,7 @@ TEST(a_callback_that_fills_only_tokens_gives_every_standard_plane)
     static const struct {
         const char *name;
         int sum; /* over one sequence */
-    } planes[] = {
-        {"tokens", 6}, {"targets", 9}, {"loss_weights", 3}, {"positions", 3}, {"segments", 0}};
+    } planes[] = {{"tokens", 6}, {"targets", 9}, {"loss_weights", 3}, {"positions", 3}};
     for (size_t i = 0; i < TAKT_COUNT_OF(planes); i++) {
         reader r = {planes[i].name, 4, .is_float = i == 2};
         source s = {.available = BATCH};

@@ -275,7 +275,12 @@ static void run_kernel(takt_board *board, const takt_board_job *job)
         DEMAND(in_block(board, job->call.operands[i], uses[i].bytes));
     }
     DEMAND(in_block(board, job->call.numbers, sizeof *job->call.numbers));
-    takt_host_kernels_run(&board->kernels, &job->kernel, &job->call);
+    takt_kernel kernel = job->kernel;
+    takt_board_call call = job->call;
+    const uint32_t *count = call.operands[takt_kernel_count_operand(&kernel)];
+    if (!job->skipped && (!kernel.counted || takt_kernel_shorten(&kernel, &call, *count))) {
+        takt_host_kernels_run(&board->kernels, &kernel, &call);
+    }
     for (unsigned i = 0; i < TAKT_KERNEL_OPERANDS; i++) {
         if (job->dying >> i & 1) {
             memset(job->call.operands[i], NOT_A_NUMBER, uses[i].bytes);

@@ -39,6 +39,45 @@ DEVICE float score_scale(const attention_shape &shape)
     return 1 / sqrtf(float(shape.head_width));
 }
 
+/* Which keys the queries of one sequence see. */
+struct sight {
+    const uint32_t *reach; /* null if each sees all before it */
+    uint32_t length;
+};
+
+template <bool BACKWARD>
+DEVICE sight sight_of(const takt_cuda_arguments &arguments, uint64_t sequence)
+{
+    const attention_shape &shape = arguments.kernel.attention;
+    return {shape.has_reach ? OPERAND(uint32_t, BACKWARD ? 9 : 5) + sequence * shape.length
+                            : nullptr,
+            shape.length};
+}
+
+/* It never falls from one query to the next. A query in the padding gets the last one's. */
+DEVICE uint32_t first_key(sight of, uint32_t query)
+{
+    query = query < of.length ? query : of.length - 1;
+    uint32_t reach = of.reach ? of.reach[query] : query;
+    return reach < query ? query - reach : 0;
+}
+
+/* How many queries have their first key at or before this one. */
+DEVICE uint32_t queries_reaching(sight of, uint32_t key)
+{
+    if (first_key(of, of.length - 1) <= key) {
+        return of.length;
+    }
+    uint32_t last = key; /* that reaches it; `beyond` does not */
+    for (uint32_t beyond = of.length - 1; last + 1 < beyond;) {
+        uint32_t middle = last + (beyond - last) / 2;
+        bool reaches = first_key(of, middle) <= key;
+        last = reaches ? middle : last;
+        beyond = reaches ? beyond : middle;
+    }
+    return last + 1;
+}
+
 /* One head of one sequence, within an operand. */
 struct head_rows {
     float *values;

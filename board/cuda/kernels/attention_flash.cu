@@ -127,6 +127,21 @@ DEVICE void hide_future(float (&scores)[MATRICES][4], uint32_t own_first, uint32
     }
 }
 
+/* The same for keys that come before their queries' first. */
+template <bool KEYS, int MATRICES>
+DEVICE void hide_past(float (&scores)[MATRICES][4], sight view, uint32_t own_first,
+                      uint32_t other_first)
+{
+    EACH (matrix, MATRICES) {
+        EACH (i, 4) {
+            uint32_t own = own_first + row_of(i);
+            uint32_t other = other_first + column_of(matrix, i);
+            bool seen = KEYS ? first_key(view, other) <= own : first_key(view, own) <= other;
+            scores[matrix][i] = seen ? scores[matrix][i] : -INFINITY;
+        }
+    }
+}
+
 /* Stores the upper or the lower eight of the warp's rows. */
 template <int MATRICES>
 DEVICE void store_half(head_rows head, const float (&output)[MATRICES][4], int half, float factor,
@@ -180,8 +195,11 @@ template <int WIDTH> DEVICE void flash_forward(const takt_cuda_arguments &argume
     const attention_shape &shape = arguments.kernel.attention;
     tile_place tile = place_tile<false>(shape, blockIdx.x, ROWS);
     uint32_t kv_head = tile.head / group_of(shape);
-    const uint16_t *k = copy_of<WIDTH>(arguments, CUDA_SCRATCH_K, tile.sequence, kv_head, 0);
-    const uint16_t *v = copy_of<WIDTH>(arguments, CUDA_SCRATCH_V, tile.sequence, kv_head, 0);
+    sight view = sight_of<false>(arguments, tile.sequence);
+    uint32_t start = first_key(view, tile.first) / STEP * STEP;
+    uint32_t seen_by_all = first_key(view, tile.first + ROWS - 1);
+    const uint16_t *k = copy_of<WIDTH>(arguments, CUDA_SCRATCH_K, tile.sequence, kv_head, start);
+    const uint16_t *v = copy_of<WIDTH>(arguments, CUDA_SCRATCH_V, tile.sequence, kv_head, start);
     fetch(memory.own[0],
           copy_of<WIDTH>(arguments, CUDA_SCRATCH_Q, tile.sequence, tile.head, tile.first));
     fetch(memory.stages[0].other[0], k);
@@ -190,7 +208,7 @@ template <int WIDTH> DEVICE void flash_forward(const takt_cuda_arguments &argume
     float y[WIDTH / 8][4] = {};
     float maxima[2] = {-FLT_MAX, -FLT_MAX};
     float sums[2] = {};
-    uint32_t steps = tile.first / STEP + ROWS / STEP;
+    uint32_t steps = (tile.first - start) / STEP + ROWS / STEP;
     KEEP_ROLLED
     for (uint32_t step = 0; step < steps; step++) {
         /* Past this, the present stage has arrived and every warp has left the other one. */
@@ -202,7 +220,10 @@ template <int WIDTH> DEVICE void flash_forward(const takt_cuda_arguments &argume
         }
         float scores[STEP / 8][4] = {};
         meet(scores, memory.own[0], memory.stages[step % 2].other[0]);
-        hide_future<false>(scores, tile.first, step * STEP);
+        hide_future<false>(scores, tile.first, start + step * STEP);
+        if (start + step * STEP < seen_by_all) {
+            hide_past<false>(scores, view, tile.first, start + step * STEP);
+        }
         EACH (half, 2) {
             weigh_half(scores, y, half, scale, maxima[half], sums[half]);
         }
@@ -256,9 +277,15 @@ template <int WIDTH, bool KEYS> DEVICE void flash_backward(const takt_cuda_argum
     const attention_shape &shape = arguments.kernel.attention;
     tile_place tile = place_tile<KEYS>(shape, blockIdx.x, ROWS);
     uint32_t group = group_of(shape);
-    walk next = KEYS ? walk{tile.head * group, tile.first} : walk{tile.head / group, 0};
+    sight view = sight_of<true>(arguments, tile.sequence);
+    walk next = KEYS ? walk{tile.head * group, tile.first}
+                     : walk{tile.head / group, first_key(view, tile.first) / STEP * STEP};
     uint32_t head_end = next.head + (KEYS ? group : 1);
-    uint32_t last_position = uint32_t(KEYS ? padded_length(shape) : tile.first + ROWS) - STEP;
+    uint32_t end = KEYS ? queries_reaching(view, tile.first + ROWS - 1) : tile.first + ROWS;
+    uint32_t last_position = (end - 1) / STEP * STEP;
+    /* Only the queries from here on, or the keys before here, meet an example's start. */
+    uint32_t edge =
+        KEYS ? queries_reaching(view, tile.first) : first_key(view, tile.first + ROWS - 1);
     fetch_both<!KEYS>(memory.own, arguments, tile.sequence, {tile.head, tile.first});
     fetch_stage<KEYS>(memory.stages[0], arguments, tile.sequence, next);
     row_sums own_sums[2] = {};
@@ -285,6 +312,9 @@ template <int WIDTH, bool KEYS> DEVICE void flash_backward(const takt_cuda_argum
         meet(scores, memory.own[0], stage.other[0]);
         meet(slopes, memory.own[1], stage.other[1]);
         hide_future<KEYS>(scores, tile.first, position);
+        if (KEYS ? position + STEP > edge : position < edge) {
+            hide_past<KEYS>(scores, view, tile.first, position);
+        }
         EACH (matrix, STEP / 8) {
             EACH (i, 4) {
                 row_sums query = KEYS ? stage.sums[column_of(matrix, i)] : own_sums[i / 2];

@@ -178,13 +178,16 @@ ENTRY_OF(CUDA_PLAIN_THREADS, 4, plain_forward)
     output_share y = {};
     float maxima[SHARE] = {-FLT_MAX, -FLT_MAX, -FLT_MAX, -FLT_MAX};
     float sums[SHARE] = {}; /* of this thread's columns */
-    for (uint32_t step = 0; step <= tile.first / ROWS; step++) {
+    sight view = sight_of<false>(arguments, tile.sequence);
+    for (uint32_t step = first_key(view, tile.first) / ROWS; step <= tile.first / ROWS; step++) {
         score_share scores;
         meet(scores, shape, q, tile.first, k, step * ROWS);
         EACH (i, SHARE) {
             float maximum = maxima[i];
+            uint32_t earliest = first_key(view, tile.first + own_row(i));
             EACH (j, SHARE) {
-                bool seen = step * ROWS + other_row(j) <= tile.first + own_row(i);
+                uint32_t key = step * ROWS + other_row(j);
+                bool seen = earliest <= key && key <= tile.first + own_row(i);
                 scores[i][j] = seen ? scores[i][j] * scale : -INFINITY;
                 maximum = fmaxf(maximum, scores[i][j]);
             }
@@ -215,7 +218,8 @@ ENTRY_OF(CUDA_PLAIN_THREADS, 4, plain_forward)
 /* Turns scores into attention's weights, and dy v into the gradients of q k. */
 template <bool KEYS>
 DEVICE void differentiate(score_share &scores, score_share &slopes, const attention_shape &shape,
-                          const row_sums *sums, uint32_t own_first, uint32_t other_first)
+                          sight view, const row_sums *sums, uint32_t own_first,
+                          uint32_t other_first)
 {
     float scale = score_scale(shape);
     EACH (i, SHARE) {
@@ -223,7 +227,8 @@ DEVICE void differentiate(score_share &scores, score_share &slopes, const attent
             uint32_t own = own_first + own_row(i);
             uint32_t other = other_first + other_row(j);
             uint32_t query = KEYS ? other : own;
-            bool seen = (KEYS ? own : other) <= query;
+            uint32_t key = KEYS ? own : other;
+            bool seen = first_key(view, query) <= key && key <= query;
             scores[i][j] = seen ? expf(scores[i][j] * scale - sums[query].log_sum) : 0;
             slopes[i][j] = scores[i][j] * (slopes[i][j] - sums[query].delta) * scale;
         }
@@ -237,7 +242,10 @@ template <bool KEYS> DEVICE void plain_backward(const takt_cuda_arguments &argum
     uint32_t column = blockIdx.x % slab_count(shape) * SLAB;
     uint32_t group = group_of(shape);
     uint32_t kv_head = KEYS ? tile.head : tile.head / group;
-    uint32_t last_step = (KEYS ? shape.length - 1 : tile.first) / ROWS;
+    sight view = sight_of<true>(arguments, tile.sequence);
+    uint32_t first_step = (KEYS ? tile.first : first_key(view, tile.first)) / ROWS;
+    uint32_t last_step =
+        (KEYS ? queries_reaching(view, tile.first + ROWS - 1) - 1 : tile.first) / ROWS;
     head_rows k = head_of(arguments.operands[7], shape, shape.kv_heads, tile.sequence, kv_head);
     head_rows v = head_of(arguments.operands[8], shape, shape.kv_heads, tile.sequence, kv_head);
     output_share gradient = {}, dv = {};
@@ -245,12 +253,12 @@ template <bool KEYS> DEVICE void plain_backward(const takt_cuda_arguments &argum
         uint32_t head = KEYS ? tile.head * group + member : tile.head;
         head_rows q = head_of(arguments.operands[6], shape, shape.heads, tile.sequence, head);
         head_rows dy = head_of(arguments.operands[3], shape, shape.heads, tile.sequence, head);
-        for (uint32_t step = KEYS ? tile.first / ROWS : 0; step <= last_step; step++) {
+        for (uint32_t step = first_step; step <= last_step; step++) {
             score_share scores, slopes;
             meet(scores, shape, KEYS ? k : q, tile.first, KEYS ? q : k, step * ROWS);
             meet(slopes, shape, KEYS ? v : dy, tile.first, KEYS ? dy : v, step * ROWS);
-            differentiate<KEYS>(scores, slopes, shape, sums_of(arguments, tile.sequence, head),
-                                tile.first, step * ROWS);
+            differentiate<KEYS>(scores, slopes, shape, view,
+                                sums_of(arguments, tile.sequence, head), tile.first, step * ROWS);
             mix(gradient, slopes, shape, KEYS ? q : k, step * ROWS, column);
             if (KEYS) {
                 mix(dv, scores, shape, dy, step * ROWS, column);

@@ -82,8 +82,9 @@ ENTRY(rotary)
         return;
     }
     float *x = OPERAND(float, 0) + at.row * shape.head_width;
-    const float *angles =
-        OPERAND(float, 1) + at.row / shape.heads % shape.length * shape.head_width;
+    uint64_t row = at.row / shape.heads;
+    uint64_t position = shape.has_positions ? OPERAND(uint32_t, 2)[row] : row;
+    const float *angles = OPERAND(float, 1) + position % shape.length * shape.head_width;
     quad cosine = load_quad(angles, at.column, half);
     quad sine = load_quad(angles + half, at.column, half) * (shape.inverse ? -1.0F : 1.0F);
     quad first = load_quad(x, at.column, half);

@@ -80,7 +80,9 @@ typedef struct takt_cuda_arguments {
     ROW(loss_join, TAKT_KERNEL_LOSS_JOIN, 0, quads, kernel->loss.rows, 1)                          \
     ROW(loss_sum, TAKT_KERNEL_LOSS_SUM, CUDA_REDUCE_BYTES, rows, 1,                                \
         (uint64_t)CUDA_QUAD * kernel->loss.rows)                                                   \
-    ROW(loss_backward, TAKT_KERNEL_LOSS_BACKWARD, 0, rows, kernel->loss.rows, kernel->loss.count)
+    ROW(loss_backward, TAKT_KERNEL_LOSS_BACKWARD, 0, rows, kernel->loss.rows, kernel->loss.count)  \
+    ROW(select, TAKT_KERNEL_SELECT, CUDA_BLOCK * sizeof(uint32_t), rows, 1,                        \
+        CUDA_QUAD * kernel->vector.count)
 
 /* The other entries, which C code launches, with their bytes of shared memory. */
 #define TAKT_CUDA_STAGES(ENTRY)                                                                    \

@@ -175,16 +175,24 @@ ENTRY(loss_join)
     OPERAND(running_loss, 0)[thread_number()] = joined;
 }
 
+/* For a row of weight 1. */
+DEVICE double loss_scale(const takt_cuda_arguments &arguments)
+{
+    const auto &shape = arguments.kernel.loss;
+    return shape.has_weights ? shape.scale / arguments.numbers->learnt_tokens : shape.scale;
+}
+
 ENTRY(loss_sum)
 {
     double sum = 0;
     for (uint64_t row = threadIdx.x; row < arguments.kernel.loss.rows; row += blockDim.x) {
         running_loss state = OPERAND(running_loss, 1)[row];
-        sum += (double(state.maximum) - state.target_logit) + log(double(state.sum));
+        double loss = (double(state.maximum) - state.target_logit) + log(double(state.sum));
+        sum += arguments.kernel.loss.has_weights ? OPERAND(float, 2)[row] * loss : loss;
     }
     sum = over_block<adding>(sum);
     if (threadIdx.x == 0) {
-        *OPERAND(double, 0) += arguments.kernel.loss.scale * sum;
+        *OPERAND(double, 0) += loss_scale(arguments) * sum;
     }
 }
 
@@ -195,7 +203,8 @@ ENTRY(loss_backward)
     float *logits = OPERAND(float, 0) + blockIdx.x * count;
     running_loss state = OPERAND(running_loss, 1)[blockIdx.x];
     uint64_t target = uint64_t(OPERAND(uint32_t, 2)[blockIdx.x]) - shape.first_token;
-    float scale = float(shape.scale);
+    float scale =
+        float(loss_scale(arguments) * (shape.has_weights ? OPERAND(float, 3)[blockIdx.x] : 1));
     float factor = scale / state.sum;
     EACH_QUAD_OF_ROW (column, count) {
         quad values = load_quad(logits, column, count);
@@ -204,6 +213,41 @@ ENTRY(loss_backward)
                 expf(values.at[i] - state.maximum) * factor - (column + i == target ? scale : 0);
         }
         store_quad(logits, column, count, values);
+    }
+}
+
+/* One block. Each thread takes a run of rows, and places them after those of the threads before. */
+ENTRY(select)
+{
+    uint64_t count = arguments.kernel.vector.count;
+    uint64_t each = divide_up(count, blockDim.x);
+    uint64_t first = threadIdx.x * each;
+    uint64_t end = first + each < count ? first + each : count;
+    const float *weights = OPERAND(float, 3);
+    uint32_t(&totals)[CUDA_BLOCK] = shared_memory<uint32_t[CUDA_BLOCK]>();
+    uint32_t own = 0;
+    for (uint64_t row = first; row < end; row++) {
+        own += weights[row] > 0;
+    }
+    totals[threadIdx.x] = own;
+    __syncthreads();
+    uint32_t next = 0;
+    uint32_t total = 0;
+    for (unsigned thread = 0; thread < blockDim.x; thread++) {
+        next = thread == threadIdx.x ? total : next;
+        total += totals[thread];
+    }
+    for (uint64_t row = first; row < end; row++) {
+        OPERAND(uint32_t, 2)[row] = weights[row] > 0 ? next : UINT32_MAX;
+        if (weights[row] > 0) {
+            OPERAND(uint32_t, 1)[next++] = uint32_t(row);
+        }
+        if (row >= total) {
+            OPERAND(uint32_t, 1)[row] = UINT32_MAX;
+        }
+    }
+    if (threadIdx.x == 0) {
+        *OPERAND(uint32_t, 0) = total;
     }
 }
 

@@ -72,6 +72,26 @@ SHARED void hide_later_keys(float *scores)
     }
 }
 
+/* In a square of scores that starts at this key and this query, hides from each query the keys
+ * before its first. */
+SHARED void hide_earlier_keys(const attention_job *job, const uint32_t *reach, float *scores,
+                              size_t key, size_t query)
+{
+    size_t last = takt_min(query + SQUARE, job->length) - 1;
+    if (takt_first_key(reach, last) <= key) {
+        return;
+    }
+    vec_bits hidden[2] = {0};
+    for (size_t i = 0; i < SQUARE; i++) {
+        hidden[i / LANES][i % LANES] =
+            (uint32_t)takt_excess(takt_first_key(reach, takt_min(query + i, last)), key);
+    }
+    for (uint32_t at = 0; at < SQUARE_FLOATS; at += LANES) {
+        vec_bits hides = (vec_bits)(hidden[at / LANES % 2] > at / SQUARE);
+        vec_store(scores + at, vec_select(hides, vec_splat(-INFINITY), vec_load(scores + at)));
+    }
+}
+
 /* Row i of `to` becomes, or with `adds` gains, column i of `from` x factors[i]. */
 static void store_transposed(region to, const float *from, const float *factors, bool adds)
 {
@@ -140,22 +160,31 @@ static vec fold_scores(const float *scores, size_t keys, float scale2, float *we
     return shrink;
 }
 
-/* The block's strip of queries that starts at `row` meets `steps` squares of keys. */
-static void attend_to_keys(const attention_job *job, engine *by, float *workspace, size_t row,
-                           size_t steps, bool first, bool last)
+/* The strip of queries from `query` on meets those squares of the block from `key` on that it sees.
+ */
+static void attend_to_keys(const attention_job *job, engine *by, float *workspace,
+                           const uint32_t *reach, size_t query, size_t key)
 {
+    size_t row = query % AHEAD_QUERIES;
+    size_t skipped = takt_excess(takt_first_key(reach, query), key) / SQUARE;
+    size_t steps = takt_min(query + SQUARE - key, AHEAD_KEYS) / SQUARE - skipped;
+    bool first = takt_first_key(reach, query) >= key;
     const takt_bf16_attention_layout *layout = &job->layout;
     size_t across = layout->across;
     float *scores = workspace + layout->scores;
     float *weights = workspace + layout->weights;
     float *y = workspace + layout->y + row * across * SQUARE;
     multiply_fan(by, &(fan){.c = scores,
-                            .a = workspace + layout->k,
+                            .a = workspace + layout->k + skipped * across * PACKED_FLOATS,
                             .a_steps = across,
                             .b = workspace + layout->q_transposed + row * across * LANES,
                             .count = steps,
                             .steps = across});
-    if (last) {
+    for (size_t i = 0; i < steps; i++) {
+        hide_earlier_keys(job, reach, scores + i * SQUARE_FLOATS, key + (skipped + i) * SQUARE,
+                          query);
+    }
+    if (query < key + AHEAD_KEYS) {
         hide_later_keys(scores + (steps - 1) * SQUARE_FLOATS);
     }
     for (size_t half = 0; half < SQUARE; half += LANES) {
@@ -173,7 +202,7 @@ static void attend_to_keys(const attention_job *job, engine *by, float *workspac
     }
     multiply_fan(by, &(fan){.c = y,
                             .adds = !first,
-                            .a = workspace + layout->v_transposed,
+                            .a = workspace + layout->v_transposed + skipped * PACKED_FLOATS,
                             .a_steps = layout->keys / SQUARE,
                             .b = weights,
                             .count = across,
@@ -216,9 +245,11 @@ static void attend(const void *context, uint32_t item, uint32_t worker)
     if (later_head < job->all_heads) {
         by.ahead[3] = (lookahead){like_q(job, 2, later_head, queries), .pace = 4};
     }
-    for (size_t key = 0; key < end; key += AHEAD_KEYS) {
+    const uint32_t *reach = takt_work_reach(job->work, head / job->work->kernel->attention.heads);
+    size_t earliest = takt_first_key(reach, first) / AHEAD_KEYS * AHEAD_KEYS;
+    for (size_t key = earliest; key < end; key += AHEAD_KEYS) {
         span keys = span_of(key, AHEAD_KEYS, end);
-        unsigned afar = key == 0 ? FROM_AFAR : 0;
+        unsigned afar = key == earliest ? FROM_AFAR : 0;
         pack(workspace + layout->k, layout->across, like_k(job, 3, kv_head, keys), AS_LEFT | afar);
         pack(workspace + layout->v_transposed, layout->keys / SQUARE, like_k(job, 4, kv_head, keys),
              AS_LEFT | TERMS_DOWN | afar);
@@ -227,11 +258,10 @@ static void attend(const void *context, uint32_t item, uint32_t worker)
         span next = span_of(key + AHEAD_KEYS, AHEAD_KEYS, end);
         by.ahead[1] = look_ahead(like_k(job, 3, kv_head, next), calls);
         by.ahead[2] = look_ahead(like_k(job, 4, kv_head, next), calls);
-        for (; row < queries.count; row += SQUARE) {
-            size_t seen = first + row + SQUARE - key;
-            attend_to_keys(job, &by, workspace, row, takt_min(seen, AHEAD_KEYS) / SQUARE, key == 0,
-                           seen <= AHEAD_KEYS);
-            if (seen <= AHEAD_KEYS) {
+        for (; row < queries.count && takt_first_key(reach, first + row) < key + AHEAD_KEYS;
+             row += SQUARE) {
+            attend_to_keys(job, &by, workspace, reach, first + row, key);
+            if (first + row < key + AHEAD_KEYS) {
                 finish_queries(job, workspace, head, queries, row);
             }
         }

@@ -14,6 +14,7 @@ typedef struct sweep {
     const attention_job *job;
     float *workspace;
     size_t kv_head;
+    const uint32_t *reach; /* of its sequence */
     size_t first_query, end_query, first_key, end_key;
     bool for_queries, for_keys;
     engine by;
@@ -104,6 +105,15 @@ static void differentiate_scores(const sweep *pass, size_t strip, size_t panel)
     }
 }
 
+/* Where the queries from `first` to `end` stop seeing keys before `end_key`, in whole steps. */
+static size_t end_of_sight(const sweep *pass, size_t first, size_t end, size_t step, size_t end_key)
+{
+    while (first < end && takt_first_key(pass->reach, first) < end_key) {
+        first += step;
+    }
+    return takt_min(first, end);
+}
+
 /* The block's `strip`th strip of keys, which starts at `key`, meets the queries that see it. */
 static void sweep_keys(sweep *pass, size_t strip, size_t key, span queries)
 {
@@ -111,7 +121,12 @@ static void sweep_keys(sweep *pass, size_t strip, size_t key, span queries)
     float *workspace = pass->workspace;
     size_t across = layout->across;
     size_t blind = takt_excess(key, queries.first) / SQUARE;
-    size_t panels = takt_divide_up(queries.count, SQUARE);
+    size_t end =
+        end_of_sight(pass, queries.first, queries.first + queries.count, SQUARE, key + SQUARE);
+    size_t panels = takt_divide_up(end - queries.first, SQUARE);
+    if (panels <= blind) {
+        return;
+    }
     for (int values = 0; values < 2; values++) {
         size_t rows = values ? layout->v : layout->k;
         size_t columns = values ? layout->dy_transposed : layout->q_transposed;
@@ -127,6 +142,9 @@ static void sweep_keys(sweep *pass, size_t strip, size_t key, span queries)
         hide_later_keys(workspace + layout->scores + blind * SQUARE_FLOATS);
     }
     for (size_t panel = blind; panel < panels; panel++) {
+        hide_earlier_keys(pass->job, pass->reach,
+                          workspace + layout->scores + panel * SQUARE_FLOATS, key,
+                          queries.first + panel * SQUARE);
         differentiate_scores(pass, strip, panel);
     }
     for (int values = 0; pass->for_keys && values < 2; values++) {
@@ -155,15 +173,21 @@ static void sweep_block(sweep *pass, size_t head, span queries, span keys)
     const vec scales[2] = {vec_splat(job->scale), vec_splat(job->scale)};
     for (size_t row = 0; pass->for_queries && row < queries.count; row += SQUARE) {
         size_t seen = takt_min(keys.count, queries.first + row + SQUARE - keys.first);
+        size_t first_key = takt_first_key(pass->reach, queries.first + row);
+        if (first_key >= keys.first + seen) {
+            break;
+        }
+        size_t skipped = takt_excess(first_key, keys.first) / SQUARE;
         multiply_fan(&pass->by,
                      &(fan){.c = workspace + layout->dq,
-                            .a = workspace + layout->k_transposed,
+                            .a = workspace + layout->k_transposed + skipped * PACKED_FLOATS,
                             .a_steps = layout->keys / SQUARE,
-                            .b = workspace + layout->dscores_by_query + row * layout->keys / 2,
+                            .b = workspace + layout->dscores_by_query + row * layout->keys / 2 +
+                                 skipped * PACKED_FLOATS,
                             .count = layout->across,
-                            .steps = takt_divide_up(seen, SQUARE)});
+                            .steps = takt_divide_up(seen, SQUARE) - skipped});
         store_transposed(like_q(job, DQ, head, span_of(queries.first + row, SQUARE, end)),
-                         workspace + layout->dq, (const float *)scales, keys.first > 0);
+                         workspace + layout->dq, (const float *)scales, first_key < keys.first);
     }
 }
 
@@ -186,12 +210,13 @@ static void sweep_queries(sweep *pass, span keys)
     size_t first = takt_max(keys.first, pass->first_query);
     size_t head = pass->kv_head * job->group;
     size_t end_head = head + job->group;
-    span queries = span_of(first, BACK_QUERIES, pass->end_query);
+    size_t end = end_of_sight(pass, first, pass->end_query, BACK_QUERIES, keys.first + keys.count);
+    span queries = span_of(first, BACK_QUERIES, end);
     for (unsigned afar = FROM_AFAR; head < end_head; afar = 0) {
         begin_queries(pass, head, queries, afar);
-        size_t next_head = head + (queries.first + BACK_QUERIES >= pass->end_query);
+        size_t next_head = head + (queries.first + BACK_QUERIES >= end);
         span next = span_of(next_head > head ? first : queries.first + BACK_QUERIES,
-                            next_head < end_head ? BACK_QUERIES : 0, pass->end_query);
+                            next_head < end_head ? BACK_QUERIES : 0, end);
         size_t seen = takt_min(keys.count, queries.first + BACK_QUERIES / 2 - keys.first);
         size_t calls = takt_divide_up(seen, SQUARE) * job->layout.across * 16;
         static const int inputs[] = {Q, DY, Y};
@@ -215,7 +240,9 @@ static void run_sweep(sweep *pass)
     const attention_job *job = pass->job;
     const takt_bf16_attention_layout *layout = &job->layout;
     float *workspace = pass->workspace;
-    for (size_t key = pass->first_key; key < pass->end_key; key += BACK_KEYS) {
+    pass->reach = takt_work_reach(job->work, pass->kv_head / job->work->kernel->attention.kv_heads);
+    size_t earliest = takt_first_key(pass->reach, pass->first_query) / BACK_KEYS * BACK_KEYS;
+    for (size_t key = takt_max(pass->first_key, earliest); key < pass->end_key; key += BACK_KEYS) {
         span keys = span_of(key, BACK_KEYS, pass->end_key);
         region k = like_k(job, K, pass->kv_head, keys);
         pack(workspace + layout->k, layout->across, k, AS_LEFT | FROM_AFAR);

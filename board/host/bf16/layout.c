@@ -39,6 +39,15 @@ takt_bf16_matmul_layout takt_bf16_matmul_lay_out(const takt_kernel *kernel)
     return layout;
 }
 
+size_t takt_bf16_matmul_floats(const takt_kernel *kernel)
+{
+    takt_bf16_matmul_layout layout = takt_bf16_matmul_lay_out(kernel);
+    size_t steps = takt_min(squares(kernel->matmul.k), MOST_STEPS);
+    size_t side = squares(takt_max(kernel->matmul.m, kernel->matmul.n));
+    size_t most = takt_min(side * steps, KEPT_SQUARES) + takt_min(side, PASSING_SQUARES) * steps;
+    return kernel->counted ? most * PACKED_FLOATS + layout.floats - layout.widened : layout.floats;
+}
+
 takt_bf16_attention_layout takt_bf16_attention_lay_out(const takt_kernel *kernel)
 {
     bool forward = kernel->kind == TAKT_KERNEL_ATTENTION;

@@ -46,6 +46,9 @@ typedef struct takt_bf16_attention_layout {
 takt_bf16_matmul_layout takt_bf16_matmul_lay_out(const takt_kernel *kernel);
 takt_bf16_attention_layout takt_bf16_attention_lay_out(const takt_kernel *kernel);
 
+/* Those of its layout. For a counted product, enough for that of any shorter one. */
+size_t takt_bf16_matmul_floats(const takt_kernel *kernel);
+
 /* How a product's result is cut into blocks. */
 typedef struct takt_bf16_cut {
     size_t kept, passing; /* a block's sides, each a multiple of SQUARE */

@@ -127,7 +127,7 @@ uint64_t takt_bf16_workspace_bytes(const takt_kernel *kernel, uint32_t threads)
     takt_kernel piece = piece_of(kernel);
     uint64_t copies = takt_size_multiply(copy_floats(&piece), sizeof(float));
     uint64_t share = kernel->kind == TAKT_KERNEL_MATMUL
-                         ? takt_bf16_matmul_lay_out(kernel).floats
+                         ? takt_bf16_matmul_floats(kernel)
                          : takt_bf16_attention_lay_out(kernel).floats;
     return takt_max(takt_size_add(plain_bytes(kernel, threads), copies),
                     takt_size_multiply(share, threads * sizeof(float)));
@@ -196,6 +196,7 @@ static void attend(const takt_work *work, runner *run, float *room)
                 unused += room_for(rows, columns);
             }
         }
+        operands[strlen(shapes)] = (void *)takt_work_reach(work, first);
         run_piece(work, run, &piece, operands);
     }
 }

@@ -100,6 +100,20 @@ typedef struct takt_matmul_cut {
 takt_matmul_cut takt_work_cut_matmul(const takt_work *work, size_t tile_columns,
                                      size_t most_columns);
 
+/* One sequence's part of attention's reach, or null if the kernel has none. */
+INLINE const uint32_t *takt_work_reach(const takt_work *work, size_t sequence)
+{
+    const takt_kernel *kernel = work->kernel;
+    const uint32_t *all = work->operands[kernel->kind == TAKT_KERNEL_ATTENTION ? 5 : 9];
+    return kernel->attention.has_reach ? all + sequence * kernel->attention.length : NULL;
+}
+
+/* The first key that a query sees. It never falls from one query to the next. */
+INLINE size_t takt_first_key(const uint32_t *reach, size_t query)
+{
+    return reach ? takt_excess(query, reach[query]) : 0;
+}
+
 /* Each runs any kernel in fp32. The CPU must have the instructions. */
 void takt_work_run_portable(const takt_work *work);
 void takt_work_run_neon(const takt_work *work);

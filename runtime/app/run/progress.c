@@ -22,12 +22,13 @@ void progress_start(progress_meter *meter, const takt_config *config, uint64_t f
 
 static int format_json(progress_line *line, const takt_statistics *step, double tokens_per_s)
 {
-    return snprintf(line->text, sizeof line->text,
-                    "{\"step\": %" PRIu64 ", \"loss\": %s, \"grad_norm\": %s, \"tokens_per_s\": "
-                    "%.*f, \"tokens\": %" PRIu64 ", \"lr\": %.17g%s}\n",
-                    step->steps, as_json_number(step->loss).text,
-                    as_json_number(step->grad_norm).text, tokens_per_s < 100 ? 4 : 1, tokens_per_s,
-                    step->tokens, step->learning_rate, step->skipped ? ", \"skipped\": true" : "");
+    return snprintf(
+        line->text, sizeof line->text,
+        "{\"step\": %" PRIu64 ", \"loss\": %s, \"grad_norm\": %s, \"tokens_per_s\": "
+        "%.*f, \"tokens\": %" PRIu64 ", \"learnt_tokens\": %" PRIu64 ", \"lr\": %.17g%s}\n",
+        step->steps, as_json_number(step->loss).text, as_json_number(step->grad_norm).text,
+        tokens_per_s < 100 ? 4 : 1, tokens_per_s, step->tokens, step->learnt_tokens,
+        step->learning_rate, step->skipped ? ", \"skipped\": true" : "");
 }
 
 static void describe(takt_error *text, const progress_meter *meter, const takt_statistics *step,
@@ -42,6 +43,9 @@ static void describe(takt_error *text, const progress_meter *meter, const takt_s
     explain(text, "  loss %.4f  norm %.2f%s  %s tokens/s  %s tokens", step->loss, step->grad_norm,
             step->skipped ? " (skipped)" : "", as_count(tokens_per_s).text,
             as_count((double)step->tokens).text);
+    if ((double)step->learnt_tokens < meter->step_tokens) {
+        explain(text, "  %.0f%% learnt", 100 * (double)step->learnt_tokens / meter->step_tokens);
+    }
     if (meter->validated) {
         explain(text, "  val loss %.4f", step->evaluation.loss);
     }

@@ -1,5 +1,8 @@
 /* Causal attention. Scores exist only for one strip of queries and one block of keys at a time;
- * each query keeps a running maximum and sum, and its output is rescaled as they change. */
+ * each query keeps a running maximum and sum, and its output is rescaled as they change.
+ *
+ * Keys that no query of a strip sees are skipped. They would only add zeros, so the bits do not
+ * depend on how many of them an instruction set skips. */
 #ifndef TAKT_BOARD_HOST_KERNELS_GENERIC_ATTENTION_H
 #define TAKT_BOARD_HOST_KERNELS_GENERIC_ATTENTION_H
 
@@ -45,7 +48,28 @@ INLINE size_t key_at(const attention_job *job, size_t kv_head, size_t position)
 /* A strip of queries, and the block of keys that it meets. */
 typedef struct meeting {
     size_t query, rows, key, keys;
+    const uint32_t *reach; /* of their sequence */
 } meeting;
+
+/* How many of the block's first keys lie before those that a query sees; it may be more than all.
+ */
+INLINE size_t hidden_keys(const meeting *at, size_t row)
+{
+    return takt_excess(takt_first_key(at->reach, at->query + row), at->key);
+}
+
+/* Whether the strip has met no earlier block. */
+INLINE bool is_first_block(const meeting *at)
+{
+    return takt_first_key(at->reach, at->query) >= at->key;
+}
+
+/* Where the strip's scores start. The backward pass reads them for whole strips of keys, of which
+ * the first few may be hidden. */
+INLINE size_t first_column(const meeting *at)
+{
+    return takt_excess(hidden_keys(at, 0), TILE_ROWS - 1) / SUM_LANES * SUM_LANES;
+}
 
 INLINE size_t visible_keys(const meeting *at, size_t row)
 {
@@ -62,14 +86,15 @@ INLINE size_t score_columns(const meeting *at)
 static void multiply_by_keys(const attention_job *job, const meeting *at, float *scores,
                              const float *rows, const float *panels)
 {
+    size_t first = first_column(at) / TILE_COLUMNS * TILE_COLUMNS;
     multiply_strip(&(strip){.rows = at->rows,
-                            .columns = score_columns(at),
+                            .columns = score_columns(at) - first,
                             .depth = job->width,
                             .a = rows,
                             .a_stride = job->query_stride,
-                            .panels = panels,
+                            .panels = panels + first * job->width,
                             .panel_depth = job->width,
-                            .c = scores,
+                            .c = scores + first,
                             .c_stride = job->layout.score_stride});
 }
 
@@ -79,9 +104,14 @@ static void score(const attention_job *job, const meeting *at, float *scores, co
 {
     multiply_by_keys(job, at, scores, q, panels);
     size_t columns = score_columns(at);
-    for (size_t row = 0; row < at->rows; row++) {
+    size_t first = first_column(at);
+    for (size_t row = 0; row < at->rows; row++, scores += job->layout.score_stride) {
+        size_t hidden = takt_min(hidden_keys(at, row), columns);
+        for (size_t i = first; i < hidden; i += LANES) {
+            vec_store_some(scores + i, vec_splat(-INFINITY), hidden - i);
+        }
         for (size_t i = visible_keys(at, row); i < columns; i += LANES) {
-            vec_store(scores + row * job->layout.score_stride + i, vec_splat(-INFINITY));
+            vec_store(scores + i, vec_splat(-INFINITY));
         }
     }
 }
@@ -90,15 +120,16 @@ static void score(const attention_job *job, const meeting *at, float *scores, co
 static void weigh_keys(const attention_job *job, const meeting *at, float *rows,
                        const float *weights, const float *panels)
 {
+    size_t hidden = hidden_keys(at, 0);
     multiply_strip(&(strip){.rows = at->rows,
                             .columns = job->width,
-                            .depth = visible_keys(at, at->rows - 1),
-                            .a = weights,
+                            .depth = visible_keys(at, at->rows - 1) - hidden,
+                            .a = weights + hidden,
                             .a_stride = job->layout.score_stride,
-                            .panels = panels,
+                            .panels = panels + hidden * TILE_COLUMNS,
                             .panel_depth = at->keys,
                             .c = rows,
-                            .addend = at->key > 0 ? rows : NULL,
+                            .addend = is_first_block(at) ? NULL : rows,
                             .c_stride = job->query_stride});
 }
 
@@ -117,12 +148,14 @@ INLINE void fetch_next_strip(const attention_job *job, const meeting *at, const 
 static void fold_scores(const attention_job *job, const meeting *at, float *scores, float *y,
                         float *maxima, float *sums)
 {
-    size_t columns = score_columns(at);
+    size_t columns = score_columns(at) - first_column(at);
     size_t stride = job->layout.score_stride;
     float scale = job->scale;
+    bool begins = is_first_block(at);
+    scores += first_column(at);
     for (size_t row = 0; row < at->rows; row++) {
         float maximum = row_max(scores + row * stride, columns, -FLT_MAX) * scale;
-        if (at->key == 0) {
+        if (begins) {
             maxima[row] = maximum;
             sums[row] = 0;
         } else if (maximum > maxima[row]) {
@@ -162,14 +195,19 @@ static void attend(const void *context, uint32_t item, uint32_t worker)
     float *maxima = workspace + job->layout.maxima;
     float *sums = workspace + job->layout.sums;
 
-    for (size_t key = 0; key <= first; key += FORWARD_BLOCK) {
-        size_t keys = takt_min(FORWARD_BLOCK, job->length - key);
+    const uint32_t *reach = takt_work_reach(job->work, head / job->heads);
+    size_t key = takt_first_key(reach, first) / SUM_LANES * SUM_LANES;
+    for (size_t keys = 0; key <= first; key += keys) {
+        keys = takt_min(FORWARD_BLOCK - key % FORWARD_BLOCK, job->length - key);
         size_t from = key_at(job, head / job->group, key);
         pack_panels_transposed(keys_transposed, (const float *)operands[3] + from, job->key_stride,
                                job->width, keys);
         pack_panels(values, (const float *)operands[4] + from, job->key_stride, keys, job->width);
         for (size_t row = 0; row < queries; row += TILE_ROWS) {
-            meeting at = {first + row, takt_min(TILE_ROWS, queries - row), key, keys};
+            meeting at = {first + row, takt_min(TILE_ROWS, queries - row), key, keys, reach};
+            if (hidden_keys(&at, 0) >= keys) {
+                break;
+            }
             size_t offset = row * job->query_stride;
             fetch_next_strip(job, &at, q + offset);
             score(job, &at, scores, q + offset, keys_transposed);

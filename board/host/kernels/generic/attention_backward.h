@@ -28,6 +28,7 @@ static void differentiate_scores(const sweep *pass, const meeting *at, size_t he
                                  float *dscores)
 {
     const attention_job *job = pass->job;
+    size_t first = first_column(at);
     size_t columns = score_columns(at);
     float scale = job->scale;
     size_t offset = query_at(job, head, at->query);
@@ -39,7 +40,7 @@ static void differentiate_scores(const sweep *pass, const meeting *at, size_t he
     for (size_t row = 0; row < at->rows; row++) {
         float log_sum = log_sums[row];
         float mean = means[row];
-        for (size_t i = 0; i < columns; i += LANES) {
+        for (size_t i = first; i < columns; i += LANES) {
             vec weight = vec_exp(vec_load(scores + i) * scale - log_sum);
             vec_store(scores + i, weight);
             vec_store(dscores + i, (vec_load(dscores + i) - mean) * scale * weight);
@@ -62,10 +63,17 @@ static void gather_queries(const attention_job *job, const meeting *block, float
                   .a_transposed = true,
                   .panel_depth = block->rows,
                   .c_stride = job->key_stride};
+    size_t seeing = 0; /* the queries up to the last that sees one of the strip's keys */
     for (size_t key = 0; key < keys; key += part.rows) {
         size_t blind = key < diagonal ? 0 : key - diagonal;
         part.rows = takt_min(TILE_ROWS, (key < diagonal ? takt_min(diagonal, keys) : keys) - key);
-        part.depth = block->rows - blind;
+        while (seeing < block->rows && hidden_keys(block, seeing) < key + part.rows) {
+            seeing++;
+        }
+        if (seeing <= blind) {
+            continue;
+        }
+        part.depth = seeing - blind;
         part.a = weights + blind * part.a_stride + key;
         part.panels = panels + blind * TILE_COLUMNS;
         part.addend = part.c = rows + key * part.c_stride;
@@ -81,7 +89,7 @@ static void sweep_block(const sweep *pass, const meeting *block, size_t head)
     size_t first = query_at(job, head, block->query);
     for (size_t row = 0; row < block->rows; row += TILE_ROWS) {
         meeting at = {block->query + row, takt_min(TILE_ROWS, block->rows - row), block->key,
-                      block->keys};
+                      block->keys, block->reach};
         size_t offset = first + row * job->query_stride;
         float *scores = workspace + layout->scores + row * layout->score_stride;
         float *dscores = workspace + layout->dscores + row * layout->score_stride;
@@ -128,16 +136,34 @@ static void begin_keys(const sweep *pass, size_t key, size_t keys)
     }
 }
 
+/* Those of the block's strips of queries in which some query sees some of its keys. */
+static size_t rows_that_see(const attention_job *job, const meeting *block)
+{
+    size_t most = takt_min(BACKWARD_QUERIES, job->length - block->query);
+    size_t rows = 0;
+    while (rows < most && hidden_keys(block, rows) < block->keys) {
+        rows += TILE_ROWS;
+    }
+    return takt_min(rows, most);
+}
+
 static void run_sweep(const sweep *pass)
 {
     const attention_job *job = pass->job;
-    for (size_t key = pass->first_key; key < pass->end_key; key += BACKWARD_KEYS) {
-        meeting block = {.key = key, .keys = takt_min(BACKWARD_KEYS, job->length - key)};
+    const uint32_t *reach = takt_work_reach(job->work, pass->kv_head / job->kv_heads);
+    size_t earliest = takt_first_key(reach, pass->first_query) / BACKWARD_KEYS * BACKWARD_KEYS;
+    for (size_t key = takt_max(pass->first_key, earliest); key < pass->end_key;
+         key += BACKWARD_KEYS) {
+        meeting block = {
+            .key = key, .keys = takt_min(BACKWARD_KEYS, job->length - key), .reach = reach};
         begin_keys(pass, key, block.keys);
         for (size_t member = 0; member < job->group; member++) {
             block.query = takt_max(key, pass->first_query);
             for (; block.query < pass->end_query; block.query += BACKWARD_QUERIES) {
-                block.rows = takt_min(BACKWARD_QUERIES, job->length - block.query);
+                block.rows = rows_that_see(job, &block);
+                if (block.rows == 0) {
+                    break;
+                }
                 sweep_block(pass, &block, pass->kv_head * job->group + member);
             }
         }

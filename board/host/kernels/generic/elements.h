@@ -73,10 +73,13 @@ SHARED_KERNEL(rotary, (size_t)kernel->rotary.sequences * kernel->rotary.length, 
     size_t width = kernel->rotary.head_width;
     size_t half = width / 2;
     size_t heads = kernel->rotary.heads;
+    size_t length = kernel->rotary.length;
+    const uint32_t *positions = kernel->rotary.has_positions ? work->operands[2] : NULL;
     float sign = kernel->rotary.inverse ? -1 : 1;
     float *x = (float *)work->operands[0] + begin * heads * width;
     for (size_t row = begin; row < end; row++) {
-        const float *angles = (float *)work->operands[1] + row % kernel->rotary.length * width;
+        const float *angles =
+            (float *)work->operands[1] + (positions ? positions[row] : row) % length * width;
         for (size_t head = 0; head < heads; head++, x += width) {
             for (size_t at = 0; at < half; at += LANES) {
                 size_t left = half - at;

@@ -45,18 +45,20 @@ SHARED_KERNEL(loss_backward, kernel->loss.rows, 1)
     const takt_kernel *kernel = work->kernel;
     size_t count = kernel->loss.count;
     const running_loss *running = work->operands[1];
+    const float *weights = kernel->loss.has_weights ? work->operands[3] : NULL;
     const uint32_t *targets = work->operands[2];
     for (size_t row = begin; row < end; row++) {
         float *logits = (float *)work->operands[0] + row * count;
         running_loss state = running[row];
-        float factor = (float)(kernel->loss.scale / state.sum);
+        double scale = loss_scale(work) * (weights ? weights[row] : 1);
+        float factor = (float)(scale / state.sum);
         for (size_t at = 0; at < count; at += LANES) {
             vec term = vec_exp(vec_load_some(logits + at, count - at) - state.maximum);
             vec_store_some(logits + at, term * factor, count - at);
         }
         uint64_t target = (uint64_t)targets[row] - kernel->loss.first_token;
         if (target < count) {
-            logits[target] = (float)(logits[target] - kernel->loss.scale);
+            logits[target] = (float)(logits[target] - scale);
         }
     }
 }

@@ -83,15 +83,40 @@ SHARED_KERNEL(loss_join, kernel->loss.rows, 1)
     }
 }
 
+/* For a row of weight 1. */
+static double loss_scale(const takt_work *work)
+{
+    double scale = work->kernel->loss.scale;
+    return work->kernel->loss.has_weights ? scale / work->call->numbers->learnt_tokens : scale;
+}
+
 static void run_loss_sum(const takt_work *work)
 {
     const float *running = work->operands[1];
+    const float *weights = work->kernel->loss.has_weights ? work->operands[2] : NULL;
     double sum = 0;
     for (size_t row = 0; row < work->kernel->loss.rows; row++, running += 3) {
-        sum += ((double)running[0] - running[2]) + takt_ln(running[1]);
+        double loss = ((double)running[0] - running[2]) + takt_ln(running[1]);
+        sum += weights ? weights[row] * loss : loss;
     }
     double *total = work->operands[0];
-    *total += work->kernel->loss.scale * sum;
+    *total += loss_scale(work) * sum;
+}
+
+static void run_select(const takt_work *work)
+{
+    uint32_t *picked = work->operands[1];
+    uint32_t *places = work->operands[2];
+    const float *weights = work->operands[3];
+    uint32_t total = 0;
+    for (uint32_t row = 0; row < work->kernel->vector.count; row++) {
+        picked[row] = places[row] = UINT32_MAX;
+        if (weights[row] > 0) {
+            picked[total] = row;
+            places[row] = total++;
+        }
+    }
+    memcpy(work->operands[0], &total, sizeof total);
 }
 
 static double sum_in_order(const double *values, size_t count)
@@ -123,7 +148,8 @@ static void run_custom(const takt_work *work)
     takt_kernel_call call = {.seed = numbers->seed,
                              .step = numbers->step,
                              .first_sequence = work->call->first_sequence,
-                             .rates = numbers->rates};
+                             .rates = numbers->rates,
+                             .learnt_tokens = numbers->learnt_tokens};
     memcpy(call.operands, work->operands, sizeof call.operands);
     work->kernel->custom->run(work->kernel->custom->context, &call);
 }

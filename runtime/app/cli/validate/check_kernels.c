@@ -62,11 +62,48 @@ static void cut_to_bf16(const kernel_case *test, unsigned operand)
     }
 }
 
-static takt_status try_case(target *own, takt_kernel_kind kind, bool large, uint64_t *state,
+/* Null for a kernel that cannot be counted. */
+static uint32_t *rows_of(takt_kernel *kernel)
+{
+    takt_kernel_facts facts;
+    takt_kernel counted = *kernel;
+    counted.counted = true;
+    return !takt_probe_describe(&counted, &facts) ? NULL
+           : kernel->kind != TAKT_KERNEL_MATMUL   ? &kernel->loss.rows
+           : kernel->matmul.transpose_a           ? &kernel->matmul.k
+                                                  : &kernel->matmul.m;
+}
+
+/* Runs the case with a count that leaves none, some or all of its rows. *test becomes the plain
+ * case that must give the same, and *defined how many of its results that is. */
+static kernel_case run_counted(kernel_case *test, uint64_t *state, size_t *defined)
+{
+    kernel_case counted = *test;
+    unsigned last = 0;
+    while (counted.uses[last].access) {
+        last++;
+    }
+    uint32_t *rows = rows_of(&test->kernel);
+    uint32_t *count = counted.call.operands[last] = kernel_case_memory(sizeof *count);
+    counted.uses[last] = (takt_operand_use){TAKT_ACCESS_READ, sizeof *count};
+    counted.kernel.counted = true;
+    uint32_t first = counted.kernel.first_row = *rows / 4 + 1;
+    *count = (uint32_t)(kernel_case_random(state) % (*rows + 2 * first));
+    uint32_t left = *count <= first ? 0 : *count - first < *rows ? *count - first : *rows;
+    if (test->kernel.kind != TAKT_KERNEL_LOSS_SUM && rows != &test->kernel.matmul.k) {
+        *defined = kernel_case_result_count(test, 0) / *rows * left;
+    }
+    *rows = left;
+    return kernel_case_run(&counted);
+}
+
+/* Cases are packed, counted too, and plain by turns, as far as their kind allows. */
+static takt_status try_case(target *own, takt_kernel_kind kind, unsigned number, uint64_t *state,
                             takt_error *error)
 {
     kernel_case_forget();
-    kernel_case test = kernel_case_draw(kind, large, state);
+    kernel_case test = (number % 3 == 2 ? kernel_case_draw
+                                        : kernel_case_draw_packed)(kind, number % 4 == 3, state);
     double tolerance = FP32_TOLERANCE;
     test.kernel.dtype = own->dtype;
     if (own->dtype == TAKT_DTYPE_BF16) {
@@ -76,11 +113,14 @@ static takt_status try_case(target *own, takt_kernel_kind kind, bool large, uint
          i++) {
         cut_to_bf16(&test, i);
     }
-    kernel_case after = kernel_case_run(&test);
+    size_t defined = SIZE_MAX;
+    kernel_case after = number % 3 == 1 && rows_of(&test.kernel)
+                            ? run_counted(&test, state, &defined)
+                            : kernel_case_run(&test);
     double *exact[TAKT_KERNEL_OPERANDS];
     double size = kernel_reference(&test, exact);
     for (unsigned i = 0; kernel_case_status() == TAKT_OK && i < TAKT_KERNEL_OPERANDS; i++) {
-        for (size_t at = 0; at < kernel_case_result_count(&after, i); at++) {
+        for (size_t at = 0; at < kernel_case_result_count(&after, i) && at < defined; at++) {
             double value = kernel_case_result(&after, i, at);
             if (!(fabs(value - exact[i][at]) <= tolerance * (fabs(exact[i][at]) + size))) {
                 takt_kernel_facts facts;
@@ -140,7 +180,7 @@ static takt_status try_target(void *context, uint32_t member, takt_error *error)
         unsigned cases = (quick ? 1U : 12U) * (multiplies ? 2 : 1);
         uint64_t state = kind;
         for (unsigned i = 0; status == TAKT_OK && applies && i < cases; i++) {
-            status = try_case(own, kind, i % 4 == 3, &state, error);
+            status = try_case(own, kind, i, &state, error);
         }
         applies = applies && kernel_case_may_be_stored(kind);
         for (takt_weight_type type = 0;

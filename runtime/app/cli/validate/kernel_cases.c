@@ -93,9 +93,32 @@ static kernel_case draw_matmul(takt_kernel kernel, bool large, uint64_t *state)
     return test;
 }
 
+/* Examples of a few tokens, of about a tile, or of any length, as one sequence draws. */
+static void draw_positions(const kernel_case *test, unsigned operand, uint32_t length,
+                           uint64_t *state)
+{
+    uint32_t *positions = operand_of(test, operand);
+    uint32_t longest = 1;
+    uint32_t window = 0;
+    uint32_t left = 0;
+    for (size_t i = 0; i < test->uses[operand].bytes / sizeof *positions; i++, left--) {
+        if (i % length == 0) {
+            longest = (uint32_t[]){3, 40, length, length}[below(state, 4)];
+            window = below(state, 4) == 0 ? below(state, length) : length;
+            left = 0;
+        }
+        positions[i] = left == 0 ? 0 : positions[i - 1] + (positions[i - 1] < window);
+        left = left == 0 ? from(state, 1, longest) : left;
+    }
+}
+
 kernel_case kernel_case_of_attention(takt_kernel kernel, uint64_t *state)
 {
     kernel_case test = kernel_case_of(kernel, state);
+    if (kernel.attention.has_reach) {
+        draw_positions(&test, kernel.kind == TAKT_KERNEL_ATTENTION ? 5 : 9, kernel.attention.length,
+                       state);
+    }
     if (kernel.kind == TAKT_KERNEL_ATTENTION) {
         stretch(&test, 2, -4, 4);
         return test;
@@ -103,7 +126,7 @@ kernel_case kernel_case_of_attention(takt_kernel kernel, uint64_t *state)
     stretch(&test, 6, -4, 4);
     kernel.kind = TAKT_KERNEL_ATTENTION;
     kernel_case forward = kernel_case_of(kernel, state);
-    for (unsigned i = 2; i < 5; i++) {
+    for (unsigned i = 2; i < 6; i++) {
         forward.call.operands[i] = test.call.operands[i + 4];
     }
     forward = kernel_case_run(&forward);
@@ -157,7 +180,11 @@ static kernel_case draw_rotary(takt_kernel kernel, uint32_t rows, uint32_t width
     kernel.rotary.head_width = 2 * from(state, 1, 40);
     kernel.rotary.heads = width / kernel.rotary.head_width + 1;
     kernel.rotary.inverse = coin(state);
-    return kernel_case_of(kernel, state);
+    kernel_case test = kernel_case_of(kernel, state);
+    if (kernel.rotary.has_positions) {
+        draw_positions(&test, 2, kernel.rotary.length, state);
+    }
+    return test;
 }
 
 static kernel_case draw_dropout(takt_kernel kernel, uint32_t rows, uint32_t width, uint64_t *state)
@@ -175,6 +202,17 @@ static kernel_case draw_dropout(takt_kernel kernel, uint32_t rows, uint32_t widt
     return test;
 }
 
+/* A share of them, which may be none or all, is 0. */
+static void draw_weights(const kernel_case *test, unsigned operand, uint64_t *state)
+{
+    size_t count = 0;
+    float *weights = floats(test, operand, &count);
+    uint32_t zeros = below(state, 5);
+    for (size_t i = 0; i < count; i++) {
+        weights[i] = below(state, 4) < zeros ? 0 : weights[i] + 1.5F;
+    }
+}
+
 static kernel_case draw_loss(takt_kernel kernel, uint32_t rows, uint32_t width, uint64_t *state)
 {
     kernel.loss.rows = rows;
@@ -189,6 +227,10 @@ static kernel_case draw_loss(takt_kernel kernel, uint32_t rows, uint32_t width, 
     } else {
         stretch(&test, kernel.kind == TAKT_KERNEL_LOSS_FOLD ? 1 : 0, -20, 6);
         draw_tokens(&test, kernel.loss.first_token, width, state);
+    }
+    if (kernel.loss.has_weights) {
+        draw_weights(&test, kernel.kind == TAKT_KERNEL_LOSS_SUM ? 2 : 3, state);
+        test.call.learnt_tokens = 2.75;
     }
     return test;
 }
@@ -222,6 +264,8 @@ static kernel_case draw_vector(takt_kernel kernel, uint32_t count, uint64_t *sta
         test.alias = from(state, 0, 2);
     } else if (kernel.kind == TAKT_KERNEL_SWIGLU || kernel.kind == TAKT_KERNEL_SWIGLU_BACKWARD) {
         stretch(&test, kernel.kind == TAKT_KERNEL_SWIGLU ? 1 : 3, -9, 9);
+    } else if (kernel.kind == TAKT_KERNEL_SELECT) {
+        draw_weights(&test, 3, state);
     }
     return test;
 }
@@ -276,12 +320,11 @@ static kernel_case draw_gather(takt_kernel kernel, uint32_t rows, uint32_t width
     return kernel_case_of(kernel, state);
 }
 
-kernel_case kernel_case_draw(takt_kernel_kind kind, bool large, uint64_t *state)
+static kernel_case draw(takt_kernel kernel, bool large, uint64_t *state)
 {
-    takt_kernel kernel = {.kind = kind};
     uint32_t width = large ? from(state, 200, 1300) : from(state, 1, 70);
     uint32_t rows = large ? 110000 / width : from(state, 1, 9);
-    switch (kind) {
+    switch (kernel.kind) {
     case TAKT_KERNEL_MATMUL:
         return draw_matmul(kernel, large, state);
     case TAKT_KERNEL_ATTENTION:
@@ -322,11 +365,30 @@ kernel_case kernel_case_draw(takt_kernel_kind kind, bool large, uint64_t *state)
     case TAKT_KERNEL_SWIGLU:
     case TAKT_KERNEL_SWIGLU_BACKWARD:
     case TAKT_KERNEL_SUM_SQUARES:
+    case TAKT_KERNEL_SELECT:
         return draw_vector(kernel, rows * width, state);
     case TAKT_KERNEL_CUSTOM:
         break;
     }
     abort();
+}
+
+kernel_case kernel_case_draw(takt_kernel_kind kind, bool large, uint64_t *state)
+{
+    return draw((takt_kernel){.kind = kind}, large, state);
+}
+
+kernel_case kernel_case_draw_packed(takt_kernel_kind kind, bool large, uint64_t *state)
+{
+    takt_kernel kernel = {.kind = kind};
+    if (kind == TAKT_KERNEL_ROTARY) {
+        kernel.rotary.has_positions = true;
+    } else if (kind == TAKT_KERNEL_ATTENTION || kind == TAKT_KERNEL_ATTENTION_BACKWARD) {
+        kernel.attention.has_reach = true;
+    } else if (kind == TAKT_KERNEL_LOSS_SUM || kind == TAKT_KERNEL_LOSS_BACKWARD) {
+        kernel.loss.has_weights = true;
+    }
+    return draw(kernel, large, state);
 }
 
 static bool is_total(takt_kernel_kind kind)
@@ -350,6 +412,9 @@ double kernel_case_result(const kernel_case *test, unsigned operand, size_t at)
     if (test->kernel.kind == TAKT_KERNEL_CLIP) {
         const takt_clip_result *clip = output;
         return (double[]){clip->loss, clip->norm, clip->factor, clip->finite}[at];
+    }
+    if (test->kernel.kind == TAKT_KERNEL_SELECT) {
+        return ((const int32_t *)output)[at];
     }
     return is_total(test->kernel.kind) ? *(const double *)output : ((const float *)output)[at];
 }

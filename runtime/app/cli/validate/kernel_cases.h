@@ -24,7 +24,8 @@ static inline uint64_t kernel_case_fold(uint64_t key, uint64_t number)
 /* Gives every input random floats between -1 and 1. */
 kernel_case kernel_case_of(takt_kernel kernel, uint64_t *state);
 
-/* The backward pass gets y and log_sum from a forward run. */
+/* A reach is that of examples of random lengths, some under a window. The backward pass gets y and
+ * log_sum from a forward run. */
 kernel_case kernel_case_of_attention(takt_kernel kernel, uint64_t *state);
 
 /* An awkward shape with valid inputs, the same on every machine. Threads share a `large` one. */
@@ -40,6 +41,10 @@ static inline bool kernel_case_may_be_stored(takt_kernel_kind kind)
 {
     return kind == TAKT_KERNEL_MATMUL || kind == TAKT_KERNEL_EMBED || kind == TAKT_KERNEL_WIDEN;
 }
+
+/* The same with the operand that packed examples add: positions, a reach or loss weights. For a
+ * kind that has none, it is just another case. */
+kernel_case kernel_case_draw_packed(takt_kernel_kind kind, bool large, uint64_t *state);
 
 /* How many values an output has, none for an input, and one of them. A clip's result has four. */
 size_t kernel_case_result_count(const kernel_case *test, unsigned operand);

@@ -42,7 +42,7 @@ static void add_scaled(double *y, double factor, const double *x, size_t count)
 }
 
 /* The backward pass uses neither y nor log_sum, and so checks them too. */
-static double attention(const takt_kernel *kernel, operands v)
+static double attention(const takt_kernel *kernel, operands v, const uint32_t *reach)
 {
     size_t length = kernel->attention.length;
     size_t heads = kernel->attention.heads;
@@ -56,16 +56,17 @@ static double attention(const takt_kernel *kernel, operands v)
         size_t sequence = row / heads / length;
         size_t position = row / heads % length;
         size_t kv_head = row % heads * kernel->attention.kv_heads / heads;
-        size_t first = sequence * length * stride + kv_head * width;
+        size_t earliest = kernel->attention.has_reach ? position - reach[row / heads] : 0;
+        size_t first = (sequence * length + earliest) * stride + kv_head * width;
         size_t query = row * width;
         double sum = 0;
         double mean = 0;
-        for (size_t j = 0, key = first; j <= position; j++, key += stride) {
+        for (size_t j = earliest, key = first; j <= position; j++, key += stride) {
             weights[j] = exp(scale * dot(qkv[0] + query, qkv[1] + key, width));
             sum += weights[j];
             mean += forward ? 0 : weights[j] * dot(v[3] + query, qkv[2] + key, width);
         }
-        for (size_t j = 0, key = first; j <= position; j++, key += stride) {
+        for (size_t j = earliest, key = first; j <= position; j++, key += stride) {
             double weight = weights[j] / sum;
             if (forward) {
                 add_scaled(v[0] + query, weight, qkv[2] + key, width);
@@ -133,12 +134,15 @@ static double norm(const takt_kernel *kernel, operands v)
     return kernel->kind == TAKT_KERNEL_NORM_BACKWARD_WEIGHT ? sqrt(kernel->norm.rows) / 2 : 0.5;
 }
 
-static double rotary(const takt_kernel *kernel, operands v, size_t count)
+static double rotary(const takt_kernel *kernel, operands v, size_t count, const uint32_t *positions)
 {
     size_t width = kernel->rotary.head_width;
     for (size_t head = 0; head < count / width; head++) {
         double *x = v[0] + head * width;
-        const double *angles = v[1] + head / kernel->rotary.heads % kernel->rotary.length * width;
+        size_t row = head / kernel->rotary.heads;
+        size_t position =
+            kernel->rotary.has_positions ? positions[row] : row % kernel->rotary.length;
+        const double *angles = v[1] + position * width;
         for (size_t i = 0, j = width / 2; j < width; i++, j++) {
             double sine = kernel->rotary.inverse ? -angles[j] : angles[j];
             double first = x[i] * angles[i] - x[j] * sine;
@@ -189,14 +193,18 @@ static void fold_row(const takt_kernel *kernel, double *running, const double *l
     running[1] = sum / exp(running[0]);
 }
 
-static double loss(const takt_kernel *kernel, operands v, const uint32_t *targets)
+static double loss(const takt_kernel *kernel, operands v, const takt_kernel_call *call)
 {
+    const uint32_t *targets = call->operands[2];
+    const double *weights = v[kernel->kind == TAKT_KERNEL_LOSS_SUM ? 2 : 3];
     size_t count = kernel->loss.count;
     for (size_t row = 0; row < kernel->loss.rows; row++) {
         double *running = v[kernel->kind == TAKT_KERNEL_LOSS_FOLD ? 0 : 1] + 3 * row;
         double sum = running[1] * exp(running[0]);
+        double scale = kernel->loss.scale *
+                       (kernel->loss.has_weights ? weights[row] / call->learnt_tokens : 1);
         if (kernel->kind == TAKT_KERNEL_LOSS_SUM) {
-            v[0][0] -= kernel->loss.scale * log(exp(running[2]) / sum);
+            v[0][0] -= scale * log(exp(running[2]) / sum);
             continue;
         }
         size_t target = (size_t)targets[row] - kernel->loss.first_token;
@@ -206,7 +214,7 @@ static double loss(const takt_kernel *kernel, operands v, const uint32_t *target
         }
         double *logits = v[0] + row * count;
         for (size_t i = 0; i < count; i++) {
-            logits[i] = kernel->loss.scale * (exp(logits[i]) / sum - (i == target));
+            logits[i] = scale * (exp(logits[i]) / sum - (i == target));
         }
     }
     return kernel->kind == TAKT_KERNEL_LOSS_BACKWARD ? 0.5 : 0;
@@ -282,6 +290,19 @@ static double widen(double *y, const uint16_t *x, size_t count)
     return 0;
 }
 
+/* kernel_case_result gives UINT32_MAX as -1. */
+static double select_rows(const takt_kernel *kernel, operands v)
+{
+    for (size_t i = 0; i < kernel->vector.count; i++) {
+        v[1][i] = -1;
+        v[2][i] = v[3][i] > 0 ? v[0][0]++ : -1;
+        if (v[3][i] > 0) {
+            v[1][(size_t)v[2][i]] = (double)i;
+        }
+    }
+    return 0;
+}
+
 static double vector(const takt_kernel *kernel, operands v)
 {
     for (size_t i = 0; i < kernel->vector.count; i++) {
@@ -317,7 +338,7 @@ double kernel_reference(const kernel_case *test, double *exact[TAKT_KERNEL_OPERA
         return matmul(kernel, exact);
     case TAKT_KERNEL_ATTENTION:
     case TAKT_KERNEL_ATTENTION_BACKWARD:
-        return attention(kernel, exact);
+        return attention(kernel, exact, given[kernel->kind == TAKT_KERNEL_ATTENTION ? 5 : 9]);
     case TAKT_KERNEL_EMBED:
     case TAKT_KERNEL_EMBED_BACKWARD:
         return embed(kernel, exact, given[2]);
@@ -326,15 +347,15 @@ double kernel_reference(const kernel_case *test, double *exact[TAKT_KERNEL_OPERA
     case TAKT_KERNEL_NORM_BACKWARD_WEIGHT:
         return norm(kernel, exact);
     case TAKT_KERNEL_ROTARY:
-        return rotary(kernel, exact, count);
+        return rotary(kernel, exact, count, given[2]);
     case TAKT_KERNEL_DROPOUT:
         return dropout(kernel, &test->call, exact, count);
     case TAKT_KERNEL_LOSS_SUM:
         exact[0][0] = *(const double *)given[0];
-        return loss(kernel, exact, NULL);
+        return loss(kernel, exact, &test->call);
     case TAKT_KERNEL_LOSS_FOLD:
     case TAKT_KERNEL_LOSS_BACKWARD:
-        return loss(kernel, exact, given[2]);
+        return loss(kernel, exact, &test->call);
     case TAKT_KERNEL_ADAMW:
         return adamw(kernel, exact, given[4], test->call.rates);
     case TAKT_KERNEL_LOSS_JOIN:
@@ -347,6 +368,8 @@ double kernel_reference(const kernel_case *test, double *exact[TAKT_KERNEL_OPERA
         return scale_vector(exact[0], count, kernel->scale.factor);
     case TAKT_KERNEL_WIDEN:
         return widen(exact[0], given[1], count);
+    case TAKT_KERNEL_SELECT:
+        return select_rows(kernel, exact);
     case TAKT_KERNEL_ZERO:
     case TAKT_KERNEL_COPY:
     case TAKT_KERNEL_ADD:
