@@ -56,7 +56,7 @@ static void redo_forward(kernel_case *test, way by)
     kernel_case forward = {.kernel = test->kernel};
     forward.kernel.kind = TAKT_KERNEL_ATTENTION;
     REQUIRE(takt_kernel_uses(&forward.kernel, forward.uses));
-    memcpy(forward.call.operands + 2, test->call.operands + 6, 3 * sizeof(void *));
+    memcpy(forward.call.operands + 2, test->call.operands + 6, 4 * sizeof(void *));
     forward = run_in_bf16(forward, by, 1);
     memcpy(test->call.operands + 4, forward.call.operands, 2 * sizeof(void *));
 }
@@ -123,6 +123,13 @@ static void check_attention(way by, uint64_t *state)
         takt_kernel kernel = {i % 2 ? TAKT_KERNEL_ATTENTION : TAKT_KERNEL_ATTENTION_BACKWARD,
                               .attention = {shape[0], shape[1], shape[2], shape[3], shape[4]}};
         expect_right_on_any_threads(kernel_case_of_attention(kernel, state), by, 2);
+    }
+    /* Packed examples, within a square, across every block, and across the fallback's pieces. */
+    static const uint32_t packed[][2] = {{4, 30}, {3, 170}, {5, 650}};
+    for (size_t i = 0; i < 2 * TAKT_COUNT_OF(packed); i++) {
+        takt_kernel kernel = {i % 2 ? TAKT_KERNEL_ATTENTION : TAKT_KERNEL_ATTENTION_BACKWARD,
+                              .attention = {packed[i / 2][0], packed[i / 2][1], 1, 1, 4, true}};
+        expect_right_on_any_threads(kernel_case_of_attention(kernel, state), by, 4);
     }
 }
 
