@@ -2,11 +2,13 @@
 """The right answer for `takt train`: Hugging Face's Llama under PyTorch's AdamW, in float64.
 
 `make` writes a small random model folder. `train` follows the recipe in docs/cli.md and
-prints one JSON line a step. Needs torch and transformers; takt's own build and tests do not.
+prints one JSON line a step. `examples` does so on pieces of the data of which only the ends are learnt,
+one piece at a time, and lists them for a test to pack. Needs torch and transformers; takt's own build and tests do not.
 """
 
 import argparse
 import json
+import random
 from pathlib import Path
 
 import numpy
@@ -39,22 +41,30 @@ def make(args: argparse.Namespace) -> None:
     model.to(torch.bfloat16 if args.bf16 else torch.float32).save_pretrained(args.folder)
 
 
-def train(args: argparse.Namespace) -> None:
-    dtype = torch.float32 if args.float32 else torch.float64
-    model = AutoModelForCausalLM.from_pretrained(args.folder, dtype=dtype).train()
-    stored = numpy.load(args.data) if args.data.suffix == ".npy" else numpy.fromfile(args.data, numpy.uint8)
-    tokens = torch.from_numpy(stored.astype(numpy.int64)).flatten()
-    windows = (len(tokens) - 1) // args.seq
-    weights = list(model.parameters())
-    optimizer = torch.optim.AdamW(
+def read_tokens(path: Path) -> torch.Tensor:
+    stored = numpy.load(path) if path.suffix == ".npy" else numpy.fromfile(path, numpy.uint8)
+    return torch.from_numpy(stored.astype(numpy.int64)).flatten()
+
+
+def adamw(weights: list[torch.nn.Parameter], rate: float) -> torch.optim.AdamW:
+    return torch.optim.AdamW(
         [
             {"params": [w for w in weights if w.dim() == 2], "weight_decay": 0.1},
             {"params": [w for w in weights if w.dim() == 1], "weight_decay": 0.0},
         ],
-        lr=args.lr,
+        lr=rate,
         betas=(0.9, 0.95),
         eps=1e-8,
     )
+
+
+def train(args: argparse.Namespace) -> None:
+    dtype = torch.float32 if args.float32 else torch.float64
+    model = AutoModelForCausalLM.from_pretrained(args.folder, dtype=dtype).train()
+    tokens = read_tokens(args.data)
+    windows = (len(tokens) - 1) // args.seq
+    weights = list(model.parameters())
+    optimizer = adamw(weights, args.lr)
     per_step = args.micro_batch * args.microbatches
     for step in range(args.steps):
         starts = [k % windows * args.seq for k in range(step * per_step, (step + 1) * per_step)]
@@ -73,6 +83,40 @@ def train(args: argparse.Namespace) -> None:
         print(json.dumps({"step": step + 1, "loss": round(loss, 8), "grad_norm": round(norm, 8)}))
     if args.save:
         model.float().save_pretrained(args.save)
+
+
+def draw_examples(chance: random.Random, token_count: int, rows: int, seq: int) -> list[tuple[int, int, int]]:
+    """Each is its first token, its predictions, and how many of those are not learnt. In order, they fit the rows."""
+    drawn = []
+    for _ in range(rows):
+        left = seq
+        while (length := chance.randint(1, seq * 2 // 3)) <= left:
+            drawn.append((chance.randrange(token_count - length), length, chance.randrange(length)))
+            left -= length
+    return drawn
+
+
+def examples(args: argparse.Namespace) -> None:
+    model = AutoModelForCausalLM.from_pretrained(args.folder, dtype=torch.float64).train()
+    tokens = read_tokens(args.data)
+    weights = list(model.parameters())
+    optimizer = adamw(weights, args.lr)
+    chance = random.Random(1)
+    for step in range(1, args.steps + 1):
+        drawn = draw_examples(chance, len(tokens), args.rows if step % 5 else 1, args.seq)
+        learnt = sum(length - prompt for _, length, prompt in drawn)
+        loss = 0.0
+        for first, length, prompt in drawn:
+            example = tokens[first : first + length + 1]
+            logits = model(example[None, :-1], use_cache=False).logits[0, prompt:]
+            share = torch.nn.functional.cross_entropy(logits, example[prompt + 1 :], reduction="sum") / learnt
+            share.backward()
+            loss += share.item()
+        norm = torch.nn.utils.clip_grad_norm_(weights, 1.0).item()
+        optimizer.step()
+        optimizer.zero_grad()
+        figures = {"step": step, "loss": round(loss, 8), "grad_norm": round(norm, 8), "learnt_tokens": learnt}
+        print(json.dumps(figures | {"examples": drawn}))
 
 
 def main() -> None:
@@ -99,6 +143,14 @@ def main() -> None:
     trainer.add_argument("--lr", type=float, default=1e-3)
     trainer.add_argument("--save", type=Path, help="write the trained model here")
     trainer.add_argument("--float32", action="store_true", help="shows how far rounding alone drifts")
+
+    pieces = commands.add_parser("examples")
+    pieces.set_defaults(run=examples)
+    pieces.add_argument("folder", type=Path)
+    pieces.add_argument("data", type=Path, help="text, or tokens in a .npy")
+    for flag, default in {"steps": 20, "seq": 64, "rows": 4}.items():
+        pieces.add_argument(f"--{flag}", type=int, default=default)
+    pieces.add_argument("--lr", type=float, default=1e-3)
 
     args = parser.parse_args()
     args.run(args)
