@@ -28,7 +28,7 @@ bool takt_tokenizer_is_special(const takt_tokenizer *tokenizer, uint32_t id);
 const char *takt_tokenizer_decode(const takt_tokenizer *tokenizer, uint32_t id, size_t *bytes);
 
 typedef struct takt_passage {
-    const char *text; /* valid UTF-8 */
+    const char *text; /* UTF-8; one that is continued may end within a character */
     size_t bytes;
     /* Nonzero for each byte that users wrote, of which no special token is made. Null means all. */
     const uint8_t *is_users;
@@ -42,11 +42,12 @@ typedef struct takt_encoding {
     uint32_t *ends; /* the offset in the text after each token; they never fall */
     uint32_t count;
     /* All of the passage, unless it is continued: then the next part starts with the bytes that are
-     * left, and the ids are those of the whole text. */
+     * left, and the ids are those of the whole text. 0 asks for a longer part. */
     size_t used_bytes;
 } takt_encoding;
 
-/* The encoding lies in `scratch`, until the caller rewinds that. */
+/* The encoding lies in `scratch`, until the caller rewinds that. It takes 8 bytes for each
+ * byte of text, and while it is made up to 14 more, and 32 for each byte of the longest word. */
 takt_status takt_tokenizer_encode(takt_tokenizer *tokenizer, const takt_passage *passage,
                                   takt_arena *scratch, takt_encoding *encoding, takt_error *error);
 
