@@ -30,6 +30,23 @@ typedef struct takt_lora {
 /* alpha / rank, or with is_rslora alpha / sqrt(rank). */
 double takt_lora_scale(const takt_lora *lora);
 
+/* The same settings as a file gives them, with room for their text. */
+typedef struct takt_lora_record {
+    uint32_t rank;
+    bool is_rslora;
+    double alpha;
+    char targets[TAKT_LORA_TARGETS_BYTES];
+} takt_lora_record;
+
+/* It points into *record. */
+takt_lora takt_lora_of(const takt_lora_record *record);
+
+/* Reads the settings of a PEFT folder, in TAKT_FILE_SCRATCH_BYTES of scratch memory. An option that
+ * would change the result and is not built is TAKT_INVALID, by name; its dropout is one only if the
+ * caller `trains`. It blocks, and any thread may call. */
+takt_status takt_lora_read(const char *folder, bool trains, void *scratch, size_t scratch_bytes,
+                           takt_lora_record *record, takt_error *error);
+
 #ifdef __cplusplus
 }
 #endif

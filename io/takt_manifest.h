@@ -3,13 +3,13 @@
 #ifndef TAKT_MANIFEST_H
 #define TAKT_MANIFEST_H
 
-#include "takt_model_folder.h"
+#include "takt_lora.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-#define TAKT_CHECKPOINT_VERSION 1
+#define TAKT_CHECKPOINT_VERSION 2 /* the newest; a run without adapters writes 1 */
 #define TAKT_CHECKPOINT_CONFIG_BYTES 2048
 #define TAKT_CHECKPOINT_CURSOR_BYTES 64
 #define TAKT_CHECKPOINT_MAX_SETTINGS 32
@@ -32,6 +32,14 @@ typedef struct takt_validation {
     double best_loss;
     uint64_t best_step; /* its checkpoint is never pruned; 0 for none */
 } takt_validation;
+
+/* The frozen model under a run's adapters. */
+typedef struct takt_base_model {
+    uint64_t identity; /* a checksum of all its tensors; 0 for a fresh model */
+    uint64_t stamp;    /* of its files when that was taken, so that they need not be read again */
+    uint64_t seed;     /* of the frozen weights that are fresh */
+    char path[1024];   /* where it was last */
+} takt_base_model;
 
 /* What a manifest says about the run. Later releases add fields at the end. */
 typedef struct takt_checkpoint_info {
@@ -61,6 +69,10 @@ typedef struct takt_checkpoint_info {
     uint64_t last_step;               /* at which the run that saved it meant to end */
     takt_checkpoint_settings options; /* its other flags that a resume takes over */
     takt_validation validation;
+
+    /* Version 2. With a rank, the checkpoint holds only adapters. */
+    takt_lora_record lora;
+    takt_base_model base;
 } takt_checkpoint_info;
 
 typedef enum takt_checkpoint_state {
@@ -103,13 +115,16 @@ typedef struct takt_export_settings {
     takt_log
         log; /* told of each damaged checkpoint that is passed over, and of a missing tokenizer */
     const char *tokenizer_folder; /* null for the copy that the run kept */
-    uint64_t reserved[3];         /* zero */
+    /* These two are for a checkpoint of adapters, which otherwise becomes a PEFT folder. */
+    const char *model_folder; /* where its model is; null for where it was last */
+    bool merges;              /* write that model, with the adapters added in */
+    uint64_t reserved[1];     /* zero */
 } takt_export_settings;
 
 typedef struct takt_export_result {
     uint64_t step;
     uint64_t parameters;
-    uint64_t bytes; /* of model.safetensors */
+    uint64_t bytes; /* of the file of weights */
     uint64_t weights_digest;
     uint64_t tokenizer_files; /* generation_config.json among them */
     uint64_t reserved[3];
@@ -124,7 +139,8 @@ typedef struct takt_config_edits {
     } items[32];
 } takt_config_edits;
 
-/* Copies both. An export needs two of the places itself. */
+/* Copies both, in place of an earlier edit of that key. An export needs three of the places itself.
+ */
 void takt_config_edits_add(takt_config_edits *edits, const char *key, const char *value);
 
 typedef enum takt_likeness {

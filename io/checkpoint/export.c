@@ -5,6 +5,7 @@
 
 #include "io/checkpoint/export_config.h"
 #include "io/checkpoint/export_folder.h"
+#include "io/checkpoint/export_peft.h"
 #include "io/checkpoint/manifest.h"
 #include "io/checkpoint/survey.h"
 
@@ -18,8 +19,17 @@ typedef struct exporter {
     takt_disk *disk;
     takt_export_folder out;
     takt_element element;
-    takt_source *source;
+    takt_source *source;  /* the checkpoint */
+    takt_adapted adapted; /* if it holds adapters */
     takt_export_config config;
+
+    /* What is written: these weights, and unless the author is null, their description. */
+    takt_source *weights;
+    const char *weights_name, *config_name;
+    takt_text_author *author;
+    const void *described;
+
+    float *merged;
     void *narrowed;
     uint64_t bytes;
     const takt_stored_tensor *tensor; /* that is being written */
@@ -155,9 +165,40 @@ static takt_status choose_config(exporter *self, takt_config_editor *editor, con
         status = takt_export_config_choose(&self->config, self->disk, editor, carried, copy,
                                            self->out.tokenizer, self->element, scratch, error);
     }
+    if (self->adapted.unties) {
+        takt_config_edits_add(&self->config.edits, "tie_word_embeddings", "false");
+    }
     self->out.files = self->config.folder;
-    self->out.copy = takt_location_of(self->disk, copy);
+    self->weights = self->adapted.base ? self->adapted.base : self->source;
+    self->weights_name = TAKT_WEIGHTS_NAME;
+    self->config_name = TAKT_CONFIG_NAME;
+    self->author = self->config.base.kind ? takt_export_config_write : NULL;
+    self->described = &self->config;
     return status;
+}
+
+static void choose_peft(exporter *self)
+{
+    self->weights = self->source;
+    self->weights_name = TAKT_ADAPTER_WEIGHTS_NAME;
+    self->config_name = TAKT_ADAPTER_NAME;
+    self->author = takt_export_peft_write;
+    self->described = &self->adapted;
+}
+
+static takt_status open_base(exporter *self, const takt_export_settings *settings,
+                             takt_arena *scratch, takt_error *error)
+{
+    if (self->source->info->lora.rank > 0) {
+        return takt_adapted_open(&self->adapted, self->source, settings->model_folder,
+                                 settings->merges, scratch, error);
+    }
+    if (settings->merges || settings->model_folder) {
+        return takt_fail(error, TAKT_INVALID,
+                         "%s holds a whole model and no adapters; leave %s out",
+                         self->source->folder, settings->merges ? "--merge" : "--model");
+    }
+    return TAKT_OK;
 }
 
 static takt_status check_given_tokenizer(const exporter *self, takt_error *error)
@@ -190,7 +231,7 @@ static void note_what_is_missing(const exporter *self, const takt_log *log)
 /* The config.json of an export that was cut short is no obstacle to the same export. */
 static takt_status is_own_config(const exporter *self, bool *own, takt_error *error)
 {
-    takt_input input = {self->disk, self->out.path, .name = TAKT_CONFIG_NAME};
+    takt_input input = {self->disk, self->out.path, .name = self->config_name};
     uint64_t checksum = 0;
     takt_status status = takt_input_open(&input, error);
     if (status == TAKT_OK) {
@@ -198,23 +239,24 @@ static takt_status is_own_config(const exporter *self, bool *own, takt_error *er
             takt_input_checksum(&input, 0, self->narrowed, TAKT_VISIT_VALUES, &checksum, error);
     }
     takt_input_close(&input);
-    *own = self->config.base.kind &&
-           checksum == takt_output_checksum(takt_export_config_write, &self->config);
+    *own = self->author && checksum == takt_output_checksum(self->author, self->described);
     return status;
 }
 
 /* Until the checkpoint is open, only weights can be judged. */
 static takt_status refuse_existing_model(const exporter *self, takt_error *error)
 {
-    static const char names[][32] = {TAKT_WEIGHTS_NAME,   TAKT_INDEX_NAME,
-                                     "pytorch_model.bin", "pytorch_model.bin.index.json",
-                                     TAKT_ADAPTER_NAME,   TAKT_CONFIG_NAME};
-    for (size_t i = 0; i < TAKT_COUNT_OF(names) - !self->source; i++) {
+    static const char names[][32] = {TAKT_WEIGHTS_NAME,         TAKT_INDEX_NAME,
+                                     "pytorch_model.bin",       "pytorch_model.bin.index.json",
+                                     TAKT_ADAPTER_WEIGHTS_NAME, TAKT_ADAPTER_NAME,
+                                     TAKT_CONFIG_NAME};
+    for (size_t i = 0; i < TAKT_COUNT_OF(names) - (self->config_name ? 0 : 2); i++) {
         bool exists = false;
         bool own = false;
         takt_status status =
             takt_access_exists(self->disk, self->out.path, names[i], &exists, error);
-        if (status == TAKT_OK && exists && strcmp(names[i], TAKT_CONFIG_NAME) == 0) {
+        if (status == TAKT_OK && exists && self->config_name &&
+            strcmp(names[i], self->config_name) == 0) {
             status = is_own_config(self, &own, error);
         }
         if (status != TAKT_OK) {
@@ -233,7 +275,7 @@ static takt_status refuse_existing_model(const exporter *self, takt_error *error
 static void list_weights(const void *context, takt_header *header)
 {
     const exporter *self = context;
-    for (const takt_stored_tensor *tensor = self->source->catalog.first; tensor;
+    for (const takt_stored_tensor *tensor = self->weights->catalog.first; tensor;
          tensor = tensor->next) {
         if (takt_source_is_weight(tensor)) {
             takt_header_add(header, tensor->name, self->element, tensor->shape);
@@ -248,6 +290,13 @@ static takt_status append_values(void *context, const takt_stored_tensor *tensor
     uint64_t first = tensor == self->tensor ? self->tensor_values : 0;
     self->tensor = tensor;
     self->tensor_values = first + count;
+    if (self->weights != self->source) {
+        values = memcpy(self->merged, values, count * sizeof *values);
+        if (takt_adapted_add(&self->adapted, tensor, first, count, self->merged, error) !=
+            TAKT_OK) {
+            return error->status;
+        }
+    }
     if (!takt_element_narrow(self->element, values, self->narrowed, count, tensor->name, first)) {
         return takt_fail(error, TAKT_INVALID,
                          "tensor %s holds a value too large for --dtype %s; use fp32", tensor->name,
@@ -263,7 +312,7 @@ static takt_status write_weights(exporter *self, takt_arena *scratch, takt_error
         takt_header_write(&self->writer, self->disk, self->out.path, TAKT_UNFINISHED_WEIGHTS_NAME,
                           list_weights, self, &self->bytes, error);
     if (status == TAKT_OK) {
-        status = takt_source_visit_weights(self->source, scratch, append_values, self, error);
+        status = takt_source_visit_weights(self->weights, scratch, append_values, self, error);
     }
     if (status == TAKT_OK) {
         status = takt_writer_finish(&self->writer, NULL, error);
@@ -285,15 +334,15 @@ static takt_status write_model(exporter *self, takt_arena *scratch, takt_error *
     const char *folder = self->out.path;
     takt_status status = write_weights(self, scratch, error);
     status = status == TAKT_OK ? takt_export_folder_fill(&self->out, error) : status;
-    if (status == TAKT_OK && self->config.base.kind) {
-        status = takt_output_file(self->disk, folder, TAKT_UNFINISHED_CONFIG_NAME,
-                                  takt_export_config_write, &self->config, error);
+    if (status == TAKT_OK && self->author) {
+        status = takt_output_file(self->disk, folder, TAKT_UNFINISHED_CONFIG_NAME, self->author,
+                                  self->described, error);
     }
-    if (status == TAKT_OK && self->config.base.kind) {
-        status = publish(self, TAKT_UNFINISHED_CONFIG_NAME, TAKT_CONFIG_NAME, error);
+    if (status == TAKT_OK && self->author) {
+        status = publish(self, TAKT_UNFINISHED_CONFIG_NAME, self->config_name, error);
     }
     if (status == TAKT_OK) {
-        status = publish(self, TAKT_UNFINISHED_WEIGHTS_NAME, TAKT_WEIGHTS_NAME, error);
+        status = publish(self, TAKT_UNFINISHED_WEIGHTS_NAME, self->weights_name, error);
     }
     if (status != TAKT_OK) {
         takt_error ignored;
@@ -325,18 +374,46 @@ static takt_status write_locked(exporter *self, takt_arena *scratch, takt_error 
 static takt_status check_folder(exporter *self, takt_arena *scratch, takt_error *error)
 {
     self->narrowed = TAKT_SCRATCH(scratch, float, TAKT_VISIT_VALUES);
-    if (!self->narrowed) {
+    self->merged = TAKT_SCRATCH(scratch, float, TAKT_VISIT_VALUES);
+    if (!self->narrowed || !self->merged) {
         return takt_scratch_exhausted(scratch, error);
     }
     self->out.copier = (takt_tokenizer_copier){self->disk, self->narrowed,
                                                TAKT_VISIT_VALUES * sizeof(float), NULL};
     takt_text config = {0};
-    if (self->config.base.kind) {
-        takt_export_config_write(&self->config, &config);
+    if (self->author) {
+        self->author(self->described, &config);
     }
     uint64_t bytes = takt_round_up(config.total_bytes, TAKT_DISK_ALIGNMENT) +
                      takt_round_up(takt_header_file_bytes(list_weights, self), TAKT_DISK_ALIGNMENT);
     return takt_export_folder_check(&self->out, bytes, error);
+}
+
+/* A model's folder, or PEFT's for adapters that are not merged. */
+static takt_status write_folder(exporter *self, const char *path,
+                                const takt_export_settings *settings, takt_config_editor *editor,
+                                takt_arena *scratch, takt_error *error)
+{
+    char place[TAKT_PATH_BYTES];
+    const char *copy =
+        takt_tokenizer_locate(self->disk, path, place) && !takt_path_is_gguf(self->disk, place)
+            ? place
+            : NULL;
+    bool is_peft = self->adapted.adapter && !settings->merges;
+    takt_status status = TAKT_OK;
+    self->out.copy = takt_location_of(self->disk, copy);
+    if (is_peft) {
+        choose_peft(self);
+    } else {
+        status = self->adapted.base ? takt_adapted_fit(&self->adapted, error) : TAKT_OK;
+        status = status == TAKT_OK ? choose_config(self, editor, copy, scratch, error) : status;
+    }
+    status = status == TAKT_OK ? check_folder(self, scratch, error) : status;
+    status = status == TAKT_OK ? write_locked(self, scratch, error) : status;
+    if (status == TAKT_OK && !is_peft) {
+        note_what_is_missing(self, &settings->log);
+    }
+    return status;
 }
 
 takt_status takt_export_through(takt_disk *disk, const char *path, const char *out_folder,
@@ -350,23 +427,18 @@ takt_status takt_export_through(takt_disk *disk, const char *path, const char *o
     /* Checked again under the lock; this spares the user the wait for verifying. */
     status = status == TAKT_OK ? refuse_existing_model(&self, error) : status;
     status = status == TAKT_OK ? open_checkpoint(&self, path, settings, scratch, error) : status;
-    char copy[TAKT_PATH_BYTES];
+    status = status == TAKT_OK ? open_base(&self, settings, scratch, error) : status;
     if (status == TAKT_OK) {
-        bool has_copy = takt_tokenizer_locate(disk, path, copy) && !takt_path_is_gguf(disk, copy);
-        status = choose_config(&self, editor, has_copy ? copy : NULL, scratch, error);
-    }
-    status = status == TAKT_OK ? check_folder(&self, scratch, error) : status;
-    status = status == TAKT_OK ? write_locked(&self, scratch, error) : status;
-    if (status == TAKT_OK) {
-        note_what_is_missing(&self, &settings->log);
+        status = write_folder(&self, path, settings, editor, scratch, error);
     }
     if (status == TAKT_OK && result) {
         takt_survey counts = {0};
-        takt_survey_count(self.source, &counts);
+        takt_survey_count(self.weights, &counts);
         *result = (takt_export_result){self.source->info->steps, counts.parameters, self.bytes,
                                        .weights_digest = self.source->info->weights_digest,
                                        .tokenizer_files = self.out.tokenizer_files};
     }
+    takt_source_close(self.adapted.base);
     takt_source_close(self.source);
     return status;
 }

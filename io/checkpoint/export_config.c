@@ -8,8 +8,12 @@
 
 void takt_config_edits_add(takt_config_edits *edits, const char *key, const char *value)
 {
-    assert(edits->count < TAKT_COUNT_OF(edits->items));
-    struct takt_config_edit *edit = &edits->items[edits->count++];
+    struct takt_config_edit *edit = edits->items;
+    while (edit < edits->items + edits->count && strcmp(edit->key, key) != 0) {
+        edit++;
+    }
+    assert(edit < edits->items + TAKT_COUNT_OF(edits->items));
+    edits->count += edit == edits->items + edits->count;
     assert(strlen(key) < sizeof edit->key && strlen(value) < sizeof edit->value);
     (void)snprintf(edit->key, sizeof edit->key, "%s", key);
     (void)snprintf(edit->value, sizeof edit->value, "%s", value);

@@ -75,13 +75,30 @@ static void write_validation(takt_text *text, const takt_validation *validation)
         validation->best_step);
 }
 
+static void write_adapters(takt_text *text, const takt_checkpoint_info *info)
+{
+    takt_text_format(text, " \"lora\": {\"rank\": %" PRIu32 ", \"alpha\": %s, \"rslora\": %s, ",
+                     info->lora.rank, takt_json_number(info->lora.alpha).text,
+                     info->lora.is_rslora ? "true" : "false");
+    write_string(text, "targets", info->lora.targets, sizeof info->lora.targets);
+    takt_text_format(text,
+                     "},\n \"base\": {\"identity\": \"" HEX "\", \"stamp\": \"" HEX
+                     "\", \"seed\": %" PRIu64 ", ",
+                     info->base.identity, info->base.stamp, info->base.seed);
+    write_string(text, "path", info->base.path, sizeof info->base.path);
+    takt_text_format(text, "},\n");
+}
+
 static void write_covered(const void *context, takt_text *text)
 {
     const takt_manifest *manifest = context;
     const takt_checkpoint_info *info = manifest->info;
     takt_text_format(text, BEFORE_VERSION "%d,\n \"format\": \"takt-checkpoint\",\n",
-                     TAKT_CHECKPOINT_VERSION);
+                     info->lora.rank > 0 ? 2 : 1);
     write_progress(text, info);
+    if (info->lora.rank > 0) {
+        write_adapters(text, info);
+    }
     write_settings(text, "recipe", &info->recipe);
     write_settings(text, "model", &info->model);
     write_settings(text, "options", &info->options);
@@ -272,10 +289,25 @@ static bool read_optional(takt_json root, takt_checkpoint_info *info)
     return !options.kind || read_settings(options, &info->options);
 }
 
+static bool read_adapters(takt_json root, takt_checkpoint_info *info)
+{
+    takt_json lora = takt_json_member(root, "lora");
+    takt_json base = takt_json_member(root, "base");
+    takt_lora_record *record = &info->lora;
+    return !lora.kind ||
+           (read32(lora, "rank", &record->rank) && record->rank > 0 &&
+            takt_json_double(takt_json_member(lora, "alpha"), &record->alpha) &&
+            takt_json_boolean(takt_json_member(lora, "rslora"), &record->is_rslora) &&
+            read_text(takt_json_member(lora, "targets"), record->targets, sizeof record->targets) &&
+            read_hash(base, "identity", &info->base.identity) &&
+            read_hash(base, "stamp", &info->base.stamp) && read64(base, "seed", &info->base.seed) &&
+            read_text(takt_json_member(base, "path"), info->base.path, sizeof info->base.path));
+}
+
 static bool read_info(takt_json root, takt_checkpoint_info *info)
 {
     takt_json layout = takt_json_member(root, "layout");
-    return read_progress(root, info) && read_optional(root, info) &&
+    return read_progress(root, info) && read_optional(root, info) && read_adapters(root, info) &&
            read_settings(takt_json_member(root, "recipe"), &info->recipe) &&
            read_settings(takt_json_member(root, "model"), &info->model) &&
            read_text(takt_json_member(root, "config"), info->config, sizeof info->config) &&

@@ -13,6 +13,12 @@ takt_lora takt_lora_complete(takt_lora lora)
     return lora;
 }
 
+takt_lora takt_lora_of(const takt_lora_record *record)
+{
+    return (takt_lora){record->rank, record->is_rslora, record->alpha,
+                       record->rank > 0 ? record->targets : NULL};
+}
+
 double takt_lora_scale(const takt_lora *lora)
 {
     return takt_lora_complete(*lora).alpha / (lora->is_rslora ? sqrt(lora->rank) : lora->rank);
@@ -50,20 +56,34 @@ bool takt_lora_matches(takt_lora_name target, takt_lora_name module)
     return (end == module.text || end[-1] == '.') && memcmp(end, target.text, target.length) == 0;
 }
 
-bool takt_lora_add_last(char *targets, size_t bytes, takt_lora_name module)
+takt_lora_name takt_lora_module_of(const char *weight)
+{
+    static const char ending[] = ".weight";
+    size_t length = strlen(weight);
+    size_t cut = sizeof ending - 1;
+    bool cuts = length > cut && strcmp(weight + length - cut, ending) == 0;
+    return (takt_lora_name){weight, cuts ? length - cut : length};
+}
+
+takt_lora_name takt_lora_last(takt_lora_name module)
 {
     takt_lora_name last = {module.text + module.length, 0};
     while (last.length < module.length && last.text[-1] != '.') {
         last = (takt_lora_name){last.text - 1, last.length + 1};
     }
+    return last;
+}
+
+bool takt_lora_add(char *targets, size_t bytes, takt_lora_name name)
+{
     size_t used = strlen(targets);
-    if (takt_lora_lists(targets, last)) {
+    if (takt_lora_lists(targets, name)) {
         return true;
     }
-    if (used + 1 + last.length >= bytes) {
+    if (used + 1 + name.length >= bytes) {
         return false;
     }
-    (void)snprintf(targets + used, bytes - used, "%s%.*s", used ? "," : "", (int)last.length,
-                   last.text);
+    (void)snprintf(targets + used, bytes - used, "%s%.*s", used ? "," : "", (int)name.length,
+                   name.text);
     return true;
 }

@@ -24,7 +24,11 @@ bool takt_lora_lists(const char *targets, takt_lora_name name);
 /* Whether the module is the target, or ends in a dot and the target. */
 bool takt_lora_matches(takt_lora_name target, takt_lora_name module);
 
-/* Adds the module's last part to a list that lacks it. False if there is no room. */
-bool takt_lora_add_last(char *targets, size_t bytes, takt_lora_name module);
+/* A weight's name without ".weight", and what follows a module's last dot. */
+takt_lora_name takt_lora_module_of(const char *weight);
+takt_lora_name takt_lora_last(takt_lora_name module);
+
+/* Adds the name to a list that lacks it. False if there is no room. */
+bool takt_lora_add(char *targets, size_t bytes, takt_lora_name name);
 
 #endif

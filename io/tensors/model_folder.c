@@ -123,7 +123,7 @@ static bool refuse_rival(void *context, const char *name)
     } else if (strcmp(name, TAKT_ADAPTER_NAME) == 0) {
         takt_error_set(refusal, TAKT_INVALID,
                        TAKT_ADAPTER_NAME ", an adapter that transformers would add to the weights; "
-                                         "merge it with PEFT's merge_and_unload, or move it away");
+                                         "move its files to a folder of their own, for --adapter");
     }
     return refusal->status == TAKT_OK;
 }
@@ -140,7 +140,7 @@ static takt_status refuse_rivals(const takt_source *source, takt_error *error)
                : takt_fail(error, TAKT_INVALID, "%s holds %s", source->folder, refusal.message);
 }
 
-static takt_status add_model_tensor(void *context, takt_header_entry *entry, takt_error *error)
+takt_status takt_source_add_whole(void *context, takt_header_entry *entry, takt_error *error)
 {
     takt_source *source = context;
     takt_catalog *catalog = &source->catalog;
@@ -159,7 +159,8 @@ static takt_status fill_from_folder(takt_source *source, takt_arena *scratch, ta
     takt_status status = refuse_rivals(source, error);
     status = status == TAKT_OK ? find_files(source, scratch, error) : status;
     status = status == TAKT_END ? explain_no_weights(source, error) : status;
-    return status == TAKT_OK ? takt_source_read_headers(source, add_model_tensor, error) : status;
+    return status == TAKT_OK ? takt_source_read_headers(source, takt_source_add_whole, error)
+                             : status;
 }
 
 takt_status takt_source_open_model(takt_source **source, takt_disk *disk, const char *folder,
@@ -221,8 +222,8 @@ static takt_status explain_no_config(const char *folder, takt_error *error)
     (void)takt_access_exists(NULL, folder, TAKT_ADAPTER_NAME, &is_adapter, error);
     if (is_adapter) {
         return takt_fail(error, TAKT_INVALID,
-                         "%s holds " TAKT_ADAPTER_NAME " and no model; merge the adapter into its "
-                         "base with PEFT's merge_and_unload, and save that",
+                         "%s holds " TAKT_ADAPTER_NAME
+                         " and no model; give it as --adapter, and its base as --model",
                          folder);
     }
     return takt_fail(error, TAKT_INVALID,

@@ -11,6 +11,13 @@
 #define TAKT_UNFINISHED_CONFIG_NAME "config.json.partial"
 #define TAKT_ADAPTER_NAME "adapter_config.json"
 
+/* The tensors that config.json's tie_word_embeddings makes one. */
+#define TAKT_EMBEDDING_NAME "model.embed_tokens.weight"
+#define TAKT_HEAD_NAME "lm_head.weight"
+
+/* A takt_header_visitor for a source whose files hold whole weights. */
+takt_status takt_source_add_whole(void *context, takt_header_entry *entry, takt_error *error);
+
 /* The safetensors files of a Hugging Face folder, or a GGUF file. What is wrong with them is
  * TAKT_INVALID. A GGUF file's tensors have their own names until the model's code has seen it. */
 takt_status takt_source_open_model(takt_source **source, takt_disk *disk, const char *folder,

@@ -74,6 +74,11 @@ takt_status takt_source_read(takt_source *source, const takt_stored_tensor *tens
                              takt_plane plane, takt_rectangle rectangle, uint64_t first,
                              uint64_t count, float *values, takt_error *error);
 
+/* As takt_source_compare, for tensors of two sources. */
+takt_status takt_sources_compare(takt_source *one, const char *one_name, takt_source *other,
+                                 const char *other_name, takt_tensor_shape shape, bool *equal,
+                                 takt_error *error);
+
 /* Gets a weight's values, some at a time and in order. */
 typedef takt_status takt_values_visitor(void *context, const takt_stored_tensor *tensor,
                                         const float *values, uint64_t count, takt_error *error);

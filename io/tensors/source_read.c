@@ -33,9 +33,10 @@ takt_status takt_source_find(const takt_source *source, const char *name, takt_p
     if (!found && source->alias && strcmp(name, source->alias) == 0) {
         found = takt_catalog_find(&source->catalog, source->aliased);
     }
-    const char *remedy = source->info ? "resume with the model that saved it"
-                         : source->metadata.kind
-                             ? "download or convert the model again"
+    const char *remedy = source->info            ? "resume with the model that saved it"
+                         : source->metadata.kind ? "download or convert the model again"
+                         : strncmp(name, TAKT_LORA_PREFIX, strlen(TAKT_LORA_PREFIX)) == 0
+                             ? "check that the adapter was made for this model"
                              : "check that config.json and the weights belong together";
     if (!found || !found->planes[plane]) {
         return takt_fail(error, TAKT_INVALID, "%s: tensor %s%s%s is missing; %s", source->folder,
@@ -277,13 +278,13 @@ const char *takt_source_unclaimed(const takt_source *source, bool (*counts)(cons
     return tensor ? tensor->name : NULL;
 }
 
-takt_status takt_source_compare(takt_source *source, const char *one, const char *other,
-                                uint32_t rows, uint32_t columns, bool *equal, takt_error *error)
+takt_status takt_sources_compare(takt_source *one, const char *one_name, takt_source *other,
+                                 const char *other_name, takt_tensor_shape shape, bool *equal,
+                                 takt_error *error)
 {
     enum {
         PART_VALUES = 2048
     };
-    const takt_tensor_shape shape = {2, rows, columns};
     const takt_rectangle whole = takt_rectangle_whole(shape);
     const uint64_t total = takt_rectangle_elements(whole);
     float values[2][PART_VALUES] = {{0}};
@@ -291,9 +292,10 @@ takt_status takt_source_compare(takt_source *source, const char *one, const char
     for (uint64_t first = 0; *equal && first < total; first += PART_VALUES) {
         uint64_t count = takt_min(PART_VALUES, total - first);
         for (size_t i = 0; i < 2; i++) {
+            takt_source *source = i ? other : one;
             const takt_stored_tensor *tensor = NULL;
-            takt_status status =
-                takt_source_find(source, i ? other : one, TAKT_PLANE_WEIGHT, shape, &tensor, error);
+            takt_status status = takt_source_find(source, i ? other_name : one_name,
+                                                  TAKT_PLANE_WEIGHT, shape, &tensor, error);
             if (status == TAKT_OK) {
                 status = takt_source_read(source, tensor, TAKT_PLANE_WEIGHT, whole, first, count,
                                           values[i], error);
@@ -307,4 +309,11 @@ takt_status takt_source_compare(takt_source *source, const char *one, const char
         }
     }
     return TAKT_OK;
+}
+
+takt_status takt_source_compare(takt_source *source, const char *one, const char *other,
+                                uint32_t rows, uint32_t columns, bool *equal, takt_error *error)
+{
+    return takt_sources_compare(source, one, source, other, (takt_tensor_shape){2, rows, columns},
+                                equal, error);
 }

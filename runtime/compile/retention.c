@@ -11,7 +11,7 @@ uint64_t takt_checkpoint_rank_bytes(const takt_plan *plan, const takt_rank_plan 
     uint64_t bytes = BYTES_PER_FILE;
     for (uint32_t tick = 0; tick < rank->job_count; tick++) {
         const takt_job *job = &rank->jobs[tick];
-        if (job->kind == TAKT_JOB_STORE) {
+        if (job->kind == TAKT_JOB_STORE && !plan->description.weights[job->subject].frozen) {
             bytes += takt_weight_saved_bytes(&plan->description.weights[job->subject],
                                              rank->touches[job->first_touch].bytes);
             bytes += job->part == 0 ? HEADER_BYTES_PER_TENSOR : 0;

@@ -46,6 +46,7 @@ takt_program *takt_programs_reserve(takt_arena *arena, const takt_plan *plan, ui
                     plan->config.microbatch_count);
         program.host_slots = host_slots;
         if (i == 0) {
+            program.weight_count = plan->description.graph.weight_count;
             program.weights =
                 takt_arena_array(arena, TAKT_PURPOSE_PLAN, plan->description.graph.weight_count,
                                  sizeof(takt_weight_entry));

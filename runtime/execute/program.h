@@ -24,6 +24,7 @@ typedef struct takt_program {
     takt_kernel *kernels; /* by the graph's operations */
     /* By the graph's weights, where `part` is this rank's shard. Only in a plan's first program. */
     takt_weight_entry *weights;
+    uint32_t weight_count;
     takt_plane_entry *planes;
     uint32_t plane_count;
     uint32_t tile_count;  /* of the whole model */

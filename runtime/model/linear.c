@@ -25,12 +25,8 @@ enum {
 
 static takt_lora_name module_of(const takt_linear_spec *spec)
 {
-    static const char ending[] = ".weight";
-    const char *name = spec->module ? spec->module : spec->weight.name;
-    size_t length = strlen(name);
-    size_t cut = sizeof ending - 1;
-    bool cuts = !spec->module && length > cut && strcmp(name + length - cut, ending) == 0;
-    return (takt_lora_name){name, cuts ? length - cut : length};
+    return spec->module ? (takt_lora_name){spec->module, strlen(spec->module)}
+                        : takt_lora_module_of(spec->weight.name);
 }
 
 static void declare_adapter(takt_layer *layer, const takt_weight_spec *weight,

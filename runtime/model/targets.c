@@ -7,7 +7,7 @@ bool takt_targets_take(takt_targets *targets, takt_lora_name module, bool is_hea
     if (targets->lora.rank == 0) {
         return false;
     }
-    (void)takt_lora_add_last(targets->seen, sizeof targets->seen, module);
+    (void)takt_lora_add(targets->seen, sizeof targets->seen, takt_lora_last(module));
     const char *list = takt_lora_complete(targets->lora).targets;
     bool takes = false;
     uint32_t i = 0;

@@ -40,7 +40,7 @@ static const uint16_t strict_calls[] = {
     /* Signals, and facts about the process itself. */
     SYS_rt_sigreturn, SYS_rt_sigprocmask, SYS_rt_sigaction, SYS_rt_sigtimedwait, SYS_rt_sigsuspend,
     SYS_sigaltstack, SYS_clock_gettime, SYS_gettimeofday, SYS_getpid, SYS_getppid, SYS_gettid,
-    SYS_getrusage, SYS_getrandom, SYS_geteuid, SYS_sched_getaffinity,
+    SYS_getrusage, SYS_getrandom, SYS_geteuid, SYS_sched_getaffinity, SYS_getcwd,
     /* A thread that is still starting, or takes its first robust mutex. */
     SYS_set_robust_list, SYS_rseq, SYS_sched_setscheduler,
     /* Leaving. */
@@ -63,7 +63,7 @@ static const uint16_t loose_calls[] = {
     SYS_setsockopt, SYS_getsockname, SYS_getpeername,
     /* Devices and descriptors. */
     SYS_ioctl, SYS_fcntl, SYS_dup, SYS_dup3, SYS_pipe2, SYS_eventfd2, SYS_epoll_create1,
-    SYS_timerfd_create, SYS_readlinkat, SYS_faccessat, SYS_statfs, SYS_getcwd,
+    SYS_timerfd_create, SYS_readlinkat, SYS_faccessat, SYS_statfs,
     /* Threads, and facts about the machine. */
     SYS_prctl, SYS_sched_setaffinity, SYS_sched_getparam, SYS_sched_getscheduler,
     SYS_sched_get_priority_min, SYS_sched_get_priority_max, SYS_getcpu, SYS_prlimit64, SYS_sysinfo,

@@ -36,6 +36,10 @@ void takt_describe_run(const takt_config *config, takt_checkpoint_info *info)
     copy_text(info->data_identity, sizeof info->data_identity, config->data.identity);
     copy_text(info->data_name, sizeof info->data_name, config->data.name);
     copy_text(info->config, sizeof info->config, config->model.config_json);
+    info->lora.rank = config->lora.rank;
+    info->lora.alpha = config->lora.alpha;
+    info->lora.is_rslora = config->lora.is_rslora;
+    copy_text(info->lora.targets, sizeof info->lora.targets, config->lora.targets);
     info->dp = config->dp;
     info->pp = config->pp;
     info->sp = config->sp;

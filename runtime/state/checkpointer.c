@@ -11,12 +11,14 @@ enum {
     LARGEST_BUFFER = 1 << 20
 };
 
-static uint64_t state_bytes(const takt_rank_plan *rank)
+static uint64_t state_bytes(const takt_plan *plan, const takt_rank_plan *rank)
 {
     uint64_t bytes = 0;
     for (uint32_t tick = 0; tick < rank->job_count; tick++) {
         const takt_job *job = &rank->jobs[tick];
-        bytes += job->kind == TAKT_JOB_STORE ? rank->touches[job->first_touch].bytes : 0;
+        if (job->kind == TAKT_JOB_STORE && !plan->description.weights[job->subject].frozen) {
+            bytes += rank->touches[job->first_touch].bytes;
+        }
     }
     return bytes;
 }
@@ -30,7 +32,7 @@ void takt_checkpointer_reserve(takt_checkpointer *checkpointer, takt_arena *aren
     if (!TAKT_WITH_CHECKPOINTS || !plan->config.checkpoint_folder) {
         return;
     }
-    uint64_t wanted = state_bytes(rank) / 16;
+    uint64_t wanted = state_bytes(plan, rank) / 16;
     uint32_t buffer_bytes = SMALLEST_BUFFER;
     while (buffer_bytes < LARGEST_BUFFER && (uint64_t)buffer_bytes * BUFFER_COUNT < wanted) {
         buffer_bytes *= 2;

@@ -12,10 +12,10 @@ static_assert((int)TAKT_STATE_VALUE == TAKT_PLANE_WEIGHT &&
 typedef struct tile {
     const takt_weight_entry *weight;
     takt_plane plane;
-    uint64_t first; /* among the elements of the weight's part */
-    uint64_t count; /* the rest of its place is padding, which stays zero */
-    bool is_copy;   /* another rank saves it */
-    bool is_narrow; /* its place holds bf16; the buffer always holds fp32 */
+    uint64_t first;  /* among the elements of the weight's part */
+    uint64_t count;  /* the rest of its place is padding, which stays zero */
+    bool is_unsaved; /* here: it is frozen, or another rank saves it */
+    bool is_narrow;  /* its place holds bf16; the buffer always holds fp32 */
     takt_operand place;
     takt_region region;
 } tile;
@@ -63,15 +63,16 @@ static tile tile_at(const takt_tiles *tiles, uint32_t index)
         .plane = (takt_plane)bound->job.pass,
         .first = first,
         .count = takt_min(place.bytes / element_bytes, elements - takt_min(first, elements)),
-        .is_copy = tiles->program->has_copies && !weight->split,
+        .is_unsaved = weight->frozen || (tiles->program->has_copies && !weight->split),
         .is_narrow = weight->type == TAKT_WEIGHT_BF16,
         .place = place,
         .region = (takt_region)bound->region,
     };
 }
 
-static takt_status note_progress(takt_tiles *tiles, takt_error *error)
+takt_status takt_tiles_pulse(void *context, takt_error *error)
 {
+    takt_tiles *tiles = context;
     atomic_fetch_add(&tiles->moved, 1);
     return atomic_load(tiles->cancel) ? takt_fail(error, TAKT_STOPPED, "the runtime is closing")
                                       : TAKT_OK;
@@ -79,7 +80,7 @@ static takt_status note_progress(takt_tiles *tiles, takt_error *error)
 
 static takt_status copy_tile(takt_tiles *tiles, const tile *t, bool writes, takt_error *error)
 {
-    if (note_progress(tiles, error) != TAKT_OK) {
+    if (takt_tiles_pulse(tiles, error) != TAKT_OK) {
         return error->status;
     }
     if (TAKT_WITH_SWAP && t->region == TAKT_REGION_DISK) {
@@ -164,7 +165,7 @@ static bool add_to_digests(takt_tiles *tiles, const tile *t)
             carries |= (bits & INT32_MAX) + EXPONENT_STEP;
         }
     }
-    sum = t->is_copy ? 0 : sum;
+    sum = t->is_unsaved ? 0 : sum;
     tiles->digests.weights += t->plane == TAKT_PLANE_WEIGHT ? sum : 0;
     tiles->digests.state += sum;
     return carries >> 31 == 0;
@@ -224,7 +225,7 @@ static takt_status produce_tile(takt_tiles *tiles, const tile *t, const takt_ori
     }
     takt_status status = TAKT_OK;
     if ((TAKT_WITH_CHECKPOINTS || TAKT_WITH_MODEL_FOLDERS) && origin->source &&
-        (origin->has_moments || weight->source == TAKT_WEIGHT_FROM_MODEL)) {
+        (origin->has_moments || weight->source != TAKT_WEIGHT_FROM_SEED)) {
         status = load_tile(tiles, t, origin->source, error);
     } else {
         draw_fresh(tiles, t, origin->seed);
@@ -234,7 +235,8 @@ static takt_status produce_tile(takt_tiles *tiles, const tile *t, const takt_ori
     }
     if (status == TAKT_OK && !add_to_digests(tiles, t) && !origin->has_moments) {
         return takt_fail(error, TAKT_INVALID,
-                         "the model's %s holds a value that is not finite; start from another copy",
+                         "the %s %s holds a value that is not finite; start from another copy",
+                         weight->source == TAKT_WEIGHT_FROM_ADAPTER ? "adapter's" : "model's",
                          weight->name);
     }
     return status;
@@ -261,12 +263,12 @@ takt_status takt_tiles_fill(takt_tiles *tiles, const takt_origin *origin, takt_e
     takt_status status = TAKT_OK;
     for (uint32_t i = 0; status == TAKT_OK && i < tile_count(tiles); i++) {
         tile t = tile_at(tiles, i);
-        status = produce_tile(tiles, &t, origin, error);
+        status = produce_tile(tiles, &t, t.weight->frozen ? origin->frozen : origin, error);
         if (status == TAKT_OK) {
             status = write_tile(tiles, &t, error);
         }
         if (TAKT_WITH_CHECKPOINTS && status == TAKT_OK && origin->has_moments && t.weight->fixed &&
-            !tiles->program->evaluates) {
+            !t.weight->frozen && !tiles->program->evaluates) {
             status = digest_unused_moments(tiles, t, origin->source, error);
         }
     }
@@ -279,10 +281,13 @@ takt_status takt_tiles_digest(takt_tiles *tiles, const takt_origin *origin, takt
     takt_status status = TAKT_OK;
     for (uint32_t i = 0; status == TAKT_OK && i < tile_count(tiles); i++) {
         tile t = tile_at(tiles, i);
-        if (t.plane == TAKT_PLANE_WEIGHT && origin) {
-            status = note_progress(tiles, error);
+        if (t.plane != TAKT_PLANE_WEIGHT || t.weight->frozen) {
+            continue;
+        }
+        if (origin) {
+            status = takt_tiles_pulse(tiles, error);
             status = status == TAKT_OK ? produce_tile(tiles, &t, origin, error) : status;
-        } else if (t.plane == TAKT_PLANE_WEIGHT) {
+        } else {
             status = read_tile(tiles, &t, error);
             (void)add_to_digests(tiles, &t);
         }
@@ -316,7 +321,7 @@ static uint32_t list_pieces(takt_tiles *tiles)
     uint32_t count = 0;
     for (uint32_t i = 0; i < tile_count(tiles); i++) {
         tile t = tile_at(tiles, i);
-        if (t.first > 0 || t.count == 0 || t.is_copy) {
+        if (t.first > 0 || t.count == 0 || t.is_unsaved) {
             continue;
         }
         pieces[count++] =
@@ -330,19 +335,19 @@ static uint32_t list_pieces(takt_tiles *tiles)
 
 static takt_status save_tile(takt_tiles *tiles, const tile *t, uint64_t step, takt_error *error)
 {
-    takt_status status = read_tile(tiles, t, error);
+    takt_status status = t->weight->frozen ? TAKT_OK : read_tile(tiles, t, error);
     if (status != TAKT_OK) {
         return status;
     }
     /* The tile has been copied, so the step may now update it. */
     takt_counter_add(&tiles->stored, 1);
-    if (!add_to_digests(tiles, t)) {
+    if (!t->weight->frozen && !add_to_digests(tiles, t)) {
         return takt_fail(error, TAKT_NOT_FINITE,
                          "%s is no longer finite after step %" PRIu64
                          ", so that step is not saved; resume with a lower --lr",
                          t->weight->name, step);
     }
-    return t->is_copy
+    return t->is_unsaved
                ? TAKT_OK
                : takt_shard_append(tiles->shard, tiles->buffer, t->count * sizeof(float), error);
 }

@@ -35,12 +35,17 @@ void takt_tiles_reserve(takt_tiles *tiles, takt_arena *arena, const takt_plan *p
 typedef struct takt_origin {
     takt_source *source; /* null to draw from the seed */
     uint64_t seed;
-    bool has_moments; /* else they start at zero */
+    bool has_moments;                 /* else they start at zero */
+    const struct takt_origin *frozen; /* of the weights that adapters have frozen */
 } takt_origin;
+
+/* Counts as progress, and fails once the runtime is closing. The context is the takt_tiles. */
+takt_status takt_tiles_pulse(void *context, takt_error *error);
 
 takt_status takt_tiles_fill(takt_tiles *tiles, const takt_origin *origin, takt_error *error);
 
-/* Of the weights: those of `origin`, or with null the state's. Changes no state. */
+/* Of the weights that are not frozen: those of `origin`, or with null the state's. Changes no
+ * state. */
 takt_status takt_tiles_digest(takt_tiles *tiles, const takt_origin *origin, takt_error *error);
 
 /* Writes this rank's shard of the step that `store` has begun. */

@@ -21,7 +21,7 @@ enum {
 };
 
 enum {
-    JOB_SETTINGS = 9,
+    JOB_SETTINGS = 10,
     MAX_SETTINGS = TAKT_MODEL_SETTINGS + TAKT_LISTED_SETTINGS + JOB_SETTINGS
 };
 
@@ -75,6 +75,7 @@ static uint32_t list_settings(const takt_loading *self, takt_setting settings[MA
         takt_setting_of("--checkpoint-dir",
                         (config->checkpoint_folder != NULL) + config->numbers_runs),
         takt_setting_of("--model", start->model_folder != NULL),
+        takt_setting_of("--adapter", start->adapter_folder != NULL),
         hash_setting("--resume", takt_mix_at(start->resume, start->resume_step)),
         hash_setting("--data",
                      takt_mix_text(0, config->data.identity ? config->data.identity : "")),
@@ -260,7 +261,7 @@ static takt_status follow_filling(takt_loading *self, takt_error *error)
     if (status != TAKT_OK) {
         return status;
     }
-    bool compares = checkpointer->folders.has_chosen && checkpointer->folders.start.model_folder &&
+    bool compares = checkpointer->folders.has_chosen && takt_loader_origin(&checkpointer->loader) &&
                     rank->position.origin_digest != 0 && !rank->config.evaluates_only;
     return compares ? go_on(self, MODEL_DIGESTED, TAKT_REQUEST_DIGEST_MODEL) : settle(self);
 }
@@ -274,19 +275,22 @@ static takt_status compare_model(takt_loading *self, takt_error *error)
         digest == self->stepper->saver->digest) {
         return settle(self);
     }
+    const char *kind = rank->config.lora.rank > 0 ? "adapter" : "model";
+    const char *flag = rank->config.lora.rank > 0 ? "--adapter" : "--model";
     takt_error_set(error, TAKT_INVALID,
-                   "the checkpoint of step %" PRIu64 " in %s was trained from another model: its "
-                   "weights were not those of --model %s",
-                   rank->position.steps, rank->config.checkpoint_folder,
-                   rank->checkpointer.folders.start.model_folder);
+                   "the checkpoint of step %" PRIu64 " in %s was trained from another %s: its "
+                   "weights were not those of %s %s",
+                   rank->position.steps, rank->config.checkpoint_folder, kind,
+                   takt_named(flag).text, takt_loader_origin(&rank->checkpointer.loader));
     if (rank->checkpointer.folders.start.changes & TAKT_CHANGE_MODEL) {
         takt_log_format(takt_rank_log(rank), TAKT_LOG_NOTICE,
                         "%s; training goes on from the checkpoint's", error->message);
         return settle(self);
     }
     takt_error_append(error,
-                      "; to start from that model choose another --checkpoint-dir, and to go "
-                      "on from the checkpoint leave --model out");
+                      "; to start from that %s choose another --checkpoint-dir, and to go "
+                      "on from the checkpoint leave %s out",
+                      kind, takt_named(flag).text);
     return TAKT_INVALID;
 }
 

@@ -179,13 +179,13 @@ class Damage(TaktTest):
     def test_a_newer_format_is_refused_and_left_alone(self):
         manifest = self.newest / "manifest.json"
         head, _, covered = re.split(rb"([0-9a-f]{16})", manifest.read_bytes(), maxsplit=1)
-        covered = covered.replace(b'"version": 1', b'"version": 2', 1)
+        covered = covered.replace(b'"version": 1', b'"version": 3', 1)
         checksum = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
         checksum.restype = ctypes.c_uint64
         manifest.write_bytes(head + b"%016x" % checksum(covered, ctypes.c_size_t(len(covered))) + covered)
         before = snapshot(self.folder / "saved")
         for command in (("train", SAVING, "--resume --pp 2"), "inspect saved", "export saved out"):
-            self.refused(command, "version 2")
+            self.refused(command, "version 3")
         self.assertEqual(snapshot(self.folder / "saved"), before)
 
 

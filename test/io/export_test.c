@@ -228,7 +228,7 @@ TEST(inspect_tells_whole_damaged_unfinished_and_newer_apart)
     EXPECT_ERROR(inspect(job, staging, &found), TAKT_INVALID, error, "no finished checkpoint");
 
     saving_edit_manifest(saving_path(job->folder, "step-00000003/manifest.json"), "\"version\": 1",
-                         "\"version\": 2");
+                         "\"version\": 3");
     EXPECT_ERROR(inspect(job, job->folder, &found), TAKT_INVALID, error, "use a newer takt");
     EXPECT_ERROR(
         export_to(job, job->folder, test_folder(), (takt_export_settings){0}, &(uint64_t){0}),

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "runtime/app/cli/adapters.h"
 #include "runtime/app/cli/commands.h"
 #include "runtime/app/cli/summary.h"
 #include "runtime/app/run/machine.h"
@@ -75,6 +76,13 @@ static void print_run(const takt_checkpoint_info *info)
         }
         printf("\n");
     }
+    if (info->lora.rank > 0) {
+        takt_lora lora = takt_lora_of(&info->lora);
+        printf("  adapters  ");
+        adapters_print(&lora);
+        printf("\n");
+        print_labelled("base", info->base.identity ? info->base.path : "a fresh model");
+    }
     takt_error data = {0};
     explain(&data, "%s (%s)", info->data_name, info->data_identity);
     print_labelled("data", data.message);
@@ -143,6 +151,14 @@ static void print_json_run(const takt_checkpoint_info *info)
     print_member(", ", "data_identity", info->data_identity);
     print_json_settings("recipe", &info->recipe);
     print_json_settings("model", &info->model);
+    if (info->lora.rank > 0) {
+        printf(", \"lora\": {\"rank\": %u, \"alpha\": %s, \"rslora\": %s", info->lora.rank,
+               takt_json_number(info->lora.alpha).text, info->lora.is_rslora ? "true" : "false");
+        print_member(", ", "targets", info->lora.targets);
+        printf("}, \"base\": {\"identity\": \"%016" PRIx64 "\"", info->base.identity);
+        print_member(", ", "path", info->base.path);
+        printf("}");
+    }
 }
 
 static void print_json_entry(void *context, const takt_inspection *entry)

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/app/cli/adapters.h"
 #include "runtime/app/cli/data.h"
 #include "runtime/app/cli/stall.h"
 #include "runtime/app/cli/summary.h"
@@ -34,6 +35,8 @@ static takt_status choose_path(cli_options *options, const char **path, takt_err
 {
     const char *given[] = {options->parser.operands[0], take_back_path(&options->data),
                            options->start.model_folder, options->config.checkpoint_folder};
+    /* Beside a checkpoint, --model can say where the model of its adapters is. */
+    given[2] = given[0] || given[1] || given[3] ? NULL : given[2];
     for (size_t i = 0; i < COUNT_OF(given); i++) {
         if (given[i] && *path) {
             return refuse(error, "%s and %s are two models to evaluate; give one", *path, given[i]);
@@ -69,7 +72,15 @@ takt_status evaluation_choose_model(cli_options *options, takt_error *error)
     stall_end();
     (void)munmap(scratch, TAKT_FILE_SCRATCH_BYTES);
     options->config.evaluates_only = true;
-    options->start.model_folder = status == TAKT_END ? path : NULL;
+    const char *model = options->start.model_folder;
+    if (model && model != path && (status == TAKT_END || (status == TAKT_OK && !info.lora.rank))) {
+        return refuse(error, "%s and %s are two models to evaluate; give one", path, model);
+    }
+    if (status == TAKT_OK && options->start.adapter_folder) {
+        return refuse(error, "--adapter is for a model, and %s holds checkpoints; export one first",
+                      path);
+    }
+    options->start.model_folder = status == TAKT_END ? path : model;
     options->config.checkpoint_folder = status == TAKT_END ? NULL : path;
     options->start.resume = status == TAKT_OK;
     if (status == TAKT_OK && is_model && options->start.resume_step == 0) {
@@ -80,6 +91,9 @@ takt_status evaluation_choose_model(cli_options *options, takt_error *error)
     }
     if (status == TAKT_END && options->start.resume_step > 0) {
         return refuse(error, "--step is for checkpoints, and %s is a model; drop it", path);
+    }
+    if (status == TAKT_OK) {
+        status = adapters_inherit(options, &info, error);
     }
     return status == TAKT_END ? TAKT_OK : status;
 }
@@ -148,11 +162,16 @@ static void print_text(const cli_run *run, const rank_report *first, double toke
     const takt_statistics *state = &first->statistics;
     printf("model       ");
     print_shape(&options->shape);
+    if (options->config.lora.rank > 0) {
+        printf("\nadapters    ");
+        adapters_print(&options->config.lora);
+    }
     printf("\nweights     ");
     if (options->config.checkpoint_folder) {
         printf("step %" PRIu64 " in ", state->steps);
     }
     print_plain(options->config.checkpoint_folder ? options->config.checkpoint_folder
+                : options->start.adapter_folder   ? options->start.adapter_folder
                                                   : options->start.model_folder);
     printf("; digest %016" PRIx64 "\ndata        ", state->digest);
     print_plain(options->config.evaluation.name);

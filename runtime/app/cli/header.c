@@ -20,7 +20,8 @@ static void print_sizes(const cli_run *run, uint64_t scratch_bytes)
         printf("/* The largest block on a GPU. */\n");
         header_count("DEVICE_BYTES", run->compiled.device_bytes, NULL);
     }
-    if ((options->start.model_folder || flags_given(&options->parser, "--checkpoint-dir")) &&
+    if ((options->start.model_folder || options->start.adapter_folder ||
+         flags_given(&options->parser, "--checkpoint-dir")) &&
         scratch_bytes < TAKT_FILE_SCRATCH_BYTES) {
         scratch_bytes = TAKT_FILE_SCRATCH_BYTES;
     }
@@ -52,7 +53,7 @@ static void print_unused(const cli_run *run)
     } features[] = {
         {"SWAP", run->summary.swap || config->swap_folders[0] || config->swap_device},
         {"CHECKPOINTS", config->checkpoint_folder != NULL},
-        {"MODEL_FOLDERS", options->start.model_folder != NULL},
+        {"MODEL_FOLDERS", options->start.model_folder || options->start.adapter_folder},
         {"GGUF", options->start.model_folder && takt_model_is_file(options->start.model_folder)},
         {"EVALUATION", config->evaluation.read != NULL},
         {"BF16", config->dtype == TAKT_DTYPE_BF16},

@@ -72,6 +72,10 @@ static const flag flags[] = {
     FLAG("--step", "N", COUNT, export.step, "that checkpoint, and not the newest"),
     FLAG("--tokenizer", "DIR", TEXT, export.tokenizer_folder,
          "take the tokenizer's files from here (default the copy that the run kept)"),
+    FLAG("--merge", NULL, SWITCH, export.merges,
+         "write the whole model with its adapters added in, and not the adapters alone"),
+    FLAG("--model", "PATH", TEXT, export.model_folder,
+         "the model of those adapters (default where it was last)"),
 
     TAKT_SETTINGS(GROUP, ROW)
 

@@ -33,6 +33,7 @@ typedef struct cli_options {
     takt_start start;
     takt_llama_shape shape;
     const takt_llama_shape *first_release_shape; /* of a run that release 0.1 began; else null */
+    bool has_saved_lora; /* config.lora is from a checkpoint or from --adapter */
     takt_export_settings export;
 
     flag_paths data;

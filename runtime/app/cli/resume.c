@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "runtime/app/cli/adapters.h"
 #include "runtime/app/cli/stall.h"
 #include "runtime/app/run/machine.h"
 
@@ -91,5 +92,5 @@ takt_status resume_inherit(cli_options *options, char **arguments, takt_error *e
             drop_replaced_text(&options->data, info.data_name);
         }
     }
-    return status;
+    return status == TAKT_OK ? adapters_inherit(options, &info, error) : status;
 }

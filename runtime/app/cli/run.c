@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "runtime/app/cli/adapters.h"
 #include "runtime/app/cli/placement.h"
 #include "runtime/app/cli/stall.h"
 #include "runtime/app/cli/waiting.h"
@@ -88,6 +89,9 @@ takt_status run_open(cli_run *run, cli_options *options, takt_error *error)
     *run = (cli_run){.options = options};
     takt_config *config = &options->config;
     takt_status status = read_shape(options, error);
+    if (status == TAKT_OK) {
+        status = adapters_read(options, error);
+    }
     if (status == TAKT_OK) {
         status = placement_prepare(options, error);
     }

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "runtime/app/cli/adapters.h"
 #include "runtime/app/cli/seal.h"
 #include "runtime/app/run/words.h"
 
@@ -115,7 +116,12 @@ void print_layout(const cli_run *run, uint64_t data_tokens)
         (uint64_t)config->sequence_length * config->microbatch_size * config->microbatch_count;
     printf("model     ");
     print_shape(&run->options->shape);
-    printf("; %s parameters\ndata      ", as_count((double)run->summary.parameters).text);
+    printf("; %s parameters", as_count((double)run->summary.parameters).text);
+    if (config->lora.rank > 0) {
+        printf("\nadapters  ");
+        adapters_print(&config->lora);
+    }
+    printf("\ndata      ");
     print_plain(config->data.name);
     printf(", %s tokens%s\n", as_count((double)data_tokens).text,
            run->options->files.shuffle ? ", shuffled" : "");

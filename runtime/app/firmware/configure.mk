@@ -16,14 +16,14 @@ library_settings := --include=$(library_header)
 required += $(library_settings)
 
 # $(configured) names the features that are off. These are the files that go with each.
-checkpoint_tools := $(addprefix io/checkpoint/,export% inspect peek) runtime/models/checkpoints
+checkpoint_tools := $(addprefix io/checkpoint/,adapted export% inspect peek) runtime/models/checkpoints
 files_of_PLANNER := $(filter-out %/plan %/build %/memory,$(basename $(wildcard runtime/strategy/*.c))) \
 	sched/planner/% $(addprefix sched/schedule/,csv rebuild replay)
 files_of_REPORTS := $(addprefix runtime/report/,figures json plan report tables timeline sketch% trace) sched/picture/%
 files_of_SWAP := io/swap/% runtime/execute/disk_lane $(addprefix sched/compiler/,swap_% offload_pass)
 files_of_CHECKPOINTS := $(filter-out %/tokenizer,$(basename $(wildcard io/checkpoint/*.c))) \
 	$(checkpoint_tools) $(addprefix runtime/state/,adopt folders visit) io/disk/location
-files_of_MODEL_FOLDERS := $(checkpoint_tools) io/tensors/model_folder runtime/models/config runtime/models/folder
+files_of_MODEL_FOLDERS := $(checkpoint_tools) io/tensors/model_folder io/tensors/peft% runtime/models/config runtime/models/folder
 files_of_GGUF := $(basename $(wildcard io/*/*gguf*.c runtime/models/*gguf*.c))
 files_of_EVALUATION := runtime/tasks/evaluate runtime/state/visit \
 	sched/compiler/beside_pass
@@ -34,7 +34,7 @@ files_of_AVX512 := board/host/kernels/avx512 board/host/bf16/native board/host/b
 files_of_BF16 := board/host/bf16/%
 files_of_both := $(if $(filter CHECKPOINTS,$(configured)),$(if $(filter MODEL_FOLDERS,$(configured)), \
 	io/tensors/% io/checkpoint/tokenizer io/format/safetensors \
-	io/format/element io/format/json_file io/disk/access io/disk/stream))
+	runtime/state/adapters io/format/element io/format/json_file io/disk/access io/disk/stream))
 left_out := $(files_of_both) $(foreach feature,$(configured),$(files_of_$(feature)))
 library_sources := $(filter-out $(left_out:=.c),$(library_sources))
 

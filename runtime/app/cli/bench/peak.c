@@ -194,10 +194,13 @@ double flops_per_token(const cli_options *options)
     double attention = queries * (options->config.sequence_length + 1.0);
     /* Fixed blocks only go forward. They follow the embedding, whose weights a tied head has. */
     uint32_t fixed = options->config.fixed_layers;
-    double block_passes = 3.0 * shape->layers - 2.0 * (fixed > 0 ? fixed - 1 : 0);
-    double head_passes = fixed > 0 && shape->tied ? 2 : 3;
-    return 2 * (block_passes * (layer_weights + attention) +
-                head_passes * shape->hidden * shape->vocab);
+    double trained = shape->layers - (fixed > 0 ? fixed - 1.0 : 0);
+    /* Frozen weights have no pass of their own, and the adapters' share is left out. */
+    double learns = options->config.lora.rank == 0;
+    double head_passes = fixed > 0 && shape->tied ? 2 : 2 + learns;
+    return 2 *
+           ((shape->layers + (1 + learns) * trained) * layer_weights +
+            (shape->layers + 2 * trained) * attention + head_passes * shape->hidden * shape->vocab);
 }
 
 void peak_print_share(const cli_options *options, const cpu_peak *peak, double tokens_per_s)

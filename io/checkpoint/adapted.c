@@ -1,0 +1,165 @@
+#include "io/checkpoint/adapted.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "io/checkpoint/identity.h"
+
+/* An update is made in blocks of this size, whatever the matrix and the rank. */
+enum {
+    BLOCK_ROWS = 256,
+    BLOCK_COLUMNS = 2048,
+    BLOCK_RANK = 32,
+    LANES = 16
+};
+
+static takt_status check_identity(const takt_adapted *self, takt_arena scratch, takt_error *error)
+{
+    const takt_base_model *saved = &self->adapter->info->base;
+    takt_status status = takt_identity_update(self->model, self->base, scratch, NULL, NULL, error);
+    if (status == TAKT_OK && self->model->identity != saved->identity) {
+        status = takt_identity_refuse(self->adapter, self->base->folder, error);
+        takt_error_append(error, "; give that with --model");
+    }
+    return status;
+}
+
+static takt_status untie(takt_adapted *self, takt_error *error)
+{
+    takt_catalog *catalog = &self->base->catalog;
+    const takt_stored_tensor *head = takt_catalog_find(catalog, TAKT_HEAD_NAME);
+    const takt_stored_tensor *embedding = takt_catalog_find(catalog, TAKT_EMBEDDING_NAME);
+    const takt_stored_tensor *stored = head ? head : embedding;
+    self->unties = takt_peft_find(self->adapter, TAKT_HEAD_NAME).a != NULL;
+    if (!self->unties || !stored || (head && embedding)) {
+        return TAKT_OK;
+    }
+    return takt_catalog_add(catalog, head ? TAKT_EMBEDDING_NAME : TAKT_HEAD_NAME, stored->shape,
+                            TAKT_PLANE_WEIGHT, *stored->planes[TAKT_PLANE_WEIGHT], error);
+}
+
+/* A model of the caller's own may have named its modules apart from its weights. */
+static takt_status check_pairs(const takt_adapted *self, takt_error *error)
+{
+    uint32_t left = 0;
+    for (takt_peft_pair pair = {0}; takt_peft_next(self->adapter, &pair);) {
+        left++;
+    }
+    for (const takt_stored_tensor *at = self->base->catalog.first; at; at = at->next) {
+        takt_peft_pair pair = takt_peft_find(self->adapter, at->name);
+        left -= pair.a && takt_source_is_weight(at) && pair.a->shape.columns == at->shape.columns &&
+                pair.b->shape.rows == at->shape.rows && pair.a->shape.rows == self->lora.rank &&
+                pair.b->shape.columns == self->lora.rank;
+    }
+    return left == 0
+               ? TAKT_OK
+               : takt_fail(error, TAKT_INVALID,
+                           "some adapters in %s fit no tensor of %s by name and shape; export "
+                           "them as a PEFT folder",
+                           self->adapter->folder, self->base->folder);
+}
+
+takt_status takt_adapted_open(takt_adapted *adapted, takt_source *checkpoint, const char *model,
+                              bool needs_base, takt_arena *scratch, takt_error *error)
+{
+    const takt_base_model *saved = &checkpoint->info->base;
+    *adapted = (takt_adapted){
+        .adapter = checkpoint,
+        .lora = takt_lora_of(&checkpoint->info->lora),
+        .model = TAKT_SCRATCH(scratch, takt_base_model, 1),
+        .a = TAKT_SCRATCH(scratch, float, (uint64_t)BLOCK_RANK *BLOCK_COLUMNS),
+        .b = TAKT_SCRATCH(scratch, float, (uint64_t)BLOCK_ROWS *BLOCK_RANK),
+    };
+    if (!adapted->model || !adapted->a || !adapted->b) {
+        return takt_scratch_exhausted(scratch, error);
+    }
+    *adapted->model = *saved;
+    takt_file_facts facts;
+    if (!model && TAKT_ACCESS(checkpoint->disk, describe_path, saved->path, &facts) == -ENOENT) {
+        if (needs_base && saved->identity == 0) {
+            return takt_fail(error, TAKT_INVALID,
+                             "the adapters in %s were trained on a fresh model, which no file "
+                             "holds; export them as a PEFT folder",
+                             checkpoint->folder);
+        }
+        return needs_base ? takt_fail(error, TAKT_INVALID,
+                                      "the model of the adapters in %s is no longer at %s; say "
+                                      "where it is with --model",
+                                      checkpoint->folder, saved->path)
+                          : TAKT_OK;
+    }
+    takt_status status = takt_source_open_model(&adapted->base, checkpoint->disk,
+                                                model ? model : saved->path, scratch, error);
+    return status == TAKT_OK ? check_identity(adapted, *scratch, error) : status;
+}
+
+takt_status takt_adapted_fit(takt_adapted *adapted, takt_error *error)
+{
+    takt_status status = untie(adapted, error);
+    return status == TAKT_OK ? check_pairs(adapted, error) : status;
+}
+
+/* Adds scale x b a to `count` values, where a has `rank` rows that lie `stride` apart. */
+static inline void add_lanes(float *values, uint32_t count, const float *b, const float *a,
+                             uint32_t stride, uint32_t rank, float scale)
+{
+    float sums[LANES] = {0};
+    for (size_t k = 0; k < rank; k++) {
+        for (uint32_t i = 0; i < count; i++) {
+            sums[i] += b[k] * a[k * stride + i];
+        }
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        values[i] += scale * sums[i];
+    }
+}
+
+/* The block's rows lie a row of the matrix apart in `values`. */
+static takt_status add_block(takt_adapted *self, takt_peft_pair pair, takt_rectangle block,
+                             float *values, takt_error *error)
+{
+    float scale = (float)takt_lora_scale(&self->lora);
+    takt_status status = TAKT_OK;
+    for (uint32_t k = 0; status == TAKT_OK && k < self->lora.rank; k += BLOCK_RANK) {
+        uint32_t rank = takt_min32(BLOCK_RANK, self->lora.rank - k);
+        takt_rectangle a = {k, rank, block.column, block.columns};
+        takt_rectangle b = {block.row, block.rows, k, rank};
+        status = takt_source_read(self->adapter, pair.a, TAKT_PLANE_WEIGHT, a, 0,
+                                  takt_rectangle_elements(a), self->a, error);
+        if (status == TAKT_OK) {
+            status = takt_source_read(self->adapter, pair.b, TAKT_PLANE_WEIGHT, b, 0,
+                                      takt_rectangle_elements(b), self->b, error);
+        }
+        for (size_t row = 0; status == TAKT_OK && row < block.rows; row++) {
+            float *to = values + row * pair.a->shape.columns;
+            const float *factors = self->b + row * rank;
+            uint32_t at = 0;
+            for (; at + LANES <= a.columns; at += LANES) {
+                add_lanes(to + at, LANES, factors, self->a + at, a.columns, rank, scale);
+            }
+            add_lanes(to + at, a.columns - at, factors, self->a + at, a.columns, rank, scale);
+        }
+    }
+    return status;
+}
+
+takt_status takt_adapted_add(takt_adapted *adapted, const takt_stored_tensor *tensor,
+                             uint64_t first, uint64_t count, float *values, takt_error *error)
+{
+    takt_peft_pair pair = takt_peft_find(adapted->adapter, tensor->name);
+    uint32_t width = tensor->shape.columns;
+    takt_status status = TAKT_OK;
+    /* The end of a row, whole rows, and the start of a row. */
+    for (uint64_t done = 0; pair.a && status == TAKT_OK && done < count;) {
+        uint32_t column = (uint32_t)((first + done) % width);
+        uint64_t rows = column > 0 ? 1 : takt_max(1, takt_min((count - done) / width, BLOCK_ROWS));
+        uint32_t columns = (uint32_t)takt_min(width - column, count - done);
+        for (uint32_t at = 0; status == TAKT_OK && at < columns; at += BLOCK_COLUMNS) {
+            takt_rectangle block = {(uint32_t)((first + done) / width), (uint32_t)rows, column + at,
+                                    takt_min32(BLOCK_COLUMNS, columns - at)};
+            status = add_block(adapted, pair, block, values + done + at, error);
+        }
+        done += rows * columns;
+    }
+    return status;
+}
