@@ -18,13 +18,16 @@ uint64_t takt_encoder_identity(const takt_encoder *encoder);
 
 takt_tokenizer *takt_encoder_tokenizer(const takt_encoder *encoder);
 
-/* The token that ends a document or a completion. */
+/* The token that ends a document or a completion, or TAKT_NO_TOKEN. */
 uint32_t takt_encoder_end_token(const takt_encoder *encoder);
 
 /* With every mark but TAKT_TOKEN_LAST. It may have no learnt token, or none at all. */
 typedef struct takt_example {
     uint32_t *tokens;
     uint32_t count;
+    /* Turns to learn whose tool calls, or whose whole text, the template leaves out. One of which
+     * nothing is left is not learnt. */
+    uint32_t shortened_count;
 } takt_example;
 
 /* The example lies in `scratch`, until the caller rewinds that. The caller adds the file and the

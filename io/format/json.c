@@ -284,6 +284,15 @@ bool takt_json_string(takt_json value, char *result, size_t capacity)
     return true;
 }
 
+size_t takt_json_decode(takt_json string, char *result)
+{
+    size_t used = 0;
+    for (const char *cursor = string.token->text + 1; *cursor != '"';) {
+        used += decode(&cursor, result + used);
+    }
+    return used;
+}
+
 bool takt_json_boolean(takt_json value, bool *result)
 {
     if (value.kind == TAKT_JSON_BOOLEAN) {

@@ -27,6 +27,9 @@ takt_status takt_json_parse(const char *text, size_t bytes, takt_arena *scratch,
 takt_status takt_json_parse_python(const char *text, size_t bytes, takt_arena *scratch,
                                    takt_json *object, takt_error *error);
 
+/* A string's bytes, NULs too, and nothing after them. They are fewer than its token's. */
+size_t takt_json_decode(takt_json string, char *result);
+
 /* For an object too long to hold whole. `text` starts at its opening brace; *object gets as many
  * whole members as lie in it. With TAKT_PENDING more follow: *used_bytes are done with, and the
  * text after them has been made the start of the next part. With TAKT_OK the object has ended, and

@@ -86,7 +86,8 @@ static void emit_held(parser *p, const waiting *held)
 /* Puts the condition before the value that it chooses. Returns the jump over the other value. */
 static uint32_t choose(parser *p, const waiting *condition)
 {
-    takt_emit(p->emitter, TAKT_DO_JUMP_UNLESS, 0, (int32_t)(condition->mark - condition->start) + 2);
+    takt_emit(p->emitter, TAKT_DO_JUMP_UNLESS, 0,
+              (int32_t)(condition->mark - condition->start) + 2);
     takt_emit_exchange(p->emitter, condition->start, condition->mark);
     return takt_emit(p->emitter, TAKT_DO_JUMP, 0, 0);
 }
@@ -165,7 +166,8 @@ static bool start_item(parser *p)
     takt_lexer *lexer = p->lexer;
     p->is_at_item = false;
     if (bracket->role == INDEX) {
-        if (takt_lexer_sees(lexer, ":") || (bracket->has_separator && takt_lexer_sees(lexer, "]"))) {
+        if (takt_lexer_sees(lexer, ":") ||
+            (bracket->has_separator && takt_lexer_sees(lexer, "]"))) {
             takt_emit_push(p->emitter, (takt_value){.kind = TAKT_VALUE_NONE});
             p->wants_operand = false;
         }
@@ -324,11 +326,12 @@ static bool read_operator(parser *p)
         char word[4];
         level level;
     } operators[] = {/* In the order of takt_operator. */
-                     {"==", COMPARISON}, {"!=", COMPARISON}, {"<", COMPARISON},  {"<=", COMPARISON},
-                     {">", COMPARISON},  {">=", COMPARISON}, {"in", COMPARISON}, {"not", COMPARISON},
-                     {"~", JOIN},        {"+", SUM},         {"-", SUM},         {"*", PRODUCT},
-                     {"/", PRODUCT},     {"//", PRODUCT},    {"%", PRODUCT},     {"**", POWER},
-                     {"and", AND},       {"or", OR}};
+                     {"==", COMPARISON}, {"!=", COMPARISON},  {"<", COMPARISON},
+                     {"<=", COMPARISON}, {">", COMPARISON},   {">=", COMPARISON},
+                     {"in", COMPARISON}, {"not", COMPARISON}, {"~", JOIN},
+                     {"+", SUM},         {"-", SUM},          {"*", PRODUCT},
+                     {"/", PRODUCT},     {"//", PRODUCT},     {"%", PRODUCT},
+                     {"**", POWER},      {"and", AND},        {"or", OR}};
     uint32_t found = 0;
     while (!takt_lexer_take(p->lexer, operators[found].word)) {
         if (++found == TAKT_COUNT_OF(operators)) {

@@ -120,8 +120,8 @@ takt_value takt_lexer_raw_text(takt_lexer *lexer)
 {
     const char *text = lexer->source.text;
     /* `raw` alone among tags keeps the newline after it. */
-    lexer->at -= text[lexer->at - 1] == '\n' && text[lexer->at - 2] == '}' &&
-                 text[lexer->at - 4] != '-';
+    lexer->at -=
+        text[lexer->at - 1] == '\n' && text[lexer->at - 2] == '}' && text[lexer->at - 4] != '-';
     for (const char *tag = text + lexer->at; (tag = strstr(tag, "{%")); tag += 2) {
         if (strncmp(tag + 2 + strspn(tag + 2, "-+ \t\n"), "endraw", 6) == 0) {
             return open_tag(lexer, (uint32_t)(tag - text));
@@ -214,7 +214,8 @@ static takt_value read_number(takt_lexer *lexer)
         bytes += 1 + digits_at(lexer, bytes + 1);
     }
     if ((peek(lexer, bytes) | 0x20) == 'e') {
-        uint32_t first = bytes + 1 + (peek(lexer, bytes + 1) == '-' || peek(lexer, bytes + 1) == '+');
+        uint32_t first =
+            bytes + 1 + (peek(lexer, bytes + 1) == '-' || peek(lexer, bytes + 1) == '+');
         bytes = digits_at(lexer, first) > 0 ? first + digits_at(lexer, first) : bytes;
     }
     takt_json_token token = {.text = lexer->source.text + lexer->at, .bytes = bytes};

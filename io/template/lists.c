@@ -17,8 +17,8 @@ takt_value takt_builtin_follow(takt_render *render, takt_value item, takt_value 
         takt_value key = takt_string_part(path, at, dot < 0 ? path.count : (uint32_t)dot);
         at += key.count;
         bool is_digit = key.count == 1 && key.text[0] >= '0' && key.text[0] <= '9';
-        item = takt_operate_item(render, item,
-                                 is_digit ? takt_value_integer(key.text[0] - '0') : key);
+        item =
+            takt_operate_item(render, item, is_digit ? takt_value_integer(key.text[0] - '0') : key);
     }
     return item;
 }

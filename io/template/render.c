@@ -260,7 +260,8 @@ static bool next_item(machine *m)
     takt_value item = open->loop.items[open->loop.number++];
     m->local_count = open->first_local;
     if (!open->sifts) {
-        add_local(m, TAKT_LOOP_VARIABLE, (takt_value){.kind = TAKT_VALUE_LOOP, .loop = &open->loop});
+        add_local(m, TAKT_LOOP_VARIABLE,
+                  (takt_value){.kind = TAKT_VALUE_LOOP, .loop = &open->loop});
     }
     if (open->outer_turn == 0) {
         m->render->turn = item.kind == TAKT_VALUE_DICT ? item.origin & TAKT_ORIGIN_TURN : 0;
@@ -306,8 +307,9 @@ static const takt_instruction *call_macro(machine *m, takt_value macro, const ta
         if (arguments[i].kind == TAKT_VALUE_KEYWORD) {
             takt_value name = takt_value_bytes(arguments[i].text, arguments[i].count, 0);
             place = 0;
-            while (place < count &&
-                   !takt_value_equal(m->render, m->program->names[parameters[place].operand], name)) {
+            while (
+                place < count &&
+                !takt_value_equal(m->render, m->program->names[parameters[place].operand], name)) {
                 place++;
             }
             i++;

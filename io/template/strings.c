@@ -59,7 +59,7 @@ typedef enum letter_case {
     LOWER,
     UPPER,
     CAPITALIZED,
-    TITLE,      /* a word starts after anything but a letter */
+    TITLE,       /* a word starts after anything but a letter */
     TITLE_FILTER /* after white space, a dash or an opening bracket */
 } letter_case;
 
@@ -79,9 +79,9 @@ static takt_value recase(takt_render *render, takt_value string, letter_case wan
             bool is_all_upper = wanted == UPPER || wanted == TITLE_FILTER;
             takt_string_append_text(render, &changed, is_all_upper ? "SS" : "Ss", origin);
         } else {
-            takt_string_append_point(render, &changed,
-                                     starts_word ? utf8proc_toupper(point) : utf8proc_tolower(point),
-                                     origin);
+            takt_string_append_point(
+                render, &changed, starts_word ? utf8proc_toupper(point) : utf8proc_tolower(point),
+                origin);
         }
         if (wanted == TITLE) {
             starts_word = !is_in_categories(point, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_LT);
@@ -124,9 +124,10 @@ static takt_value consists(takt_render *render, const takt_arguments *arguments)
     bool holds = string.count > 0;
     for (uint32_t at = 0; at < string.count && holds && takt_render_spend(render, 1);) {
         int32_t point = takt_string_next(string, &at);
-        int classes = LETTERS * is_in_categories(point, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_LO) +
-                      DIGITS * (utf8proc_category(point) == UTF8PROC_CATEGORY_ND) +
-                      SPACES * takt_point_is_space(point);
+        int classes =
+            LETTERS * is_in_categories(point, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_LO) +
+            DIGITS * (utf8proc_category(point) == UTF8PROC_CATEGORY_ND) +
+            SPACES * takt_point_is_space(point);
         holds = (classes & arguments->variant) != 0;
     }
     return takt_value_boolean(holds);

@@ -21,10 +21,12 @@ takt_value takt_render_refuse(takt_render *render, const char *format, ...)
 
 takt_value takt_render_misuse(takt_render *render, const char *action, takt_value value)
 {
-    static const char names[][20] = {
-        "an undefined value", "none",   "a boolean", "an integer",  "a float", "so long an integer",
-        "a string",           "a list", "a tuple",   "a generator", "a dict",  "a namespace",
-        "the loop",           "a function", "a macro", "a keyword"};
+    static const char names[][20] = {"an undefined value", "none",       "a boolean",
+                                     "an integer",         "a float",    "so long an integer",
+                                     "a string",           "a list",     "a tuple",
+                                     "a generator",        "a dict",     "a namespace",
+                                     "the loop",           "a function", "a macro",
+                                     "a keyword"};
     if (value.kind == TAKT_VALUE_UNDEFINED && value.count > 0) {
         return takt_render_refuse(render, "cannot %s `%.*s`, which is undefined", action,
                                   takt_string_shown(value, 60), value.text);
@@ -66,7 +68,8 @@ int32_t takt_string_next(takt_value string, uint32_t *at)
 {
     const uint8_t *bytes = (const uint8_t *)string.text + *at;
     int32_t point = bytes[0];
-    utf8proc_ssize_t length = point < 0x80 ? 1 : utf8proc_iterate(bytes, string.count - *at, &point);
+    utf8proc_ssize_t length =
+        point < 0x80 ? 1 : utf8proc_iterate(bytes, string.count - *at, &point);
     *at += length > 0 ? (uint32_t)length : 1;
     return length > 0 ? point : 0xfffd;
 }
@@ -302,8 +305,8 @@ bool takt_value_equal(takt_render *render, takt_value a, takt_value b)
         left = open[depth - 1].a;
         right = open[depth - 1].b;
         bool is_dict = left->kind == TAKT_VALUE_DICT;
-        right = is_dict ? takt_dict_find(render, *right, left->items[2 * index])
-                        : &right->items[index];
+        right =
+            is_dict ? takt_dict_find(render, *right, left->items[2 * index]) : &right->items[index];
         left = &left->items[is_dict ? 2 * index + 1 : index];
     }
     return false;
@@ -355,10 +358,9 @@ takt_value takt_list_sort(takt_render *render, takt_value items, takt_value keys
             uint32_t middle = takt_min32(start + width, count);
             uint32_t end = takt_min32(middle + width, count);
             for (uint32_t to = start, a = start, b = middle; to < end; to++) {
-                bool takes_b =
-                    a == middle ||
-                    (b < end && takt_value_less(render, keys.items[order[falls ? a : b]],
-                                                keys.items[order[falls ? b : a]]));
+                bool takes_b = a == middle ||
+                               (b < end && takt_value_less(render, keys.items[order[falls ? a : b]],
+                                                           keys.items[order[falls ? b : a]]));
                 merged[to] = order[takes_b ? b++ : a++];
             }
         }

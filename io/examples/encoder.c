@@ -1,0 +1,272 @@
+#include "io/examples/encoder.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#include "arena/mix.h"
+#include "io/disk/checksum.h"
+#include "io/examples/chat.h"
+#include "io/examples/chat_files.h"
+
+enum {
+    REVISION = 1, /* raise it when the same files give other tokens or marks */
+    DAY_SECONDS = 24 * 60 * 60,
+    MAX_DAY = 1 << 21
+};
+
+struct takt_encoder {
+    takt_tokenizer *tokenizer;
+    const char *model, *given_template;
+    takt_learn learn;
+    uint32_t day;
+    takt_chat_files files;
+    takt_chat chats[TAKT_CHAT_KINDS];
+    /* Why a template cannot be used. Documents and completions do without one. */
+    takt_error problems[TAKT_CHAT_KINDS];
+};
+
+static uint32_t today(void)
+{
+    const char *fixed = getenv("SOURCE_DATE_EPOCH");
+    uint64_t seconds = fixed && *fixed ? strtoull(fixed, NULL, 10) : (uint64_t)time(NULL);
+    return (uint32_t)takt_min(seconds / DAY_SECONDS, MAX_DAY);
+}
+
+static void name_template(const takt_encoder *encoder, size_t kind, takt_error *error)
+{
+    const char *file = encoder->files.sources[kind].file;
+    if (encoder->given_template) {
+        takt_error_prefix(error, "--chat-template %s: ", encoder->given_template);
+    } else {
+        takt_error_prefix(error, "the chat template of %s%s%s: ", encoder->model, file ? "/" : "",
+                          file ? file : "");
+    }
+}
+
+static takt_status open_chat(takt_encoder *encoder, size_t kind, takt_arena *memory,
+                             takt_error *error)
+{
+    takt_value source = encoder->files.sources[kind].text;
+    takt_error *problem = &encoder->problems[kind];
+    if (!source.kind) {
+        takt_error_set(problem, TAKT_INVALID,
+                       "it is a conversation, but %s has no chat template; use the model's "
+                       "instruction-tuned version, or name a template with --chat-template",
+                       encoder->model);
+        return TAKT_OK;
+    }
+    takt_status status =
+        takt_chat_open(&encoder->chats[kind], &encoder->files, source, memory, problem);
+    if (status == TAKT_INVALID) {
+        name_template(encoder, kind, problem);
+        takt_error_append(problem, encoder->given_template
+                                       ? "; correct that file"
+                                       : "; give --chat-template a corrected copy");
+    }
+    if (status == TAKT_OK || (status == TAKT_INVALID && !encoder->given_template)) {
+        return TAKT_OK;
+    }
+    *error = *problem;
+    return status;
+}
+
+takt_status takt_encoder_open(takt_encoder **encoder, const takt_examples_settings *settings,
+                              takt_arena *memory, takt_error *error)
+{
+    uint64_t mark = memory->used;
+    takt_encoder *self = TAKT_SCRATCH(memory, takt_encoder, 1);
+    *encoder = NULL;
+    if (!self) {
+        return takt_scratch_exhausted(memory, error);
+    }
+    self->model = settings->model;
+    self->given_template = settings->chat_template;
+    self->learn = settings->learn;
+    self->day = today();
+    takt_status status = takt_tokenizer_open(&self->tokenizer, settings->model, memory, error);
+    if (status == TAKT_OK) {
+        status = takt_chat_files_read(&self->files, settings, self->tokenizer, memory, error);
+    }
+    for (size_t kind = 0; kind < TAKT_CHAT_KINDS && status == TAKT_OK; kind++) {
+        status = open_chat(self, kind, memory, error);
+    }
+    if (status != TAKT_OK) {
+        takt_arena_rewind(memory, mark);
+        return status;
+    }
+    *encoder = self;
+    return TAKT_OK;
+}
+
+/* The day is left out, so that examples keep the date on which they were prepared. */
+uint64_t takt_encoder_identity(const takt_encoder *encoder)
+{
+    const takt_chat_files *files = &encoder->files;
+    uint64_t identity = takt_mix_at(takt_tokenizer_identity(encoder->tokenizer), REVISION);
+    identity = takt_mix_at(takt_mix_at(identity, encoder->learn), files->end_token);
+    identity = takt_mix_at(
+        identity, takt_checksum_of(files->tokens, files->token_count * sizeof files->tokens[0]));
+    for (size_t kind = 0; kind < TAKT_CHAT_KINDS; kind++) {
+        takt_value source = files->sources[kind].text;
+        identity = takt_mix_at(identity, takt_checksum_of(source.text, source.count));
+    }
+    return identity;
+}
+
+takt_tokenizer *takt_encoder_tokenizer(const takt_encoder *encoder)
+{
+    return encoder->tokenizer;
+}
+
+uint32_t takt_encoder_end_token(const takt_encoder *encoder)
+{
+    return encoder->files.end_token;
+}
+
+static takt_encoding tokenize(takt_encoder *encoder, takt_render *render, takt_passage passage)
+{
+    takt_encoding encoding = {0};
+    if (render->status == TAKT_OK) {
+        render->status = takt_tokenizer_encode(encoder->tokenizer, &passage, render->scratch,
+                                               &encoding, render->error);
+    }
+    return render->status == TAKT_OK ? encoding : (takt_encoding){0};
+}
+
+/* Null content beside tool calls is what some templates look for, and what others fail on. */
+static takt_value write_conversation(const takt_encoder *encoder, size_t kind, takt_render *render,
+                                     takt_json record, takt_conversation *conversation)
+{
+    const takt_chat *chat = &encoder->chats[kind];
+    takt_intake intake = chat->intake;
+    takt_error *error = render->error;
+    takt_error first_failure;
+    takt_value text = takt_value_text("");
+    *conversation = takt_conversation_read(render, record, &intake);
+    if (render->status != TAKT_OK || conversation->messages.count == 0) {
+        return text;
+    }
+    if (conversation->has_nulls) {
+        takt_render attempt = *render;
+        attempt.error = &first_failure;
+        uint64_t mark = render->scratch->used;
+        text = takt_chat_render(chat, &attempt, conversation, false);
+        if (attempt.status == TAKT_OK) {
+            return text;
+        }
+        if (attempt.status == TAKT_NO_SPACE) {
+            render->status = takt_scratch_exhausted(render->scratch, error);
+            return text;
+        }
+        takt_arena_rewind(render->scratch, mark);
+        intake.nulls = false;
+        *conversation = takt_conversation_read(render, record, &intake);
+    }
+    text = takt_chat_render(chat, render, conversation, false);
+    if (render->status == TAKT_INVALID) {
+        name_template(encoder, kind, error);
+        takt_error_append(error, "; change the example to suit it, or use another template with "
+                                 "--chat-template");
+    }
+    return text;
+}
+
+static takt_example encode_conversation(takt_encoder *encoder, takt_render *render,
+                                        takt_json record)
+{
+    bool has_tools = encoder->files.sources[TAKT_CHAT_WITH_TOOLS].text.kind &&
+                     takt_json_is_set(takt_json_member(record, "tools"));
+    size_t kind = has_tools ? TAKT_CHAT_WITH_TOOLS : TAKT_CHAT_USUAL;
+    if (encoder->problems[kind].status != TAKT_OK) {
+        *render->error = encoder->problems[kind];
+        render->status = TAKT_INVALID;
+        return (takt_example){0};
+    }
+    takt_conversation conversation;
+    takt_value text = write_conversation(encoder, kind, render, record, &conversation);
+    uint8_t *is_users = takt_render_take(render, text.count);
+    for (uint32_t at = 0; is_users && at < text.count; at++) {
+        is_users[at] = (takt_string_origin(text, at) & TAKT_ORIGIN_USERS) != 0;
+    }
+    takt_passage passage = {.text = text.text, .bytes = text.count, .is_users = is_users};
+    takt_marking marking = {.style = &encoder->chats[kind].style,
+                            .tokenizer = encoder->tokenizer,
+                            .end_token = encoder->files.end_token,
+                            .learn = encoder->learn,
+                            .text = text,
+                            .encoding = tokenize(encoder, render, passage)};
+    return render->status == TAKT_OK ? takt_turns_mark(render, &conversation, &marking)
+                                     : (takt_example){0};
+}
+
+/* A text and the end token, of which what follows `unlearnt_bytes` is learnt. */
+static takt_example encode_text(takt_encoder *encoder, takt_render *render, takt_value text,
+                                uint32_t unlearnt_bytes, uint32_t marks)
+{
+    uint32_t end = encoder->files.end_token;
+    if (end == TAKT_NO_TOKEN) {
+        takt_render_refuse(render,
+                           "%s names no token to end a text with; set eos_token in its "
+                           "tokenizer_config.json",
+                           encoder->model);
+    }
+    takt_passage passage = {.text = text.text, .bytes = text.count, .post_processes = true};
+    takt_encoding encoding = tokenize(encoder, render, passage);
+    uint32_t count = encoding.count;
+    uint32_t *tokens = takt_render_take(render, ((uint64_t)count + 1) * sizeof *tokens);
+    if (!tokens || text.count == 0) {
+        return (takt_example){0};
+    }
+    /* The tokenizer may have added the end token itself. */
+    count -= count > 1 && encoding.ids[count - 1] == end;
+    for (uint32_t i = 0; i < count; i++) {
+        bool is_learnt = i > 0 && (unlearnt_bytes == 0 || encoding.ends[i] > unlearnt_bytes);
+        tokens[i] = encoding.ids[i] | marks | (is_learnt ? TAKT_TOKEN_LEARNT : 0);
+    }
+    tokens[count] = end | marks | (count > 0 ? TAKT_TOKEN_LEARNT : 0) |
+                    (marks & TAKT_TOKEN_DOCUMENT ? 0 : TAKT_TOKEN_ENDS_TURN);
+    return (takt_example){.tokens = tokens, .count = count + 1};
+}
+
+static takt_example encode_completion(takt_encoder *encoder, takt_render *render, takt_json record)
+{
+    takt_value text = takt_record_text(render, record, "prompt");
+    uint32_t unlearnt_bytes = encoder->learn == TAKT_LEARN_ALL ? 0 : text.count;
+    takt_string_append(render, &text, takt_record_text(render, record, "completion"));
+    return encode_text(encoder, render, text, unlearnt_bytes, 0);
+}
+
+static void refuse_keys(takt_render *render, takt_json record)
+{
+    takt_render_refuse(render, "takt finds no example here: it has %s",
+                       record.count > 0 ? "the keys" : "no keys");
+    uint32_t shown = 0;
+    for (takt_json key = takt_json_first(record); key.kind && shown < 8;
+         key = takt_json_next(key)) {
+        takt_error_append(render->error, "%s %s%s", shown++ > 0 ? "," : "",
+                          takt_json_words(key).text,
+                          takt_json_is_set(takt_json_value(key)) ? "" : " (null)");
+    }
+    takt_error_append(render->error,
+                      "; give it \"messages\", \"conversations\", \"instruction\" and \"output\", "
+                      "\"prompt\" and \"completion\", or \"text\"");
+}
+
+takt_status takt_encoder_encode(takt_encoder *encoder, takt_json record, takt_arena *scratch,
+                                takt_example *example, takt_error *error)
+{
+    takt_render render = {.scratch = scratch, .error = error, .day = encoder->day};
+    *example = (takt_example){0};
+    if (takt_record_is_conversation(record)) {
+        *example = encode_conversation(encoder, &render, record);
+    } else if (takt_json_is_set(takt_json_member(record, "prompt")) &&
+               takt_json_is_set(takt_json_member(record, "completion"))) {
+        *example = encode_completion(encoder, &render, record);
+    } else if (takt_json_is_set(takt_json_member(record, "text"))) {
+        *example = encode_text(encoder, &render, takt_record_text(&render, record, "text"), 0,
+                               TAKT_TOKEN_DOCUMENT);
+    } else {
+        refuse_keys(&render, record);
+    }
+    return render.status;
+}
