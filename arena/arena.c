@@ -16,7 +16,7 @@ const char *takt_purpose_name(unsigned purpose)
     static const char names[][20] = {
         "weights",      "gradients",        "optimizer state", "activations",  "input",
         "packing gaps", "kernel workspace", "swap buffers",    "file buffers", "thread stacks",
-        "plan",         "runtime",
+        "plan",         "runtime",          "frozen weights",
     };
     return purpose < TAKT_COUNT_OF(names) ? names[purpose] : NULL;
 }

@@ -21,7 +21,8 @@ typedef enum takt_purpose {
     TAKT_PURPOSE_CHECKPOINT = 8, /* buffers that files are read and written through */
     TAKT_PURPOSE_STACKS = 9,
     TAKT_PURPOSE_PLAN = 10,
-    TAKT_PURPOSE_RUNTIME = 11 /* queues, tables, the trace ring */
+    TAKT_PURPOSE_RUNTIME = 11, /* queues, tables, the trace ring */
+    TAKT_PURPOSE_FROZEN = 12   /* weights that stay as the model's files store them */
 } takt_purpose;
 
 #define TAKT_PURPOSE_CAPACITY 24
@@ -38,6 +39,8 @@ typedef struct takt_usage {
     /* The one block on a GPU, and its share of purpose_bytes; zero on the host board. */
     uint64_t device_bytes;
     uint64_t device_purpose_bytes[TAKT_PURPOSE_CAPACITY];
+    /* The frozen weights that it reads in the memory that ranks share, beside shared_bytes. */
+    uint64_t shared_frozen_bytes;
 } takt_usage;
 
 /* A constant name such as "activations"; null for a number that is no purpose. */

@@ -26,6 +26,8 @@ typedef struct takt_frozen {
     const uint64_t *swap_budgets; /* live bytes from which a pipeline rank swaps; may be null */
     uint32_t swap_budget_count;
     uint32_t spill_share, spill_lead; /* with a GPU: the same from the host to the disk */
+    /* Of frozen weights, those that stream; with a GPU, those of them that the host lacks too. */
+    uint32_t stream_share, stream_spill_share;
 } takt_frozen;
 
 /* What *frozen points to lies in the plan's scratch memory. */

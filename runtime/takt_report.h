@@ -20,6 +20,10 @@ typedef struct takt_plan_summary {
     uint64_t step_ns; /* predicted */
     uint64_t trainable_parameters;
     uint64_t operations, needed_operations; /* of one microbatch: described, and in the plan */
+    /* From and to disks in one step, over all ranks, checkpoints apart. Rows that are looked up
+     * count once for each token, so a step may read a little less. */
+    uint64_t read_bytes, written_bytes;
+    uint64_t frozen_bytes, streamed_bytes; /* in the model's files, and of those not in memory */
 } takt_plan_summary;
 
 typedef struct takt_rank_summary {

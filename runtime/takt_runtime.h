@@ -150,6 +150,8 @@ typedef struct takt_config {
     /* With a rank, only adapters of the model's linear maps are trained and saved. All other
      * weights are frozen: they come from the model at each load, and have no part in the digest. */
     takt_lora lora;
+
+    const struct takt_weight_map *weight_map; /* may be null; see takt_weight_map.h */
 } takt_config;
 
 takt_config takt_config_default(void);
@@ -200,7 +202,8 @@ typedef struct takt_place {
     int world_descriptor;
     /* Or such memory itself, aligned like `memory`, that all ranks can reach until they close. */
     void *world_memory;
-    /* Or a network, for ranks on several machines; see takt_mpi.h. */
+    /* Or a network, for ranks on several machines; see takt_mpi.h. With config.weight_map, each
+     * machine's ranks need one of the two above as well. */
     struct takt_network *network;
 
     /* The rank takes GPU `device + local_rank`, or `device` if it sees only one. With a network or
@@ -317,6 +320,10 @@ typedef struct takt_statistics {
     } validation;
     const char *checkpoint_folder; /* where saves go now; the runtime's, and null without one */
     uint64_t learnt_tokens; /* of the latest step since init: those whose loss weight is above 0 */
+    struct {
+        uint64_t read_bytes; /* of weights and of rows, without the rest of their blocks */
+        uint64_t read_ns;    /* how long that took; swap.stall_ns has what compute waited */
+    } stream;                /* from the model's files in steps and evaluations, since init */
 } takt_statistics;
 
 void takt_statistics_read(const takt_runtime *runtime, takt_statistics *statistics);

@@ -27,7 +27,7 @@ static takt_status map_world(takt_world **world, const takt_board_settings *sett
     }
     uint64_t bytes = takt_link_world_bytes(settings->rank_count);
     struct stat facts;
-    if (fstat(settings->world_descriptor, &facts) != 0 || (uint64_t)facts.st_size != bytes) {
+    if (fstat(settings->world_descriptor, &facts) != 0 || (uint64_t)facts.st_size < bytes) {
         return takt_fail(error, TAKT_INVALID,
                          "%u ranks share a file of %" PRIu64
                          " bytes, and world_descriptor is none; give every rank the same layout "

@@ -39,7 +39,7 @@ takt_status takt_scratch_bytes(const takt_config *config, size_t *bytes, takt_er
         TAKT_REPORT_SCRATCH_BYTES + takt_describe_scratch_bytes(&counts) + others +
         (TAKT_WITH_PLANNER && !local.frozen ? takt_strategy_scratch_bytes(&local, &counts)
                                             : takt_frozen_scratch_bytes(&local, &counts));
-    if (takt_board_has_device() && takt_config_swap_place(&local)) {
+    if (takt_board_has_device() && (takt_config_swap_place(&local) || local.weight_map)) {
         /* Each move of the first level may be read in before and written out after. */
         compiling = takt_size_multiply(compiling, 4);
     }

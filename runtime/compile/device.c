@@ -41,6 +41,9 @@ takt_status takt_device_fit_host(takt_plan *plan, takt_error *error)
     uint64_t mark = (uint64_t)((unsigned char *)plan->step.ranks - plan->scratch.base);
     takt_usage least = {.arena_bytes = UINT64_MAX};
     uint64_t least_total = UINT64_MAX;
+    /* Frozen weights go first, since nothing is written for them. */
+    uint32_t stream_steps = strategy.stream_share > 0 ? SPILL_STEPS : 0;
+    uint32_t steps = stream_steps + (takt_config_swap_place(config) ? SPILL_STEPS : 0);
     for (uint32_t step = 1;; step++) {
         takt_usage usage = takt_plan_largest_usage(plan);
         uint64_t total = takt_memory_total(plan);
@@ -53,11 +56,13 @@ takt_status takt_device_fit_host(takt_plan *plan, takt_error *error)
         if (least_total < UINT64_MAX && meets(least_total, config->total_memory_bytes)) {
             return TAKT_OK;
         }
-        if (!takt_config_swap_place(config) || step > SPILL_STEPS + 1) {
+        if (steps == 0 || step > steps + 1) {
             break;
         }
-        strategy.spill_share = takt_min32(step, SPILL_STEPS) * (TAKT_SWAP_ALL / SPILL_STEPS);
-        strategy.spill_lead = step > SPILL_STEPS ? 1 : SPILL_LEAD;
+        uint32_t streamed = takt_min32(step, stream_steps);
+        strategy.stream_spill_share = streamed * (TAKT_SWAP_ALL / SPILL_STEPS);
+        strategy.spill_share = (takt_min32(step, steps) - streamed) * (TAKT_SWAP_ALL / SPILL_STEPS);
+        strategy.spill_lead = step > steps ? 1 : SPILL_LEAD;
         takt_arena_rewind(&plan->scratch, mark);
         takt_status status = takt_plan_build(plan, &strategy, &rates, error);
         if (status != TAKT_OK) {

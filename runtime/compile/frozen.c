@@ -44,6 +44,8 @@ takt_status takt_plan_freeze(takt_plan *plan, takt_frozen *frozen, takt_error *e
         .swap_budget_count = strategy->swap_budget ? plan->config.pp : 0,
         .spill_share = strategy->spill_share,
         .spill_lead = strategy->spill_lead,
+        .stream_share = strategy->stream_share,
+        .stream_spill_share = strategy->stream_spill_share,
     };
     memcpy(frozen->swap_shares, strategy->swap_share, sizeof frozen->swap_shares);
     return TAKT_OK;
@@ -96,6 +98,7 @@ static takt_status check_moves(const takt_config *config, takt_error *error)
         share = takt_max32(share, frozen->swap_shares[kind]);
     }
     if (takt_max32(share, frozen->spill_share) > TAKT_SWAP_ALL ||
+        takt_max32(frozen->stream_share, frozen->stream_spill_share) > TAKT_SWAP_ALL ||
         takt_max32(frozen->swap_lead, frozen->spill_lead) > MOST_LEAD ||
         (share && !frozen->swap_lead) || (frozen->spill_share && !frozen->spill_lead) ||
         (unsigned)frozen->recompute > TAKT_RECOMPUTE_BUBBLE) {
@@ -104,6 +107,10 @@ static takt_status check_moves(const takt_config *config, takt_error *error)
     if ((share && !takt_config_may_swap(config)) ||
         (frozen->spill_share && !takt_config_swap_place(config))) {
         return takt_fail(error, TAKT_INVALID, "it swaps, and there is no --swap-dir");
+    }
+    if (frozen->stream_share && !(TAKT_WITH_SWAP && config->weight_map)) {
+        return takt_fail(error, TAKT_INVALID,
+                         "it streams frozen weights, which needs --model and TAKT_WITH_SWAP");
     }
     return TAKT_OK;
 }
@@ -132,6 +139,8 @@ static takt_status thaw(takt_plan *plan, takt_strategy *strategy, takt_error *er
     strategy->swap_budget = frozen->swap_budgets;
     strategy->spill_share = frozen->spill_share;
     strategy->spill_lead = frozen->spill_lead;
+    strategy->stream_share = frozen->stream_share;
+    strategy->stream_spill_share = frozen->stream_spill_share;
     takt_recompute plain = frozen->dropped ? TAKT_RECOMPUTE_FULL : TAKT_RECOMPUTE_NONE;
     plan->recompute = frozen->recompute == TAKT_RECOMPUTE_AUTO ? plain : frozen->recompute;
     plan->schedule_name = "frozen";
@@ -200,5 +209,5 @@ uint64_t takt_frozen_scratch_bytes(const takt_config *config, const takt_graph *
         ((uint64_t)counts->layer_count + 1) * (microbatches + 2 * sizeof(uint32_t)) +
         4 * TAKT_BLOCK_OVERHEAD + takt_costs_scratch_bytes(config);
     return takt_size_add(own, takt_plan_scratch_bytes(counts, config->pp, microbatches,
-                                                      takt_config_may_swap(config)));
+                                                      takt_config_may_move(config)));
 }

@@ -35,7 +35,7 @@ takt_status takt_programs_scratch_bytes(const takt_config *local, uint64_t *byte
         *bytes += sizeof(takt_description) + sizeof(takt_step_plan) + config.pp * sizeof(uint64_t) +
                   3 * TAKT_BLOCK_OVERHEAD + takt_describe_scratch_bytes(&counts) +
                   takt_plan_scratch_bytes(&counts, config.pp, config.microbatch_count,
-                                          takt_config_may_swap(&config));
+                                          takt_config_may_move(&config));
     }
     return TAKT_OK;
 }

@@ -20,6 +20,12 @@ void takt_plan_summarize(const takt_plan *plan, takt_plan_summary *summary)
         .step_ns = plan->step.makespan,
         .operations = graph->operation_count,
     };
+    uint32_t peers = takt_rank_count(plan) / plan->config.pp;
+    for (const takt_rank_plan *rank = plan->step.ranks; rank < plan->step.ranks + plan->config.pp;
+         rank++) {
+        summary->read_bytes += (rank->swap_read_bytes + rank->streamed_bytes) * peers;
+        summary->written_bytes += rank->swap_written_bytes * peers;
+    }
     for (unsigned kind = 0; kind < TAKT_SWAP_KINDS; kind++) {
         summary->swap |= strategy->swap_share[kind] > 0 ? swap_bits[kind] : 0;
     }
@@ -34,6 +40,12 @@ void takt_plan_summarize(const takt_plan *plan, takt_plan_summary *summary)
             uint64_t elements = takt_rectangle_elements(takt_rectangle_whole(weight->shape));
             summary->parameters += elements;
             summary->trainable_parameters += graph->weights[i].trainable ? elements : 0;
+        }
+        if (graph->weights[i].owner == i && graph->weights[i].in_file) {
+            bool has_parts = weight->split && weight->part.columns == weight->shape.columns;
+            uint64_t bytes = graph->weights[i].bytes * (has_parts ? plan->config.tp : 1);
+            summary->frozen_bytes += bytes;
+            summary->streamed_bytes += takt_plan_streams(&plan->step, i) ? bytes : 0;
         }
     }
     for (uint32_t i = 0; i < graph->operation_count; i++) {

@@ -1,6 +1,7 @@
 #include "runtime/execute/disk_lane.h"
 
 #include "arena/poison.h"
+#include "runtime/model/config.h"
 
 enum {
     BUFFER_COUNT = 8,
@@ -15,9 +16,14 @@ enum {
 static_assert(TAKT_SLOT_ALIGNMENT % TAKT_DISK_ALIGNMENT == 0, "slots are aligned for the disk");
 static_assert(TAKT_SWAP_FOLDERS <= TAKT_SWAP_MAX_FOLDERS, "the swapper takes every folder");
 
-void takt_disk_lane_reserve(takt_disk_lane *lane, takt_arena *arena, const takt_rank_plan *rank)
+void takt_disk_lane_reserve(takt_disk_lane *lane, takt_arena *arena, const takt_plan *plan,
+                            const takt_rank_plan *rank)
 {
     lane->used = rank->record_count > 0;
+    lane->streams = plan->step.streams != NULL;
+    if (lane->used || lane->streams) {
+        takt_worker_reserve_small(&lane->worker, arena);
+    }
     if (!lane->used) {
         return;
     }
@@ -26,7 +32,6 @@ void takt_disk_lane_reserve(takt_disk_lane *lane, takt_arena *arena, const takt_
            buffer_bytes * BUFFER_COUNT * 16 < rank->region_bytes[TAKT_REGION_MEMORY]) {
         buffer_bytes *= 2;
     }
-    takt_worker_reserve_small(&lane->worker, arena);
     takt_swap_reserve(&lane->swap, arena, BUFFER_COUNT, (uint32_t)buffer_bytes);
     lane->records =
         takt_arena_array(arena, TAKT_PURPOSE_SWAP, rank->record_count, sizeof(takt_swap_record));
@@ -99,19 +104,32 @@ static takt_status swap_in(takt_disk_lane *lane, uint64_t number, uint64_t *coun
                : status;
 }
 
+static takt_status swap(takt_disk_lane *lane, uint64_t number, uint64_t *count)
+{
+    const takt_job *job = job_at(lane, number);
+    (void)pthread_mutex_lock(&lane->turn);
+    takt_status status =
+        job->kind == TAKT_JOB_SWAP_OUT ? swap_out(lane, job) : swap_in(lane, number, count);
+    /* Before the swapper is left alone. */
+    uint64_t next = number + *count;
+    if (status == TAKT_OK && (next == atomic_load(&lane->worker.released) ||
+                              job_at(lane, next)->kind == TAKT_JOB_STREAM)) {
+        status = takt_swap_kick(&lane->swap, &lane->fault.error);
+    }
+    (void)pthread_mutex_unlock(&lane->turn);
+    return status;
+}
+
 static bool run_job(void *context, uint64_t number)
 {
     takt_disk_lane *lane = context;
     const takt_job *job = job_at(lane, number);
     uint64_t start_ns = takt_clock_ns();
     uint64_t count = 1;
-    (void)pthread_mutex_lock(&lane->turn);
-    takt_status status =
-        job->kind == TAKT_JOB_SWAP_OUT ? swap_out(lane, job) : swap_in(lane, number, &count);
-    if (status == TAKT_OK && number + count == atomic_load(&lane->worker.released)) {
-        status = takt_swap_kick(&lane->swap, &lane->fault.error);
-    }
-    (void)pthread_mutex_unlock(&lane->turn);
+    takt_status status = TAKT_WITH_MODEL_FOLDERS && job->kind == TAKT_JOB_STREAM
+                             ? takt_file_weights_stream(lane->files, lane->program, job,
+                                                        lane->block, &lane->fault.error)
+                             : swap(lane, number, &count);
     if (!takt_fault_note(&lane->fault, status)) {
         return false;
     }
@@ -138,9 +156,8 @@ static void place_slots(takt_disk_lane *lane, const takt_rank_plan *rank)
     }
 }
 
-takt_status takt_disk_lane_open(takt_disk_lane *lane, const takt_plan *plan, uint32_t pp_rank,
-                                const takt_disk_options *options, int wake_descriptor,
-                                takt_error *error)
+static takt_status open_swap(takt_disk_lane *lane, const takt_plan *plan, uint32_t pp_rank,
+                             const takt_disk_options *options, takt_error *error)
 {
     const takt_config *config = &plan->config;
     const takt_rank_plan *rank = &plan->step.ranks[pp_rank];
@@ -163,12 +180,20 @@ takt_status takt_disk_lane_open(takt_disk_lane *lane, const takt_plan *plan, uin
         settings.folders[i] = config->swap_folders[i];
     }
     lane->turn = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    settings.folders[0] = config->swap_device ? NULL : takt_config_swap_place(config);
+    return takt_swap_start(&lane->swap, &settings, options->filesystem, options->cancel, error);
+}
+
+takt_status takt_disk_lane_open(takt_disk_lane *lane, const takt_plan *plan, uint32_t pp_rank,
+                                const takt_disk_options *options, int wake_descriptor,
+                                takt_error *error)
+{
     lane->worker.run = run_job;
     lane->worker.context = lane;
-    takt_status status =
-        takt_swap_start(&lane->swap, &settings, options->filesystem, options->cancel, error);
-    return status == TAKT_OK ? takt_worker_start(&lane->worker, wake_descriptor, false, error)
-                             : status;
+    takt_status status = open_swap(lane, plan, pp_rank, options, error);
+    return status == TAKT_OK && (lane->used || lane->streams)
+               ? takt_worker_start(&lane->worker, wake_descriptor, false, error)
+               : status;
 }
 
 takt_status takt_disk_lane_read(takt_disk_lane *lane, uint64_t record, void *tile,

@@ -69,6 +69,11 @@ static void note_job(takt_meter *meter, const takt_program *program, const takt_
     case TAKT_JOB_SHARE_SUMS:
         note(&meter->shares, ns, operands[0].bytes);
         break;
+    case TAKT_JOB_STREAM:
+        if (job->touch_count == 2) {
+            note(&meter->reads, ns, operands[0].bytes);
+        }
+        break;
     case TAKT_JOB_SWAP_OUT:
     case TAKT_JOB_SWAP_IN:
         note(job->kind == TAKT_JOB_SWAP_IN ? &meter->reads : &meter->writes, ns, operands[0].bytes);

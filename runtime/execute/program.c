@@ -70,6 +70,7 @@ static takt_bound_job bind_job(takt_program *program, const takt_rank_plan *rank
         const takt_touch *touch = &rank->touches[bound.job.first_touch + i];
         const takt_buffer *buffer = &rank->buffers[touch->target];
         bound.region = buffer->region;
+        bound.shared |= (uint16_t)((buffer->region == TAKT_REGION_SHARED ? 1U : 0U) << i);
         program->operands[bound.job.first_touch + i] = (takt_operand){
             buffer->region == TAKT_REGION_DISK ? buffer->tag + touch->offset / TAKT_TILE_BYTES
                                                : buffer->offset + touch->offset,
@@ -122,7 +123,10 @@ static takt_status bind(takt_program *program, const takt_plan *plan,
     }
     for (uint32_t i = 0; program->weights && i < graph->weight_count; i++) {
         program->weights[i].fixed = !graph->weights[i].trainable;
-        program->weights[i].part = shard_of(&program->weights[i], graph->weights[i].bytes, replica);
+        if (!graph->weights[i].in_file) {
+            program->weights[i].part =
+                shard_of(&program->weights[i], graph->weights[i].bytes, replica);
+        }
     }
     uint32_t next[TAKT_LANE_COUNT];
     memcpy(next, program->lane_start, sizeof next);

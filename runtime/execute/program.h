@@ -12,9 +12,10 @@ typedef struct takt_operand {
 } takt_operand;
 
 typedef struct takt_bound_job {
-    takt_job job;   /* first_touch counts operands */
-    uint16_t dying; /* a bit for each operand that nothing will read again */
-    uint8_t region; /* of its last operand: where a store job's tile lies */
+    takt_job job;    /* first_touch counts operands */
+    uint16_t dying;  /* a bit for each operand that nothing will read again */
+    uint16_t shared; /* and for each that lies in what ranks share */
+    uint8_t region;  /* of its last operand: where a store job's tile lies */
 } takt_bound_job;
 
 typedef struct takt_program {
@@ -37,6 +38,7 @@ typedef struct takt_program {
     unsigned char *inputs;     /* each microbatch's planes */
     void *result;              /* a takt_clip_result, or an evaluation's loss for each microbatch */
     unsigned char *host_slots; /* shared by a plan's programs; null unless a device swaps */
+    unsigned char *world;      /* what ranks share; null unless it holds weights */
     takt_interval *intervals;  /* of each job in its latest run; null unless it is traced */
 } takt_program;
 

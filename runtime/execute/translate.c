@@ -28,6 +28,13 @@ static takt_kernel kernel_of(const takt_site *site, const takt_program *program,
     }
 }
 
+static unsigned char *operand_at(const takt_site *site, const takt_program *program,
+                                 const takt_bound_job *bound, uint32_t index)
+{
+    unsigned char *base = bound->shared >> index & 1 ? program->world : site->block;
+    return base + program->operands[bound->job.first_touch + index].address;
+}
+
 static takt_board_job compute_job(const takt_site *site, const takt_program *program,
                                   const takt_bound_job *bound)
 {
@@ -42,7 +49,7 @@ static takt_board_job compute_job(const takt_site *site, const takt_program *pro
                  .first_sequence = microbatch * site->config->microbatch_size},
     };
     for (uint32_t i = 0; i < job->touch_count; i++) {
-        out.call.operands[i] = site->block + program->operands[job->first_touch + i].address;
+        out.call.operands[i] = operand_at(site, program, bound, i);
     }
     return out;
 }
@@ -102,9 +109,9 @@ takt_board_job takt_translate(const takt_site *site, const takt_program *program
         return compute_job(site, program, bound);
     }
     const takt_operand *operands = &program->operands[job->first_touch];
-    uint32_t last = bound->region == TAKT_REGION_MEMORY ? job->touch_count - 1U : 0;
+    uint32_t last = bound->region == TAKT_REGION_HOST ? 0 : job->touch_count - 1U;
     takt_board_job out = {.target = site->block + operands[0].address,
-                          .source = site->block + operands[last].address,
+                          .source = operand_at(site, program, bound, last),
                           .bytes = operands[0].bytes};
     switch (job->kind) {
     case TAKT_JOB_UPLOAD:
@@ -114,6 +121,10 @@ takt_board_job takt_translate(const takt_site *site, const takt_program *program
     case TAKT_JOB_DOWNLOAD:
         out.kind = TAKT_BOARD_DOWNLOAD;
         out.target = program->result;
+        break;
+    case TAKT_JOB_RECALL:
+        out.kind = TAKT_BOARD_DOWNLOAD;
+        out.target = program->inputs;
         break;
     case TAKT_JOB_OFFLOAD:
         out.kind = TAKT_BOARD_DOWNLOAD;

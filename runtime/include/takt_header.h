@@ -90,7 +90,12 @@ static inline const takt_frozen *takt_frozen_from_header(void)
         NULL, 0,
 #endif
 #ifdef TAKT_FROZEN_SPILL
-        TAKT_FROZEN_SPILL
+        TAKT_FROZEN_SPILL,
+#else
+        0, 0,
+#endif
+#ifdef TAKT_FROZEN_STREAM
+        TAKT_FROZEN_STREAM
 #else
         0, 0
 #endif

@@ -8,6 +8,7 @@
 #include "runtime/model/recipe.h"
 #include "runtime/model/settings.h"
 #include "runtime/model/targets.h"
+#include "takt_weight_map.h"
 
 enum {
     SWAP_KINDS = 15
@@ -87,7 +88,21 @@ static takt_status check_model(const takt_config *config, takt_error *error)
 
 const char *takt_config_swap_place(const takt_config *config)
 {
-    return config->swap_device ? config->swap_device : config->swap_folders[0];
+    bool adapts = config->lora.rank > 0 && !config->evaluates_only;
+    return config->swap_device        ? config->swap_device
+           : config->swap_folders[0]  ? config->swap_folders[0]
+           : TAKT_WITH_SWAP && adapts ? config->checkpoint_folder
+                                      : NULL;
+}
+
+bool takt_config_freezes_model(const takt_config *config)
+{
+    return config->lora.rank > 0 || (config->evaluates_only && !config->checkpoint_folder);
+}
+
+bool takt_config_may_move(const takt_config *config)
+{
+    return takt_config_may_swap(config) || (TAKT_WITH_SWAP && config->weight_map);
 }
 
 bool takt_config_may_swap(const takt_config *config)
@@ -108,6 +123,11 @@ static takt_status check_storage(const takt_config *config, takt_error *error)
         return takt_fail(
             error, TAKT_INVALID,
             "--swap-device and --swap-dir do not go together: each says where to swap; drop one");
+    }
+    if (config->weight_map && !takt_config_freezes_model(config)) {
+        return takt_fail(
+            error, TAKT_INVALID,
+            "config.weight_map is for --lora, or for evaluating a model; leave it out");
     }
     if (config->swap & SWAP_KINDS && !takt_config_may_swap(config)) {
         return takt_fail(error, TAKT_INVALID, "--swap needs a folder to swap to; add --swap-dir");

@@ -15,6 +15,9 @@ takt_layout takt_config_layout(const takt_config *config);
 /* Whether there is anywhere to swap to. */
 bool takt_config_may_swap(const takt_config *config);
 
+/* Whether it may swap, or stream weights from the model's files. */
+bool takt_config_may_move(const takt_config *config);
+
 /* The swap device or the first swap folder; null without either. */
 const char *takt_config_swap_place(const takt_config *config);
 

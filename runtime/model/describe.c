@@ -4,7 +4,9 @@
 
 #include "arena/mix.h"
 #include "arena/sort.h"
+#include "board/board.h"
 #include "runtime/model/config.h"
+#include "runtime/model/in_file.h"
 #include "runtime/model/layer.h"
 
 static bool is_alike(const takt_graph_layer *a, const takt_graph_layer *b)
@@ -31,6 +33,8 @@ static takt_status describe_layers(takt_description *out, const takt_graph *plan
     };
     graph->replicas = layout.dp * layout.sp;
     graph->has_peers = graph->replicas * layout.tp > 1;
+    graph->shares_files =
+        config->weight_map && takt_layout_ranks(&layout) > 1 && !takt_board_has_device();
     takt_targets targets = {.lora = config->lora};
     uint64_t input_bytes = 0;
     for (; graph->layer_count < model->layer_count; graph->layer_count++) {
@@ -298,6 +302,9 @@ takt_status takt_describe(takt_description *description, const takt_config *conf
     }
     if (status == TAKT_OK) {
         status = check_trains(&description->graph, config, error);
+    }
+    if (TAKT_WITH_MODEL_FOLDERS && status == TAKT_OK) {
+        takt_find_lookups(description, config->microbatch_size);
     }
     if (status == TAKT_OK) {
         takt_graph_analyze(&description->graph);

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "runtime/model/in_file.h"
+
 /* Far beyond any machine, and small enough that sums of sizes cannot overflow. */
 #define LARGEST_TENSOR_BYTES ((uint64_t)1 << 38)
 
@@ -61,6 +63,20 @@ static uint64_t shard_bytes(const takt_weight_entry *entry, uint32_t replicas)
                : takt_divide_up(row_bytes / sizeof(float), replicas) * sizeof(float);
 }
 
+/* A matrix takes the rows that hold it, as they are. */
+static void keep_stored(takt_layer *layer, const takt_weight_entry *entry, uint64_t *bytes,
+                        takt_stored *stored)
+{
+    takt_file_rows rows;
+    const char *fault = takt_file_rows_of(layer->config->weight_map, entry, &rows);
+    if (fault) {
+        TAKT_LAYER_REFUSE(layer, "%s %s", entry->name, fault);
+    } else if (entry->shape.dimensions == 2) {
+        *bytes = rows.bytes;
+        *stored = rows.stored;
+    }
+}
+
 takt_weight takt_layer_weight(takt_layer *layer, const takt_weight_spec *spec)
 {
     if (!check_name(layer, spec->name)) {
@@ -98,13 +114,19 @@ takt_weight takt_layer_weight(takt_layer *layer, const takt_weight_spec *spec)
     uint32_t index = graph->weight_count;
     uint64_t elements = takt_rectangle_elements(entry.part);
     uint64_t bytes = takt_size_multiply(elements, takt_weight_element_bytes(&entry));
-    takt_weight weight = {.value = add_tensor(layer, TAKT_ROLE_WEIGHT, index, bytes)};
+    takt_weight weight = {0};
+    bool in_file = TAKT_WITH_MODEL_FOLDERS && layer->config->weight_map &&
+                   spec->source == TAKT_WEIGHT_FROM_MODEL && spec->type == TAKT_WEIGHT_FP32;
+    if (in_file && layer->status == TAKT_OK) {
+        keep_stored(layer, &entry, &bytes, &weight.stored);
+    }
+    weight.value = add_tensor(layer, TAKT_ROLE_WEIGHT, index, bytes);
     weight.gradient =
         add_tensor(layer, TAKT_ROLE_GRADIENT, index, takt_size_multiply(elements, sizeof(float)));
     if (!takt_layer_has_room(layer, index, layer->out->room.weight_count)) {
         return (takt_weight){0};
     }
-    bytes = shard_bytes(&entry, graph->replicas);
+    bytes = in_file ? bytes : shard_bytes(&entry, graph->replicas);
     if (graph->weights) {
         graph->weights[index] = (takt_graph_weight){
             .layer = layer->index,
@@ -113,14 +135,16 @@ takt_weight takt_layer_weight(takt_layer *layer, const takt_weight_spec *spec)
             .trainable =
                 !graph->evaluates && !entry.fixed && layer->index >= layer->config->fixed_layers,
             .decays = entry.shape.dimensions == 2,
+            .in_file = in_file,
+            .may_stream = in_file && entry.shape.dimensions == 2,
         };
     }
     if (layer->out->weights) {
         layer->out->weights[index] = entry;
     }
     graph->weight_count++;
-    graph->tile_count =
-        (uint32_t)takt_min((uint64_t)graph->tile_count + takt_tile_count(bytes), TAKT_MAX_JOBS);
+    graph->tile_count = (uint32_t)takt_min(
+        (uint64_t)graph->tile_count + (in_file ? 0 : takt_tile_count(bytes)), TAKT_MAX_JOBS);
     layer->current.weight_count++;
     return weight;
 }

@@ -74,13 +74,16 @@ static void declare_head(const takt_decoder_builder *b, vocabulary *v)
 static takt_kernel embed_kernel(const takt_decoder_builder *b, const vocabulary *v, uint32_t slice,
                                 takt_kernel_kind kind)
 {
-    return (takt_kernel){kind, .embed = {.rows = b->rows,
-                                         .width = b->shape->hidden,
-                                         .first_token = start_of(v, slice),
-                                         .count = v->slices[slice].outputs,
-                                         .padding_token = b->shape->padding_token,
-                                         .first = slice == 0,
-                                         .has_padding = b->shape->has_padding}};
+    return (takt_kernel){kind,
+                         .embed = {.rows = b->rows,
+                                   .width = b->shape->hidden,
+                                   .first_token = start_of(v, slice),
+                                   .count = v->slices[slice].outputs,
+                                   .padding_token = b->shape->padding_token,
+                                   .first = slice == 0,
+                                   .has_padding = b->shape->has_padding},
+                         .stored = kind == TAKT_KERNEL_EMBED ? v->slices[slice].weight.stored
+                                                             : (takt_stored){0}};
 }
 
 void takt_decoder_embedding(takt_decoder_builder *b)

@@ -31,9 +31,9 @@ takt_words takt_report_idle(uint64_t busy, uint64_t whole)
 
 const char *takt_report_purpose_key(unsigned purpose)
 {
-    static const char keys[][12] = {"weights",    "gradients", "optimizer", "activations",
-                                    "input",      "packing",   "workspace", "swap",
-                                    "checkpoint", "stacks",    "plan",      "runtime"};
+    static const char keys[][12] = {"weights", "gradients", "optimizer", "activations", "input",
+                                    "packing", "workspace", "swap",      "checkpoint",  "stacks",
+                                    "plan",    "runtime",   "frozen"};
     return purpose < TAKT_COUNT_OF(keys) ? keys[purpose] : takt_purpose_name(purpose);
 }
 

@@ -111,7 +111,7 @@ takt_status takt_report_jobs_json(const takt_rank_plan *rank, const takt_kernel 
 
 static void write_buffers(const takt_rank_plan *rank, takt_text *text)
 {
-    static const char regions[TAKT_REGION_COUNT][8] = {"memory", "disk", "host"};
+    static const char regions[TAKT_REGION_COUNT][8] = {"memory", "disk", "host", "file", "shared"};
     takt_text_format(text, "\"buffers\": [");
     for (uint32_t i = 0; i < rank->buffer_count; i++) {
         const takt_buffer *buffer = &rank->buffers[i];
@@ -132,14 +132,14 @@ static void write_rank_figures(const takt_plan *plan, uint32_t rank, takt_text *
     uint64_t busy = takt_report_busy(own, TAKT_LANE_COMPUTE);
     takt_usage usage;
     plan->measure(plan, rank, &usage);
-    takt_text_format(text,
-                     "\"rank\": %u, \"busy_ns\": %" PRIu64 ", \"idle_share\": %s,\n"
-                     "\"arena_bytes\": %" PRIu64 ", \"device_bytes\": %" PRIu64
-                     ", \"mapped_bytes\": %" PRIu64 ", \"packed_bytes\": %" PRIu64
-                     ", \"live_peak_bytes\": %" PRIu64 ",\n\"purpose_bytes\": {",
-                     rank, busy, takt_report_idle(busy, plan->step.makespan).text,
-                     usage.arena_bytes, usage.device_bytes, usage.shared_bytes + usage.ring_bytes,
-                     own->region_bytes[TAKT_REGION_MEMORY], own->live_peak_bytes);
+    takt_text_format(
+        text,
+        "\"rank\": %u, \"busy_ns\": %" PRIu64 ", \"idle_share\": %s,\n"
+        "\"arena_bytes\": %" PRIu64 ", \"device_bytes\": %" PRIu64 ", \"mapped_bytes\": %" PRIu64
+        ", \"packed_bytes\": %" PRIu64 ", \"live_peak_bytes\": %" PRIu64 ",\n\"purpose_bytes\": {",
+        rank, busy, takt_report_idle(busy, plan->step.makespan).text, usage.arena_bytes,
+        usage.device_bytes, usage.shared_bytes + usage.ring_bytes + usage.shared_frozen_bytes,
+        own->region_bytes[TAKT_REGION_MEMORY], own->live_peak_bytes);
     for (unsigned purpose = 0; takt_purpose_name(purpose); purpose++) {
         takt_text_format(text, "%s\"%s\": %" PRIu64, purpose == 0 ? "" : ", ",
                          takt_report_purpose_key(purpose), usage.purpose_bytes[purpose]);
@@ -181,6 +181,11 @@ static void write_step_figures(const takt_plan *plan, takt_text *text)
                              takt_report_purpose_key(kind));
         }
     }
+    takt_text_format(text,
+                     "],\n\"read_bytes\": %" PRIu64 ", \"written_bytes\": %" PRIu64
+                     ", \"frozen_bytes\": %" PRIu64 ", \"streamed_bytes\": %" PRIu64 ",\n",
+                     summary.read_bytes, summary.written_bytes, summary.frozen_bytes,
+                     summary.streamed_bytes);
     uint32_t pp = strategy->schedule.rank_count;
     uint64_t busy = 0;
     for (uint32_t rank = 0; rank < pp; rank++) {
@@ -188,7 +193,7 @@ static void write_step_figures(const takt_plan *plan, takt_text *text)
     }
     takt_text_format(
         text,
-        "], \"rank_count\": %u, \"parameters\": %" PRIu64 ", \"trainable_parameters\": %" PRIu64
+        "\"rank_count\": %u, \"parameters\": %" PRIu64 ", \"trainable_parameters\": %" PRIu64
         ",\n\"step_ns\": %" PRIu64 ", \"idle_share\": %s, \"profiled\": %s,\n\"stages\": [",
         takt_rank_count(plan), summary.parameters, summary.trainable_parameters, summary.step_ns,
         takt_report_idle(busy, summary.step_ns * pp).text, truth(plan->config.costs_json != NULL));

@@ -18,6 +18,8 @@ enum {
     ARENA = TAKT_PURPOSE_CAPACITY,
     DEVICE,
     MAPPED,
+    SHARED_FROZEN,
+    STREAMED_IN_A_STEP,
     SWAP_FILE,
     READ_IN_A_STEP,
     WRITTEN_IN_A_STEP,
@@ -57,9 +59,20 @@ static void write_step(const takt_plan *plan, takt_text *text)
                          as_count(fixed).text, takt_words_bytes(fixed * 3 * sizeof(float)).text,
                          summary.operations - summary.needed_operations, summary.operations);
     }
+    if (summary.frozen_bytes > 0) {
+        takt_text_format(text, "frozen    %s as stored, of which %s stream from the model's file\n",
+                         takt_words_bytes(summary.frozen_bytes).text,
+                         takt_words_bytes(summary.streamed_bytes).text);
+    }
     takt_text_format(text, "step      %" PRIu64 " tokens at %s a second, %s\n", tokens,
                      as_count(rate < 1e18 ? (uint64_t)rate : 0).text,
                      config->costs_json ? "by the profile" : "by estimate");
+    if (summary.read_bytes + summary.written_bytes > 0) {
+        takt_text_format(text, "traffic   %s read and %s written in a step of %s s\n",
+                         takt_words_bytes(summary.read_bytes).text,
+                         takt_words_bytes(summary.written_bytes).text,
+                         takt_words_ratio(summary.step_ns, 1000000000, 3).text);
+    }
     if (takt_rank_count(plan) > config->pp) {
         takt_text_format(text,
                          "ranks     %u in all: each one shown stands for dp %u x sp %u x tp %u\n",
@@ -98,14 +111,12 @@ static void write_swap(const takt_plan *plan, takt_text *text)
             takt_text_format(text, " (%u%%)", takt_max32(share * 100 / TAKT_SWAP_ALL, 1));
         }
     }
-    uint64_t written = 0;
-    for (uint32_t rank = 0; rank < strategy->schedule.rank_count; rank++) {
-        written += plan->step.ranks[rank].swap_written_bytes;
-    }
-    written *= takt_rank_count(plan) / strategy->schedule.rank_count;
+    takt_plan_summary summary;
+    takt_plan_summarize(plan, &summary);
     if (count > 0) {
-        takt_text_format(text, "\nwear      %s written in a day, over all ranks\n",
-                         takt_words_bytes(takt_report_daily_bytes(plan, written)).text);
+        takt_text_format(
+            text, "\nwear      %s written in a day, over all ranks\n",
+            takt_words_bytes(takt_report_daily_bytes(plan, summary.written_bytes)).text);
     }
 }
 
@@ -155,6 +166,8 @@ static void fill_column(uint64_t column[ROW_COUNT], const takt_plan *plan, uint3
     column[ARENA] = usage.arena_bytes;
     column[DEVICE] = usage.device_bytes;
     column[MAPPED] = usage.shared_bytes + usage.ring_bytes;
+    column[SHARED_FROZEN] = usage.shared_frozen_bytes;
+    column[STREAMED_IN_A_STEP] = own->streamed_bytes;
     column[SWAP_FILE] = own->region_bytes[TAKT_REGION_DISK];
     column[READ_IN_A_STEP] = own->swap_read_bytes;
     column[WRITTEN_IN_A_STEP] = own->swap_written_bytes;
@@ -165,8 +178,9 @@ static void write_memory(const takt_plan *plan, uint32_t first_rank, uint32_t co
                          takt_text *text)
 {
     static const char labels[][LABEL_COLUMNS] = {
-        "  = arena",        "  + on the GPU",      "  mapped beside it", "swap file",
-        "  read in a step", "  written in a step", "  written in a day",
+        "  = arena",         "  + on the GPU",      "  mapped beside it",
+        "frozen and shared", "streamed in a step",  "swap file",
+        "  read in a step",  "  written in a step", "  written in a day",
     };
     uint64_t columns[MOST_ACROSS][ROW_COUNT];
     takt_text_format(text, "\n%-*s", LABEL_COLUMNS, "memory");

@@ -164,7 +164,7 @@ static void allow_if(filter *program, condition when, uint16_t test)
 
 static void allow_ring(filter *program, const takt_disk *disk)
 {
-    int ring = takt_engine_ring(disk);
+    int ring = disk ? takt_engine_ring(disk) : -1;
     if (ring >= 0) {
         allow_if(program, (condition){SYS_io_uring_enter, 0, (uint32_t)ring}, IF_EQUAL);
     }
@@ -183,8 +183,9 @@ static void allow_rings(filter *program, const takt_sealing *sealing)
     }
     for (size_t i = 0; i < sealing->runtime_count; i++) {
         takt_runtime_view view = takt_runtime_look(sealing->runtimes[i]);
-        allow_ring(program, view.disks[0]);
-        allow_ring(program, view.disks[1]);
+        for (size_t disk = 0; disk < TAKT_COUNT_OF(view.disks); disk++) {
+            allow_ring(program, view.disks[disk]);
+        }
     }
     allow_if(program, (condition){SYS_io_uring_register, 1, UNREGISTER_BUFFERS}, IF_EQUAL);
 }

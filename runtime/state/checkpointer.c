@@ -111,8 +111,14 @@ static takt_status serve(takt_checkpointer *self, takt_error *error)
         return serve_folder(self, error);
     }
 #endif
-    return self->request == TAKT_REQUEST_LOAD ? takt_loader_load(&self->loader, self->info, error)
-                                              : takt_tiles_digest(&self->tiles, NULL, error);
+    bool loads = self->request == TAKT_REQUEST_LOAD;
+    takt_status status = loads ? takt_loader_load(&self->loader, self->info, error)
+                               : takt_tiles_digest(&self->tiles, NULL, error);
+    if (!TAKT_WITH_MODEL_FOLDERS || status != TAKT_OK || !self->files) {
+        return status;
+    }
+    return loads ? takt_file_weights_load(self->files, error)
+                 : takt_file_weights_digest(self->files, &self->tiles.digests.weights, error);
 }
 
 static bool run(void *context, uint64_t number)

@@ -38,6 +38,7 @@ typedef struct takt_checkpointer {
     takt_tiles tiles;
     takt_folders folders;
     takt_loader loader;
+    takt_file_weights *files; /* may be null */
 
     takt_request request;
     bool has_setback;

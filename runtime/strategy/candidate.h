@@ -11,7 +11,8 @@ typedef struct takt_policy {
     bool drops;                          /* activations that get none may be recomputed */
     bool early;                          /* where the choice is takt's: rebuild in idle time */
     bool thorough;                       /* the planner gets its full effort */
-    uint32_t lead;                       /* as takt_strategy.swap_lead */
+    bool holds_frozen; /* frozen weights get memory before what could be recomputed */
+    uint32_t lead;     /* as takt_strategy.swap_lead */
 } takt_policy;
 
 enum {

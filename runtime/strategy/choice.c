@@ -51,6 +51,15 @@ static uint64_t peak_bytes(const takt_graph *graph, const takt_graph_layer *laye
     return peak;
 }
 
+/* Rows are looked up in the copy that another use holds, if there is one. */
+static void add_frozen(takt_demand *demand, const takt_graph *graph, const takt_graph_weight *use)
+{
+    bool is_table = graph->weights[use->owner].is_table;
+    demand->bytes[TAKT_HOLDING_FROZEN] += use->lookup_plane == 0 || is_table ? use->bytes : 0;
+    demand->table_bytes += is_table ? use->bytes : 0;
+    demand->passing_bytes += use->continues || use->lookup_plane > 0 ? 0 : use->bytes;
+}
+
 static takt_demand demand_of(const takt_choice *choice, uint32_t index, const uint8_t *dropped,
                              uint32_t *uses)
 {
@@ -64,6 +73,10 @@ static takt_demand demand_of(const takt_choice *choice, uint32_t index, const ui
     takt_demand demand = {.rebuild_time = layer->rebuild_cost};
     for (uint32_t i = layer->first_weight; i < layer->first_weight + layer->weight_count; i++) {
         uint64_t bytes = graph->weights[i].bytes;
+        if (graph->weights[i].in_file) {
+            add_frozen(&demand, graph, &graph->weights[i]);
+            continue;
+        }
         demand.bytes[TAKT_HOLDING_WEIGHTS] += bytes;
         uint64_t trained = graph->weights[i].trainable ? bytes : 0;
         demand.bytes[TAKT_HOLDING_GRADIENTS] += trained;

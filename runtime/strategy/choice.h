@@ -11,6 +11,7 @@ typedef enum takt_holding {
     TAKT_HOLDING_OPTIMIZER,
     TAKT_HOLDING_INPUTS, /* the activations that a rebuild starts from */
     TAKT_HOLDING_KEPT,   /* those that it would make again */
+    TAKT_HOLDING_FROZEN, /* weights that can be read from the model's files again */
     TAKT_HOLDING_COUNT
 } takt_holding;
 
@@ -18,9 +19,17 @@ static_assert((int)TAKT_HOLDING_OPTIMIZER == TAKT_PURPOSE_OPTIMIZER &&
                   (int)TAKT_HOLDING_INPUTS == TAKT_PURPOSE_ACTIVATIONS,
               "holdings start like purposes");
 
+static inline bool takt_holding_is_state(unsigned holding)
+{
+    return holding != TAKT_HOLDING_INPUTS && holding != TAKT_HOLDING_KEPT;
+}
+
+/* The kind of swap that it goes by. */
 static inline takt_purpose takt_holding_purpose(unsigned holding)
 {
-    return holding == TAKT_HOLDING_KEPT ? TAKT_PURPOSE_ACTIVATIONS : (takt_purpose)holding;
+    return holding == TAKT_HOLDING_KEPT     ? TAKT_PURPOSE_ACTIVATIONS
+           : holding == TAKT_HOLDING_FROZEN ? TAKT_PURPOSE_WEIGHTS
+                                            : (takt_purpose)holding;
 }
 
 /* What a layer asks for, with activations and times for one microbatch, or all of a rank's. */
@@ -29,6 +38,9 @@ typedef struct takt_demand {
     uint64_t rebuild_time; /* on top, if all that is kept were dropped */
     uint64_t bytes[TAKT_HOLDING_COUNT];
     uint64_t working_bytes; /* on top, while a backward pass runs */
+    /* Of the frozen weights: those of which only rows are read, and a layer's that stream together.
+     */
+    uint64_t table_bytes, passing_bytes;
 } takt_demand;
 
 typedef struct takt_choice {
@@ -36,7 +48,11 @@ typedef struct takt_choice {
     const takt_graph *graph;
     takt_rates rates;
     uint32_t rank_count, microbatch_count;
-    bool limited; /* in memory, on a rank or on the machine */
+    bool limited;    /* in memory, on a rank or on the machine */
+    bool may_stream; /* it is limited, and has weights that can stream */
+    /* It may swap, but nobody named a disk for it. So it recomputes rather than writes what it
+     * could, and always gives a little time for less writing. */
+    bool spares_disk;
     takt_arena *arena;
     takt_error *error;
 

@@ -9,7 +9,8 @@
 
 enum {
     MOST_CHUNKS = 3, /* but for gpipe with thin stages */
-    MOST_ORDERS = 24,
+    MOST_ORDERS = 28,
+    MOST_WAVES = 3,
     SWAP_SETS = 1 << TAKT_SWAP_KINDS,
     /* Work in jobs lowered, past which only the first orders are searched, and past which only the
      * planner and the best order are varied. */
@@ -24,6 +25,7 @@ enum {
 typedef struct entry {
     const char *name; /* null for the planner's, or with `given` for the flags' */
     uint32_t chunks;
+    uint32_t wave; /* of gpipe, if it takes fewer microbatches at a time than all */
     bool given;
     bool settled;   /* no other recompute or swap can improve on it */
     uint64_t score; /* its best so far, in the goal's unit */
@@ -64,8 +66,16 @@ static void list_orders(tour *self)
     }
     /* Every microbatch through one thin stage at a time moves each weight once in a pass. */
     uint32_t thin = takt_most_stages(config) / choice->rank_count;
-    if (takt_config_may_swap(config) && !config->chunks && thin > MOST_CHUNKS) {
+    if ((takt_config_may_swap(config) || choice->may_stream) && !config->chunks &&
+        thin > MOST_CHUNKS) {
         add_named(self, "gpipe", thin);
+    }
+    /* Where the inputs of all do not fit, those of a half or a quarter may. */
+    uint32_t wave = choice->microbatch_count;
+    for (unsigned i = 0;
+         choice->may_stream && !config->chunks && thin > 1 && i < MOST_WAVES && wave > 2; i++) {
+        wave = (wave + 1) / 2;
+        self->orders[self->count++] = (entry){.name = "gpipe", .chunks = thin, .wave = wave};
     }
     for (uint32_t chunks = 1; chunks <= (config->chunks ? 1 : MOST_CHUNKS); chunks++) {
         for (unsigned i = 0; takt_schedule_name(i); i++) {
@@ -148,7 +158,11 @@ static takt_status search(const tour *self, entry *own, takt_recompute recompute
     }
     uint64_t mark = choice->arena->used;
     takt_order order = own->given ? self->explorer->first : (takt_order){0};
-    if (own->name) {
+    if (own->wave) {
+        status =
+            takt_schedule_waves(&order.schedule, choice->arena, choice->rank_count, own->chunks,
+                                choice->microbatch_count, own->wave, choice->error);
+    } else if (own->name) {
         status = takt_schedule_named(&order.schedule, choice->arena, own->name, choice->rank_count,
                                      own->chunks, choice->microbatch_count, choice->error);
     } else if (!own->given) {
@@ -202,7 +216,8 @@ static takt_status vary(const tour *self, entry *own, uint32_t swap, bool again)
     bool only_late =
         self->judge->choice->rank_count == 1 && is_spent(self->judge, ORDER_WORK_LIMIT);
     takt_recompute last = only_late ? TAKT_RECOMPUTE_FULL : TAKT_RECOMPUTE_BUBBLE;
-    for (takt_recompute mode = given->recompute_mask ? TAKT_RECOMPUTE_FULL : TAKT_RECOMPUTE_NONE;
+    bool may_keep_all = !given->recompute_mask && !self->judge->choice->spares_disk;
+    for (takt_recompute mode = may_keep_all ? TAKT_RECOMPUTE_NONE : TAKT_RECOMPUTE_FULL;
          open && status == TAKT_OK && mode <= last; mode++) {
         status = search(self, own, mode, swap);
     }
@@ -218,8 +233,8 @@ takt_status takt_explore(takt_explorer *explorer, takt_goal goal)
     judge->cramped = false;
     judge->work = judge->packed_jobs = 0;
     list_orders(&self);
-    bool swaps =
-        judge->choice->limited && given->swap == TAKT_SWAP_AUTO && takt_config_may_swap(given);
+    bool swaps = judge->choice->limited && given->swap == TAKT_SWAP_AUTO &&
+                 takt_config_may_swap(given) && !judge->choice->spares_disk;
     uint32_t swap_orders = swaps ? takt_min32(self.count, SWAP_ORDERS) : 0;
     judge->progress_total = 2 * self.count + swap_orders;
     judge->progress_done = 0;
@@ -263,9 +278,14 @@ takt_status takt_explorer_open(takt_explorer *explorer, takt_plan *plan, uint64_
         .rank_count = config->pp,
         .microbatch_count = config->microbatch_count,
         .limited = config->memory_limit_bytes || total_bytes,
+        .spares_disk = !config->swap_folders[0] && !config->swap_device &&
+                       takt_config_swap_place(config) && !takt_board_has_device(),
         .arena = arena,
         .error = error,
     };
+    for (uint32_t i = 0; TAKT_WITH_SWAP && i < choice->graph->weight_count; i++) {
+        choice->may_stream |= choice->limited && choice->graph->weights[i].may_stream;
+    }
     takt_status status = takt_costs_apply(&plan->description, config, arena, &choice->rates, error);
     if (status == TAKT_OK) {
         status = takt_order_first(choice, &explorer->first, &plan->schedule_name);

@@ -142,7 +142,8 @@ static takt_status refine(steering *self)
     const takt_choice *choice = self->judge->choice;
     const takt_outcome *leading = &self->leader.outcome;
     static const uint32_t leads[] = {2 * TAKT_SPILL_LEAD, TAKT_SPILL_LEAD / 2, 1};
-    bool squeezed = self->leader.policy.spills ||
+    bool streams = choice->may_stream && !self->fastest->roomy;
+    bool squeezed = self->leader.policy.spills || streams ||
                     (choice->swap & ~(uint32_t)TAKT_SWAP_AUTO && !self->fastest->roomy);
     takt_status status = TAKT_OK;
     for (size_t i = 0; squeezed && status == TAKT_OK && i < TAKT_COUNT_OF(leads); i++) {
@@ -153,6 +154,11 @@ static takt_status refine(steering *self)
         } else if (leading->fits && leads[i] > 1) {
             status = vary_leader(self, policy);
         }
+    }
+    if (status == TAKT_OK && leading->fits && streams) {
+        takt_policy policy = self->leader.policy;
+        policy.holds_frozen = true;
+        status = vary_leader(self, policy);
     }
     if (status == TAKT_OK && leading->fits && is_planned(self) && !self->leader.policy.thorough) {
         takt_policy policy = self->leader.policy;
@@ -187,6 +193,7 @@ static takt_status try_policies(steering *self)
     takt_judge *judge = self->judge;
     bool may_spill = judge->choice->chooses_swap && !self->fastest->roomy;
     takt_policy policy = takt_policy_in_memory(true);
+    policy.lead = judge->choice->may_stream ? TAKT_SPILL_LEAD : policy.lead;
     self->leader.policy = may_spill ? takt_policy_on_disk(0) : policy;
     policy.thorough = self->fastest->roomy;
     takt_status status = fit_anew(self, policy);
@@ -194,7 +201,8 @@ static takt_status try_policies(steering *self)
                      : is_planned(self) || !judge->choice->chooses_drops ? 2
                                                                          : TAKT_SPILL_POLICIES;
     for (unsigned i = 0; status == TAKT_OK && i < count; i++) {
-        status = fit_anew(self, takt_policy_on_disk(i));
+        policy = takt_policy_on_disk(i);
+        status = policy.drops || !judge->choice->spares_disk ? fit_anew(self, policy) : TAKT_OK;
     }
     if (status == TAKT_OK && may_spill && !is_planned(self) && !judge->choice->chooses_drops) {
         status = fit_anew(self, takt_policy_on_disk(TAKT_SPILL_POLICIES - 1));

@@ -38,7 +38,9 @@ void takt_judge_reserve(takt_judge *judge, takt_plan *plan, const takt_choice *c
 void takt_judge_begin(takt_judge *judge)
 {
     judge->tried.count = 0;
-    takt_best_begin(&judge->best);
+    if (!judge->choice->spares_disk || !judge->best.outcome.fits) {
+        takt_best_begin(&judge->best);
+    }
 }
 
 void takt_judge_allow(takt_judge *judge, uint64_t bytes)
@@ -61,6 +63,7 @@ static uint64_t hash_of(const takt_choice *choice, const takt_strategy *strategy
     for (unsigned kind = 0; kind < TAKT_SWAP_KINDS; kind++) {
         hash = takt_mix_at(hash, strategy->swap_share[kind]);
     }
+    hash = strategy->stream_share ? takt_mix_at(hash, strategy->stream_share) : hash;
     for (uint32_t rank = 0; strategy->swap_budget && rank < schedule->rank_count; rank++) {
         hash = takt_mix_at(hash, strategy->swap_budget[rank]);
     }
@@ -114,8 +117,12 @@ static takt_usage measure(takt_judge *judge, takt_outcome *outcome)
             takt_plan_limited_usage(plan, rank, &usage);
         }
         takt_memory_note(plan, rank, &usage);
+        /* The frozen weights that a rank reads count as its own, wherever they lie. */
+        usage.arena_bytes += usage.shared_frozen_bytes;
+        usage.purpose_bytes[TAKT_PURPOSE_FROZEN] += usage.shared_frozen_bytes;
         judge->arena_bytes[rank] = usage.arena_bytes;
-        judge->live_bytes[rank] = takt_min(own->live_peak_bytes, usage.arena_bytes);
+        judge->live_bytes[rank] =
+            takt_min(own->live_peak_bytes + usage.shared_frozen_bytes, usage.arena_bytes);
         outcome->jobs += own->job_count;
         outcome->written_bytes += own->swap_written_bytes;
         largest = usage.arena_bytes > largest.arena_bytes ? usage : largest;
@@ -184,7 +191,7 @@ static takt_status lower(takt_judge *judge, const takt_candidate *candidate, tak
     memcpy(judge->split, candidate->stage_start,
            (takt_schedule_stage_count(&candidate->strategy.schedule) + 1) * sizeof(uint32_t));
     /* Swap takes as long as lowering. */
-    judge->work += outcome->jobs << (outcome->written_bytes > 0);
+    judge->work += outcome->jobs << (outcome->written_bytes > 0 || plan->step.streams);
     return TAKT_OK;
 }
 

@@ -47,6 +47,8 @@ takt_usage takt_plan_largest_usage(const takt_plan *plan)
     for (uint32_t rank = 0; rank < plan->config.pp; rank++) {
         takt_usage usage;
         plan->measure(plan, rank, &usage);
+        usage.arena_bytes += usage.shared_frozen_bytes;
+        usage.purpose_bytes[TAKT_PURPOSE_FROZEN] += usage.shared_frozen_bytes;
         device_bytes = takt_max(device_bytes, usage.device_bytes);
         largest = usage.arena_bytes > largest.arena_bytes ? usage : largest;
     }
@@ -54,10 +56,45 @@ takt_usage takt_plan_largest_usage(const takt_plan *plan)
     return largest;
 }
 
+uint32_t takt_shared_parts(const takt_plan *plan, uint32_t weight)
+{
+    const takt_graph *graph = &plan->description.graph;
+    const takt_graph_weight *own = &graph->weights[weight];
+    const takt_weight_entry *entry = &plan->description.weights[weight];
+    if (!graph->shares_files || !own->in_file || own->owner != weight ||
+        takt_plan_streams(&plan->step, weight)) {
+        return 0;
+    }
+    bool has_all_rows = own->may_stream && entry->part.rows == entry->shape.rows;
+    return entry->split && !has_all_rows ? plan->config.tp : 1;
+}
+
+uint64_t takt_shared_part_bytes(const takt_plan *plan, uint32_t weight)
+{
+    return takt_round_up(plan->description.graph.weights[weight].bytes, TAKT_BUFFER_ALIGNMENT);
+}
+
+uint64_t takt_shared_weight_bytes(const takt_plan *plan)
+{
+    uint64_t bytes = 0;
+    for (uint32_t i = 0;
+         plan->description.graph.shares_files && i < plan->description.graph.weight_count; i++) {
+        bytes += takt_shared_parts(plan, i) * takt_shared_part_bytes(plan, i);
+    }
+    return bytes;
+}
+
 void takt_memory_note(takt_plan *plan, uint32_t pp_rank, const takt_usage *usage)
 {
-    plan->rank_memory[pp_rank] =
-        (takt_rank_memory){usage->arena_bytes, usage->shared_bytes + usage->ring_bytes};
+    plan->rank_memory[pp_rank] = (takt_rank_memory){
+        usage->arena_bytes, usage->shared_bytes + usage->ring_bytes, usage->shared_frozen_bytes};
+}
+
+/* How far back the nearest rank is that reads the same weights. */
+static uint32_t twin_distance(const takt_config *config, uint32_t rank)
+{
+    bool is_first = rank / config->tp % config->sp == 0;
+    return is_first ? ((config->pp - 1) * config->sp + 1) * config->tp : config->tp;
 }
 
 takt_memory takt_memory_of(const takt_plan *plan, uint64_t most_arena_bytes)
@@ -72,14 +109,21 @@ takt_memory takt_memory_of(const takt_plan *plan, uint64_t most_arena_bytes)
         .planning_bytes = TAKT_PROCESS_BYTES + count * process_bytes(plan->scratch.peak),
         .rank_count = count,
     };
+    uint64_t all_frozen = takt_shared_weight_bytes(plan);
+    uint64_t frozen = 0;
     uint64_t sum = 0;
     for (uint32_t rank = 0; rank < all_ranks(config); rank++) {
         const takt_rank_memory *own =
             &plan->rank_memory[rank / (config->sp * config->tp) % config->pp];
         uint64_t arena = takt_min(own->arena_bytes, most_arena_bytes);
+        uint64_t read = takt_min(own->frozen_bytes, most_arena_bytes - arena);
         sum = takt_size_add(rank % count ? sum : TAKT_PROCESS_BYTES,
-                            process_bytes(takt_size_add(arena, own->mapped_bytes + scratch)));
-        memory.running_bytes = takt_max(memory.running_bytes, sum);
+                            process_bytes(takt_size_add(arena, own->mapped_bytes + scratch)) +
+                                read / PAGE_TABLE_DIVISOR);
+        frozen =
+            (rank % count ? frozen : 0) + (rank % count < twin_distance(config, rank) ? read : 0);
+        memory.running_bytes =
+            takt_max(memory.running_bytes, takt_size_add(sum, takt_min(frozen, all_frozen)));
     }
     memory.total_bytes = takt_max(memory.planning_bytes, memory.running_bytes);
     return memory;

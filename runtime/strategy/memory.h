@@ -4,13 +4,21 @@
 
 #include "runtime/strategy/plan.h"
 
-/* The largest arena's, with the largest block on a device. */
+/* The largest arena's, with the largest block on a device. Its shared frozen weights count in. */
 takt_usage takt_plan_largest_usage(const takt_plan *plan);
 
 /* The part of a rank's memory that --memory limits, as an arena: the device's, if there is one. */
 void takt_plan_limited_usage(const takt_plan *plan, uint32_t pp_rank, takt_usage *usage);
 
 uint32_t takt_machine_ranks(const takt_config *config);
+
+/* Of a weight from a file that ranks hold together: how many different parts of it the ranks of a
+ * tensor group read, and the room for each. Its columns all lie in the same rows. */
+uint32_t takt_shared_parts(const takt_plan *plan, uint32_t weight);
+uint64_t takt_shared_part_bytes(const takt_plan *plan, uint32_t weight);
+
+/* The room for all such weights; 0 if there are none. */
+uint64_t takt_shared_weight_bytes(const takt_plan *plan);
 
 /* Notes a pipeline rank's usage, for the two calls below. */
 void takt_memory_note(takt_plan *plan, uint32_t pp_rank, const takt_usage *usage);

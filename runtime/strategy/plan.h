@@ -7,7 +7,7 @@
 #include "takt_memory.h"
 
 typedef struct takt_rank_memory {
-    uint64_t arena_bytes, mapped_bytes;
+    uint64_t arena_bytes, mapped_bytes, frozen_bytes;
 } takt_rank_memory;
 
 /* The memory of the ranks at one place in the pipeline, for whatever plan->step now holds. Only

@@ -148,7 +148,7 @@ uint64_t takt_strategy_scratch_bytes(const takt_config *config, const takt_graph
         takt_size_multiply(2, takt_schedule_scratch_bytes(ranks, chunks, microbatches)),
         takt_planner_scratch_bytes(ranks, chunks, microbatches),
         takt_rebuild_scratch_bytes(ranks, chunks, microbatches),
-        takt_plan_scratch_bytes(counts, ranks, microbatches, takt_config_may_swap(config)),
+        takt_plan_scratch_bytes(counts, ranks, microbatches, takt_config_may_move(config)),
     };
     uint64_t bytes = 0;
     for (size_t i = 0; i < TAKT_COUNT_OF(parts); i++) {

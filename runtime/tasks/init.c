@@ -73,6 +73,7 @@ static void connect_parts(takt_runtime *runtime)
     rank->disk_lane.block =
         takt_board_has_device() ? rank->programs->host_slots : takt_board_block(rank->board);
     tiles->disk_lane = &rank->disk_lane;
+    rank->disk_lane.files = rank->checkpointer.files = rank->files;
     tiles->cancel = &runtime->closing;
 
     tiles->place = (takt_shard_place){rank->groups.at.tp, rank->groups.at.pp,
@@ -142,7 +143,12 @@ static takt_status open_parts(takt_runtime *runtime, const takt_plan *plan, takt
     if (TAKT_WITH_SWAP && config->swap_device) {
         rank->disk_lane.swap.region = region_of(plan, &runtime->settings);
     }
-    if (TAKT_WITH_SWAP) {
+    if (TAKT_WITH_MODEL_FOLDERS && rank->files) {
+        rank->files->board = rank->board;
+        status = takt_file_weights_open(rank->files, plan, rank->programs, &runtime->settings,
+                                        &disk, error);
+    }
+    if (TAKT_WITH_SWAP && status == TAKT_OK) {
         status =
             takt_disk_lane_open(&rank->disk_lane, plan, rank->groups.at.pp, &disk, wake, error);
     }
@@ -279,7 +285,9 @@ bool takt_close(takt_runtime *runtime)
     }
     takt_rank *rank = &runtime->rank;
     bool closed = close_disks(runtime);
-    closed &= takt_board_close(rank->board);
+    bool is_still = takt_board_close(rank->board) && closed;
+    closed = is_still &&
+             (!TAKT_WITH_MODEL_FOLDERS || !rank->files || takt_file_weights_close(rank->files));
     for (char line[TAKT_NOTICE_BYTES]; takt_notices_take(runtime->notices, line);) {
         bool speaks = rank->world.place == 0 && runtime->failure->status == TAKT_OK;
         takt_notices_say(runtime->notices,

@@ -46,6 +46,7 @@ takt_fingerprint takt_fingerprint_of(const takt_plan *plan)
     for (unsigned kind = 0; kind < TAKT_SWAP_KINDS; kind++) {
         print.swap = takt_mix_at(print.swap, strategy->swap_share[kind]);
     }
+    print.swap = takt_mix_at(print.swap, strategy->stream_share);
     print.costs = takt_mix_at(plan->step.rates.link, plan->step.rates.link_latency);
     for (uint32_t i = 0; i < graph->operation_count; i++) {
         print.costs = takt_mix_at(print.costs, graph->operations[i].cost);
@@ -257,7 +258,9 @@ static takt_status follow_filling(takt_loading *self, takt_error *error)
     self->stepper->saver->digest = rank->position.origin_digest =
         takt_ballot_digests(&rank->ballot).weights;
     takt_status status = checkpointer->folders.has_chosen ? adopt_position(self, error) : TAKT_OK;
-    self->stepper->saver->digest_step = rank->position.steps;
+    /* A load does not go over the weights that stay in files, which only adapters' digests omit. */
+    bool is_partial = rank->files && rank->config.lora.rank == 0;
+    self->stepper->saver->digest_step = is_partial ? UINT64_MAX : rank->position.steps;
     if (status != TAKT_OK) {
         return status;
     }

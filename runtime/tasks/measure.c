@@ -61,7 +61,10 @@ takt_runtime *takt_runtime_reserve(takt_arena *arena, const takt_plan *plan, uin
     parts->program_count = plan->program_count;
     takt_executor_reserve(&parts->executor, arena, own->region_bytes[TAKT_REGION_MEMORY]);
     if (TAKT_WITH_SWAP) {
-        takt_disk_lane_reserve(&parts->disk_lane, arena, own);
+        takt_disk_lane_reserve(&parts->disk_lane, arena, plan, own);
+    }
+    if (TAKT_WITH_MODEL_FOLDERS) {
+        parts->files = takt_file_weights_reserve(arena, plan);
     }
     takt_checkpointer_reserve(&parts->checkpointer, arena, plan, own);
     if (TAKT_WITH_CHECKPOINTS && config->checkpoint_folder) {
@@ -104,10 +107,12 @@ void takt_plan_usage(const takt_plan *plan, uint32_t pp_rank, takt_usage *usage)
     *usage = (takt_usage){
         .arena_bytes = arena.used,
         .device_bytes = device.used,
-        .shared_bytes = takt_world_bytes(plan) / rank_count,
+        .shared_bytes = takt_board_world_bytes(rank_count) / rank_count,
+        .shared_frozen_bytes = own->region_bytes[TAKT_REGION_SHARED],
         .ring_bytes =
             (uint64_t)TAKT_DISK_RING_BYTES *
-            (unsigned)((own->record_count > 0) + (plan->config.checkpoint_folder != NULL)),
+            (unsigned)((own->record_count > 0) + (plan->config.checkpoint_folder != NULL) +
+                       (plan->config.weight_map != NULL)),
     };
     /* The block is listed by what lies in it at its fullest. */
     takt_arena *holder = takt_board_has_device() ? &device : &arena;
@@ -122,5 +127,6 @@ void takt_plan_usage(const takt_plan *plan, uint32_t pp_rank, takt_usage *usage)
 
 uint64_t takt_world_bytes(const takt_plan *plan)
 {
-    return takt_board_world_bytes(takt_rank_count(plan));
+    return TAKT_WITH_MODEL_FOLDERS ? takt_file_weights_world_bytes(plan)
+                                   : takt_board_world_bytes(takt_rank_count(plan));
 }

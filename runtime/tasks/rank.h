@@ -50,6 +50,7 @@ typedef struct takt_rank {
     uint32_t program_count;
     takt_executor executor;
     takt_disk_lane disk_lane;
+    takt_file_weights *files; /* null without a weight map */
     takt_checkpointer checkpointer;
     takt_feeder feeder;
     takt_ballot ballot;

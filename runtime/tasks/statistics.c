@@ -50,6 +50,12 @@ void takt_statistics_read(const takt_runtime *runtime, takt_statistics *statisti
     if (rank->config.checkpoint_folder) {
         statistics->progress += disk_operations(&rank->checkpointer.folders.disk);
     }
+    if (TAKT_WITH_MODEL_FOLDERS && rank->files) {
+        statistics->progress += atomic_load(&rank->files->moved);
+        statistics->stream.read_bytes = atomic_load(&rank->files->streamed_bytes);
+        statistics->stream.read_ns = atomic_load(&rank->files->streamed_ns);
+    }
+    statistics->swap.stall_ns = executor->stall_ns[TAKT_LANE_DISK];
     if (TAKT_WITH_SWAP && rank->disk_lane.used) {
         takt_disk_statistics figures;
         takt_swap_measure(&rank->disk_lane.swap, &figures);
@@ -57,7 +63,6 @@ void takt_statistics_read(const takt_runtime *runtime, takt_statistics *statisti
         statistics->swap.read_bytes = figures.read.bytes;
         statistics->swap.write_ns = figures.written.busy_ns;
         statistics->swap.read_ns = figures.read.busy_ns;
-        statistics->swap.stall_ns = executor->stall_ns[TAKT_LANE_DISK];
         statistics->swap.engine = figures.engine;
     }
 }

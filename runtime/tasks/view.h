@@ -10,7 +10,7 @@ typedef struct takt_runtime_view {
     uint32_t rank;
     bool is_idle, has_network;
     const takt_arena *arena;
-    const takt_disk *disks[2]; /* of swap and of checkpoints, open or not */
+    const takt_disk *disks[3]; /* of swap, checkpoints and the model, open or not; may be null */
     const takt_program *program;
     const takt_interval *intervals; /* of the latest step's jobs; null without a trace or a step */
     const takt_meter *meter;        /* null without a trace */

@@ -41,6 +41,10 @@ static takt_status watch_silence(takt_rank *rank, uint64_t *overdue_since_ns, ta
         status =
             takt_disk_watch(&rank->disk_lane.swap.disk, takt_config_swap_place(config), &overdue);
     }
+    if (TAKT_WITH_MODEL_FOLDERS && status == TAKT_OK && rank->files) {
+        const takt_weight_reader *reader = &rank->files->reader;
+        status = takt_disk_watch(&reader->disk, reader->files->file.name, &overdue);
+    }
     if (status == TAKT_OK && config->checkpoint_folder) {
         status =
             takt_disk_watch(&rank->checkpointer.folders.disk, config->checkpoint_folder, &overdue);

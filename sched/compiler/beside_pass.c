@@ -11,7 +11,7 @@ void takt_pass_share(takt_rank_plan *rank, const takt_rank_plan *step)
         }
     }
     for (takt_job *job = rank->jobs; job < rank->jobs + rank->job_count; job++) {
-        if (job->lane == TAKT_LANE_DISK) {
+        if (job->kind == TAKT_JOB_SWAP_OUT || job->kind == TAKT_JOB_SWAP_IN) {
             job->subject = rank->buffers[rank->touches[job->first_touch + 1].target].tag;
         }
     }

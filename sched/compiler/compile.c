@@ -84,7 +84,8 @@ takt_status takt_plan_begin(takt_step_plan *plan, const takt_graph *graph,
     if (!plan->ranks || !plan->timetable) {
         return takt_scratch_exhausted(arena, error);
     }
-    return takt_timetable_build(plan->timetable, plan, arena, error);
+    takt_status status = takt_pass_choose_streams(plan, arena, error);
+    return status == TAKT_OK ? takt_timetable_build(plan->timetable, plan, arena, error) : status;
 }
 
 takt_status takt_plan_lower(takt_step_plan *plan, uint32_t index, takt_arena *arena,
@@ -155,7 +156,7 @@ takt_status takt_plan_compile(takt_step_plan *plan, const takt_graph *graph,
 static uint64_t budget_of(const takt_rank_plan *step)
 {
     uint64_t working = takt_excess(step->live_peak_bytes, step->state_bytes[TAKT_REGION_MEMORY]);
-    uint64_t budget = working - working / 8;
+    uint64_t budget = working - working / 8 + step->region_bytes[TAKT_REGION_SHARED];
     for (const takt_buffer *kept = step->buffers; kept < step->buffers + step->buffer_count;
          kept++) {
         bool is_read = kept->region == TAKT_REGION_MEMORY && kept->persistent &&
@@ -178,7 +179,7 @@ takt_status takt_plan_compile_beside(takt_step_plan *plan, const takt_graph *gra
         budgets[rank] = budget_of(&step->ranks[rank]);
     }
     strategy.beside = step->ranks;
-    strategy.swap_budget = NULL;
+    strategy.swap_budget = strategy.stream_share > 0 ? budgets : NULL;
     for (unsigned kind = 0; kind < TAKT_SWAP_KINDS; kind++) {
         strategy.swap_budget = strategy.swap_share[kind] > 0 ? budgets : strategy.swap_budget;
     }
@@ -224,11 +225,11 @@ uint64_t takt_plan_scratch_bytes(const takt_graph *graph, uint32_t rank_count,
         ranges += touches + buffers;
         buffers += touches;
         jobs += 2 * touches;
-        touches *= 5;
+        touches *= 6;
         tables +=
             jobs * sizeof(takt_job) + touches * sizeof(takt_touch) + buffers * sizeof(takt_buffer);
     }
-    tables += jobs * sizeof(uint64_t) + cells * 192 +
+    tables += jobs * sizeof(uint64_t) + cells * 192 + graph->weight_count +
               rank_count * (sizeof(takt_rank_plan) + 256 + 8 * TAKT_BLOCK_OVERHEAD);
     /* The passes take turns. Those not listed need less than placing does. */
     uint64_t placing = takt_pack_scratch_bytes(buffers) + buffers * sizeof(takt_lifetime) +

@@ -137,9 +137,11 @@ void takt_graph_analyze(takt_graph *graph)
         takt_graph_weight *weight = &graph->weights[i];
         if (weight->owner == i) {
             weight->first_tile = graph->tile_count;
-            graph->tile_count += takt_tile_count(weight->bytes);
+            graph->tile_count += takt_weight_tiles(weight);
+            weight->is_table = weight->lookup_plane > 0;
         } else {
             graph->weights[weight->owner].shared = true;
+            graph->weights[weight->owner].is_table &= weight->lookup_plane > 0;
         }
     }
 }

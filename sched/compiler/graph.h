@@ -96,7 +96,16 @@ typedef struct takt_graph_weight {
     bool continues; /* the next rows of the same tensor as the weight before it */
     bool trainable; /* the same in all uses */
     bool decays;
+    /* It stays as the model's file stores it. No replica has a shard of it, and it has no tiles. */
+    bool in_file;
+    bool may_stream; /* from there, in place of lying in memory */
+    /* If not 0, this use reads only the rows that the plane before this one names, and so many
+     * bytes at most over all the tensor's slices; the first slice has the figure. */
+    uint8_t lookup_plane;
+    uint64_t lookup_bytes;
+
     /* Set by takt_graph_analyze, for owners. */
+    bool is_table; /* every use only looks rows up */
     bool shared;
     uint32_t first_tile;
 } takt_graph_weight;
@@ -111,6 +120,7 @@ typedef struct takt_graph {
     uint32_t tile_count; /* over all owners; set by takt_graph_analyze */
     uint32_t replicas;   /* the ranks that share out each weight's state; 0 means 1 */
     bool has_peers;      /* other ranks run each stage too */
+    bool shares_files;   /* a machine's ranks hold the weights from files together */
     bool evaluates;      /* no weight is trainable, and the result is each microbatch's loss */
     /* Where each plane lies in one microbatch's inputs, and the size of those. */
     uint64_t plane_offsets[TAKT_GRAPH_PLANES];
@@ -124,6 +134,11 @@ void takt_graph_analyze(takt_graph *graph);
 static inline uint32_t takt_tile_count(uint64_t bytes)
 {
     return (uint32_t)takt_divide_up(bytes, TAKT_TILE_BYTES);
+}
+
+static inline uint32_t takt_weight_tiles(const takt_graph_weight *weight)
+{
+    return weight->in_file ? 0 : takt_tile_count(weight->bytes);
 }
 
 static inline uint64_t takt_tile_bytes(uint64_t bytes, uint32_t tile)

@@ -30,7 +30,7 @@ uint64_t takt_hazards_scratch_bytes(uint64_t touch_count, uint64_t distinct_rang
 /* One number for a byte of any region. */
 static inline uint64_t takt_buffer_address(const takt_buffer *buffer)
 {
-    return (uint64_t)buffer->region << 62 | buffer->offset;
+    return (uint64_t)buffer->region << 61 | buffer->offset;
 }
 
 #endif

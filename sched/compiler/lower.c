@@ -60,7 +60,9 @@ static takt_touch resolve(takt_lowering *lowering, takt_touch touch, bool rebuil
         touch.target = flow_buffer(lowering, layer + 1, role == TAKT_ROLE_OUTPUT_GRADIENT);
         break;
     case TAKT_ROLE_WEIGHT:
-        touch.target = takt_lower_whole_value(lowering, tensor->index);
+        touch.target = takt_lower_looks_up(lowering, tensor->index)
+                           ? takt_lower_rows(lowering, own, tensor->index)
+                           : takt_lower_whole_value(lowering, tensor->index);
         break;
     case TAKT_ROLE_GRADIENT:
         /* A kernel that is needed for something else may add to a fixed weight's gradient too. */

@@ -71,6 +71,15 @@ static void lower_share(takt_lowering *lowering, takt_job_kind kind, uint32_t bu
     takt_lower_touch(lowering, buffer, TAKT_READS | TAKT_WRITES, 0, bytes);
 }
 
+static bool looks_up_any(const takt_lowering *lowering)
+{
+    bool does = false;
+    for (uint32_t i = 0; lowering->plan->streams && i < lowering->graph->weight_count; i++) {
+        does |= rank_of(lowering, i) == lowering->rank && takt_lower_looks_up(lowering, i);
+    }
+    return does;
+}
+
 static void lower_inputs(takt_lowering *lowering)
 {
     uint64_t bytes = lowering->graph->input_bytes * lowering->schedule->microbatch_count;
@@ -85,6 +94,11 @@ static void lower_inputs(takt_lowering *lowering)
     takt_lower_touch(lowering, buffer, TAKT_WRITES, 0, bytes);
     if (lowering->schedule->rank_count > 1 || lowering->graph->has_peers) {
         lower_share(lowering, TAKT_JOB_SHARE_INPUT, buffer, bytes);
+        if (looks_up_any(lowering)) {
+            /* It counts as a write, so that the lookups wait for it. */
+            takt_lower_job(lowering, TAKT_JOB_RECALL, 0, 0, 0);
+            takt_lower_touch(lowering, buffer, TAKT_READS | TAKT_WRITES, 0, bytes);
+        }
     }
 }
 
@@ -97,7 +111,7 @@ void takt_lower_opening(takt_lowering *lowering)
         uint32_t from = rank_of(lowering, weight->owner);
         uint32_t to = rank_of(lowering, index);
         bool sends = from == lowering->rank;
-        if (from != to && (sends || to == lowering->rank)) {
+        if (from != to && !weight->in_file && (sends || to == lowering->rank)) {
             label_weight(lowering, index);
             takt_lower_transfer(lowering, sends, sends ? to : from, WEIGHT_STAMP | index,
                                 takt_lower_value(lowering, index), weight->bytes);
@@ -128,7 +142,10 @@ void takt_lower_starting_layer(takt_lowering *lowering, uint32_t layer)
             return;
         }
         for (uint32_t i = 0; i < graph->layers[next].weight_count; i++) {
-            takt_lower_whole_value(lowering, graph->layers[next].first_weight + i);
+            uint32_t weight = graph->layers[next].first_weight + i;
+            if (!graph->weights[weight].in_file) {
+                takt_lower_whole_value(lowering, weight);
+            }
         }
     }
 }
@@ -239,11 +256,11 @@ static void adopt(takt_lowering *lowering, uint32_t entry, const takt_buffer *ho
     if (entry > 0) {
         takt_buffer *buffer = &lowering->out->buffers[entry - 1];
         buffer->home = home;
-        buffer->swaps = home->region != TAKT_REGION_MEMORY;
+        buffer->swaps = home->region != buffer->region;
     }
 }
 
-/* The step's store jobs say where each weight rests. */
+/* The step's store jobs say where each weight rests, unless it is from a file. */
 static void find_homes(takt_lowering *lowering, const takt_rank_plan *step)
 {
     for (const takt_job *job = step->jobs; job < step->jobs + step->job_count; job++) {
@@ -256,6 +273,9 @@ static void find_homes(takt_lowering *lowering, const takt_rank_plan *step)
          home++) {
         if (home->region == TAKT_REGION_MEMORY && home->tag != TAKT_NONE) {
             adopt(lowering, lowering->constants[home->tag], home);
+        }
+        if (home->weight > 0 && home->persistent && !home->looks_up) {
+            adopt(lowering, lowering->values[home->weight - 1], home);
         }
     }
 }

@@ -38,19 +38,21 @@ void takt_lower_touch(takt_lowering *lowering, uint32_t buffer, uint32_t mode, u
     out->touch_count++;
 }
 
-/* Picks the strategy's share of each kind's bytes, spread evenly so that the disk's load is. */
-static bool chooses_swap(takt_lowering *lowering, takt_purpose purpose, uint64_t bytes)
+/* True for this share of the bytes that it is asked about, spread evenly. */
+static bool spends(int64_t *credit, uint32_t share, uint64_t bytes)
 {
-    if (purpose >= TAKT_SWAP_KINDS || lowering->plan->strategy.swap_share[purpose] == 0) {
-        return false;
-    }
-    int64_t *credit = &lowering->swap_credit[purpose];
-    *credit += (int64_t)(bytes * lowering->plan->strategy.swap_share[purpose]);
+    *credit += (int64_t)(bytes * share);
     if (*credit <= 0) {
         return false;
     }
     *credit -= (int64_t)(bytes * TAKT_SWAP_ALL);
     return true;
+}
+
+static bool chooses_swap(takt_lowering *lowering, takt_purpose purpose, uint64_t bytes)
+{
+    return purpose < TAKT_SWAP_KINDS && spends(&lowering->swap_credit[purpose],
+                                               lowering->plan->strategy.swap_share[purpose], bytes);
 }
 
 uint32_t takt_lower_buffer(takt_lowering *lowering, uint32_t *entry, takt_purpose purpose,
@@ -109,6 +111,52 @@ void takt_lower_retire(takt_lowering *lowering, takt_job_kind kind, uint32_t *fi
     }
 }
 
+/* Tables stream first, since a step needs few of their rows. The others are spread evenly, so that
+ * each stage sheds as much, and the disk's load is even. */
+takt_status takt_pass_choose_streams(takt_step_plan *plan, takt_arena *arena, takt_error *error)
+{
+    const takt_graph *graph = plan->graph;
+    if (plan->strategy.stream_share == 0) {
+        return TAKT_OK;
+    }
+    plan->streams = TAKT_SCRATCH(arena, bool, graph->weight_count);
+    if (!plan->streams) {
+        return takt_scratch_exhausted(arena, error);
+    }
+    int64_t credit = 0;
+    for (uint32_t i = 0; i < graph->weight_count; i++) {
+        const takt_graph_weight *weight = &graph->weights[i];
+        plan->streams[i] = weight->owner != i
+                               ? plan->streams[weight->owner]
+                               : weight->may_stream &&
+                                     (weight->is_table ||
+                                      spends(&credit, plan->strategy.stream_share, weight->bytes));
+    }
+    return TAKT_OK;
+}
+
+static uint32_t lower_from_file(takt_lowering *lowering, uint32_t *entry, uint32_t weight,
+                                bool looks_up)
+{
+    const takt_graph *graph = lowering->graph;
+    uint32_t index =
+        takt_lower_buffer(lowering, entry, TAKT_PURPOSE_FROZEN, graph->weights[weight].bytes, true);
+    if (lowering->out->buffers) {
+        takt_buffer *buffer = &lowering->out->buffers[index];
+        buffer->weight = weight + 1;
+        buffer->looks_up = looks_up;
+        buffer->swaps = takt_plan_streams(lowering->plan, weight);
+        buffer->region =
+            graph->shares_files && !buffer->swaps ? TAKT_REGION_SHARED : TAKT_REGION_MEMORY;
+    }
+    return index;
+}
+
+uint32_t takt_lower_rows(takt_lowering *lowering, uint32_t *entry, uint32_t weight)
+{
+    return lower_from_file(lowering, entry, weight, true);
+}
+
 /* The use whose value a layer reads. Away from its owner, that is a copy that arrives each step. */
 static uint32_t holder_of(const takt_lowering *lowering, uint32_t weight)
 {
@@ -119,6 +167,10 @@ static uint32_t holder_of(const takt_lowering *lowering, uint32_t weight)
 
 uint32_t takt_lower_value(takt_lowering *lowering, uint32_t weight)
 {
+    uint32_t owner = lowering->graph->weights[weight].owner;
+    if (lowering->graph->weights[weight].in_file) {
+        return lower_from_file(lowering, &lowering->values[owner], owner, false);
+    }
     uint32_t holder = holder_of(lowering, weight);
     const takt_graph_weight *held = &lowering->graph->weights[holder];
     return takt_lower_buffer(lowering, &lowering->values[holder], TAKT_PURPOSE_WEIGHTS, held->bytes,
@@ -135,7 +187,7 @@ uint32_t takt_lower_whole_value(takt_lowering *lowering, uint32_t weight)
 {
     const takt_graph *graph = lowering->graph;
     uint32_t shard = takt_lower_value(lowering, weight);
-    if (graph->replicas <= 1) {
+    if (graph->replicas <= 1 || graph->weights[weight].in_file) {
         return shard;
     }
     uint32_t *entry = &lowering->wholes[(size_t)2 * holder_of(lowering, weight)];

@@ -62,6 +62,15 @@ void takt_lower_transfer(takt_lowering *lowering, bool sends, uint32_t peer, uin
 /* Keeps the buffers of this kind's jobs from tick *first on reserved up to the latest job. */
 void takt_lower_retire(takt_lowering *lowering, takt_job_kind kind, uint32_t *first);
 
+static inline bool takt_lower_looks_up(const takt_lowering *lowering, uint32_t weight)
+{
+    return lowering->graph->weights[weight].lookup_plane > 0 &&
+           takt_plan_streams(lowering->plan, weight);
+}
+
+/* For such a use: a buffer for the present microbatch's. */
+uint32_t takt_lower_rows(takt_lowering *lowering, uint32_t *entry, uint32_t weight);
+
 /* This replica's shard of a weight, and of its gradient. */
 uint32_t takt_lower_value(takt_lowering *lowering, uint32_t weight);
 uint32_t takt_lower_gradient(takt_lowering *lowering, uint32_t weight);

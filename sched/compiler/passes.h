@@ -21,19 +21,23 @@ takt_status takt_timetable_build(takt_timetable *timetable, const takt_step_plan
 /* How many planes of a weight's state the plan keeps itself, and has store jobs for. */
 static inline unsigned takt_plan_planes(const takt_step_plan *plan, uint32_t weight)
 {
-    return plan->strategy.beside                    ? 0
-           : plan->graph->weights[weight].trainable ? TAKT_STATE_PLANES
-                                                    : 1;
+    return plan->strategy.beside || plan->graph->weights[weight].in_file ? 0
+           : plan->graph->weights[weight].trainable                      ? TAKT_STATE_PLANES
+                                                                         : 1;
 }
 
 /* The stage that takes an action's result, or TAKT_NONE. */
 uint32_t takt_action_consumer(const takt_step_plan *plan, const takt_action *action);
 
+/* Sets plan->streams, by the strategy's share. */
+takt_status takt_pass_choose_streams(takt_step_plan *plan, takt_arena *arena, takt_error *error);
+
 /* Fills a rank's jobs, touches and buffers. */
 takt_status takt_pass_lower(takt_step_plan *plan, const takt_timetable *timetable, uint32_t rank,
                             takt_arena *arena, takt_error *error);
 
-/* Sends buffers that may swap to the disk wherever they lie unused for long. The rank's tables
+/* Sends buffers that may swap to the disk wherever they lie unused for long; a weight from a file
+ * is there already. The rank's tables
  * must be the last in the arena, and the new ones take their place. */
 takt_status takt_pass_swap(const takt_step_plan *plan, takt_rank_plan *rank, takt_arena *arena,
                            takt_error *error);

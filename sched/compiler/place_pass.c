@@ -59,6 +59,8 @@ static void find_peak(takt_rank_plan *rank, uint64_t *changes)
             changes[buffer->first] += buffer->bytes;
             changes[buffer->last + 1] -= buffer->bytes;
         }
+        rank->region_bytes[TAKT_REGION_SHARED] +=
+            buffer->region == TAKT_REGION_SHARED ? takt_buffer_span(buffer) : 0;
     }
     uint32_t peak_tick = 0;
     uint64_t live = 0;

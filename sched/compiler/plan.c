@@ -24,6 +24,8 @@ static const struct {
     [TAKT_JOB_DOWNLOAD] = {"download", TAKT_LANE_COPY},
     [TAKT_JOB_SWAP_OUT] = {"swap out", TAKT_LANE_DISK},
     [TAKT_JOB_SWAP_IN] = {"swap in", TAKT_LANE_DISK},
+    [TAKT_JOB_STREAM] = {"stream in", TAKT_LANE_DISK},
+    [TAKT_JOB_RECALL] = {"recall input", TAKT_LANE_COPY},
     [TAKT_JOB_OFFLOAD] = {"offload", TAKT_LANE_COPY},
     [TAKT_JOB_FETCH] = {"fetch", TAKT_LANE_COPY},
     [TAKT_JOB_STORE] = {"store", TAKT_LANE_STORE},

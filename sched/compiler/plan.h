@@ -13,6 +13,11 @@
 #define TAKT_BUFFER_ALIGNMENT 256
 #define TAKT_SLOT_ALIGNMENT 4096
 
+/* What a buffer has beyond its weight, if a file is read straight into it: whole blocks are read,
+ * to an aligned address. The weight starts within this margin, and every touch of it is as much
+ * longer. */
+#define TAKT_STREAM_MARGIN ((uint64_t)3 * TAKT_SLOT_ALIGNMENT)
+
 /* What the clip job writes. */
 #define TAKT_RESULT_BYTES 24
 
@@ -47,6 +52,8 @@ typedef enum takt_job_kind {
     TAKT_JOB_DOWNLOAD,    /* result, or an evaluation's losses, to the host */
     TAKT_JOB_SWAP_OUT,    /* buffer, slot; subject: the record of its first tile */
     TAKT_JOB_SWAP_IN,     /* likewise */
+    TAKT_JOB_STREAM,      /* buffer, its home in a file, and for a lookup the step's inputs */
+    TAKT_JOB_RECALL,      /* the step's inputs, back to the host, where lookups need them */
     TAKT_JOB_OFFLOAD,     /* buffer on a device, slot on the host */
     TAKT_JOB_FETCH,       /* likewise */
     TAKT_JOB_STORE /* a tile of state; subject: the weight; part: the tile; pass: the plane */
@@ -90,7 +97,9 @@ typedef struct takt_job {
 typedef enum takt_region {
     TAKT_REGION_MEMORY,
     TAKT_REGION_DISK,
-    TAKT_REGION_HOST, /* slots between a device's memory and the disk */
+    TAKT_REGION_HOST,   /* slots between a device's memory and the disk */
+    TAKT_REGION_FILE,   /* the model's own files, which are only read */
+    TAKT_REGION_SHARED, /* weights from those that a machine's ranks hold together */
     TAKT_REGION_COUNT
 } takt_region;
 
@@ -101,8 +110,10 @@ typedef struct takt_buffer {
     uint32_t last;
     /* For a constant, its number; for a slot, the record of its first tile; else TAKT_NONE. */
     uint32_t tag;
+    uint32_t weight; /* for a weight from a file, its number plus one; else 0 */
     uint8_t region;
     uint8_t purpose;
+    bool looks_up;   /* it holds only the rows of that use of the weight, for one microbatch */
     bool persistent; /* lives from step to step */
     bool swaps;      /* may leave memory between uses */
     bool exported;   /* read by another lane than compute */
@@ -123,6 +134,7 @@ typedef struct takt_rank_plan {
     uint64_t live_peak_bytes;
     uint64_t peak_purpose_bytes[TAKT_PURPOSE_CAPACITY]; /* the parts of that peak */
     uint64_t swap_written_bytes, swap_read_bytes;
+    uint64_t streamed_bytes; /* from the model's files */
 } takt_rank_plan;
 
 /* What moving and updating a mebibyte costs, in the unit of the graph's costs. */
@@ -162,6 +174,9 @@ typedef struct takt_strategy {
     const uint64_t *swap_budget;
     /* The share of the host's slots, of TAKT_SWAP_ALL, that go on to the disk, and their lead. */
     uint32_t spill_share, spill_lead;
+    /* The share of the weights in files that stream from there, and for a device, the share of
+     * those that the host does not hold either. With any, tables are read by rows. */
+    uint32_t stream_share, stream_spill_share;
     /* [ranks]: for an evaluation that has no state of its own, the step's plan; else null. */
     const takt_rank_plan *beside;
 } takt_strategy;
@@ -173,7 +188,13 @@ typedef struct takt_step_plan {
     takt_rank_plan *ranks; /* one for each pipeline rank */
     uint64_t makespan;
     struct takt_timetable *timetable;
+    bool *streams; /* [weights]: it does not stay in memory; null if all do */
 } takt_step_plan;
+
+static inline bool takt_plan_streams(const takt_step_plan *plan, uint32_t weight)
+{
+    return plan->streams && plan->streams[weight];
+}
 
 /* Whether a layer drops its activations for a microbatch and has any to rebuild. */
 bool takt_plan_drops(const takt_step_plan *plan, uint32_t layer, uint32_t microbatch);

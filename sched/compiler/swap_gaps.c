@@ -16,6 +16,7 @@ typedef struct survey {
     takt_keyed *by_start;
     takt_keyed *heap; /* the gaps that have begun, with the greatest key on top */
     uint32_t gap_count, heap_count;
+    uint32_t product; /* for takt_swap_early */
 } survey;
 
 bool takt_swap_clock_build(takt_swap_clock *clock, const takt_rank_plan *rank, uint32_t lead,
@@ -56,9 +57,15 @@ static uint32_t tick_at(const takt_swap_clock *clock, uint64_t reading)
     return low;
 }
 
-uint32_t takt_swap_early(const takt_swap_clock *clock, uint32_t tick)
+/* Only a product lasts long enough to hide a weight's read, so that starts with the one before. */
+uint32_t takt_swap_early(const takt_swap_clock *clock, const takt_buffer *buffer, uint32_t tick,
+                         uint32_t product)
 {
     uint64_t reading = takt_excess(clock->readings[tick], clock->window);
+    if (buffer->weight > 0) {
+        uint64_t farthest = takt_excess(reading, 2 * clock->window);
+        reading = takt_min(reading, takt_max(clock->readings[product], farthest));
+    }
     return takt_max32(tick_at(clock, reading), tick_at(clock, 1) - 1);
 }
 
@@ -72,14 +79,18 @@ static void note_use(survey *self, uint32_t touch, uint32_t tick)
     uint32_t index = self->rank->touches[touch].target;
     const takt_buffer *buffer = &self->rank->buffers[index];
     uint32_t retired = self->retired[index];
+    uint32_t product = self->product;
+    self->product = buffer->weight > 0 && buffer->swaps ? tick : product;
     if (retired == 0 && (buffer->swaps || !buffer->persistent)) {
-        uint32_t first = buffer->persistent ? takt_swap_early(self->clock, tick) : tick;
+        uint32_t first =
+            buffer->persistent ? takt_swap_early(self->clock, buffer, tick, product) : tick;
         self->changes[first] += buffer->bytes;
     }
     if (retired > 0 && buffer->swaps && takt_swap_is_long(self->clock, retired - 1, tick)) {
         /* State is not written before its update, so until then it leaves without a write. */
         uint32_t from = buffer->persistent ? retired : takt_swap_late(self->clock, retired);
-        self->gaps[self->gap_count] = (gap){from, takt_swap_early(self->clock, tick), touch};
+        self->gaps[self->gap_count] =
+            (gap){from, takt_swap_early(self->clock, buffer, tick, product), touch};
         self->by_start[self->gap_count] = (takt_keyed){from, self->gap_count};
         self->gap_count++;
     }
@@ -101,8 +112,8 @@ static void find_gaps(survey *self)
         if (buffer->persistent && !buffer->swaps) {
             self->changes[0] += buffer->bytes;
         } else if (end > 0) {
-            self->changes[buffer->persistent ? takt_swap_late(self->clock, end) : end] -=
-                buffer->bytes;
+            bool is_written = buffer->persistent && buffer->weight == 0;
+            self->changes[is_written ? takt_swap_late(self->clock, end) : end] -= buffer->bytes;
         }
     }
     takt_sort(self->by_start, self->heap, self->gap_count);

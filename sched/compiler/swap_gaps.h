@@ -20,8 +20,10 @@ bool takt_swap_clock_build(takt_swap_clock *clock, const takt_rank_plan *rank, u
 bool takt_swap_choose_gaps(const takt_rank_plan *rank, const takt_swap_clock *clock,
                            uint64_t budget, uint8_t *stays, takt_arena *scratch);
 
-/* The tick at which a read for the job at `tick` is posted. */
-uint32_t takt_swap_early(const takt_swap_clock *clock, uint32_t tick);
+/* The tick at which a read of the buffer for the job at `tick` is posted. `product` is the latest
+ * tick so far whose job used a weight that streams. */
+uint32_t takt_swap_early(const takt_swap_clock *clock, const takt_buffer *buffer, uint32_t tick,
+                         uint32_t product);
 
 /* The tick at which a write that was posted at `tick` gives its buffer back. */
 uint32_t takt_swap_late(const takt_swap_clock *clock, uint32_t tick);

@@ -1,6 +1,7 @@
 /* One rule swaps activations, weights, gradients and moments alike: where a buffer lies unused for
  * long, write it out if it has changed, end its life, and read it into a new buffer ahead of its
- * next use. State that lasts from step to step starts and ends the step on the disk.
+ * next use. State that lasts from step to step starts and ends the step on the disk. A weight from
+ * a file never changes, and its place on the disk is the one that it has in that file.
  *
  * Distances are in bytes touched by the jobs between. Reads are posted one window early and writes
  * keep their buffer one window longer, so the window also bounds the memory in flight.
@@ -26,6 +27,7 @@ typedef struct residence {
 /* The walk runs twice: the first time `buffers` and `moves` are null, and it only counts. */
 typedef struct walk {
     const takt_rates *rates;
+    const takt_graph *graph;
     const takt_rank_plan *in;
     takt_swap_clock clock;
     uint8_t *stays; /* by touch: its buffer stays in memory since the use before; may be null */
@@ -33,15 +35,29 @@ typedef struct walk {
     takt_buffer *buffers;
     move *moves;
     takt_keyed *order; /* twice the tick that each move goes before, plus 1 for a read */
-    uint32_t buffer_count, move_count, record_count;
+    uint32_t buffer_count, move_count, record_count, lookup_count;
+    uint32_t product; /* for takt_swap_early */
+    uint32_t inputs,
+        inputs_ready; /* the buffer of the step's inputs, and the tick after its writes */
 } walk;
 
-static uint32_t add_buffer(walk *w, uint32_t original, takt_region region)
+/* A device's buffer is filled from the host's, and only that one from the file. */
+static uint64_t margin_of(const walk *w, const takt_buffer *buffer)
+{
+    bool is_read_into = buffer->weight > 0 && buffer->swaps &&
+                        (buffer->region == TAKT_REGION_HOST || !w->rates->copy);
+    return is_read_into ? TAKT_STREAM_MARGIN : 0;
+}
+
+static uint32_t add_buffer(walk *w, uint32_t original, bool is_slot)
 {
     takt_buffer buffer = w->in->buffers[original];
-    buffer.region = region == TAKT_REGION_DISK ? TAKT_REGION_DISK : buffer.region;
-    buffer.persistent &= region == TAKT_REGION_DISK || !buffer.swaps;
-    if (region == TAKT_REGION_DISK) {
+    buffer.bytes += is_slot ? 0 : margin_of(w, &buffer);
+    buffer.region = !is_slot            ? buffer.region
+                    : buffer.weight > 0 ? TAKT_REGION_FILE
+                                        : TAKT_REGION_DISK;
+    buffer.persistent &= is_slot || !buffer.swaps;
+    if (buffer.region == TAKT_REGION_DISK) {
         buffer.tag = w->record_count;
         w->record_count += takt_tile_count(buffer.bytes);
     }
@@ -55,7 +71,7 @@ static uint32_t slot_of(walk *w, uint32_t original)
 {
     residence *place = &w->residences[original];
     if (place->slot == TAKT_NONE) {
-        place->slot = add_buffer(w, original, TAKT_REGION_DISK);
+        place->slot = add_buffer(w, original, true);
     }
     return place->slot;
 }
@@ -64,6 +80,7 @@ static void add_move(walk *w, uint32_t original, bool out, uint32_t position, ui
 {
     uint32_t slot = slot_of(w, original);
     uint32_t index = w->move_count++;
+    w->lookup_count += w->in->buffers[original].looks_up;
     if (w->moves) {
         w->moves[index] = (move){w->residences[original].buffer, slot, served};
         w->order[index] = (takt_keyed){(uint64_t)2 * position + !out, index};
@@ -95,11 +112,18 @@ static uint32_t use(walk *w, uint32_t touch, uint32_t tick)
         evict(w, original);
     }
     if (place->buffer == TAKT_NONE) {
-        place->buffer = add_buffer(w, original, TAKT_REGION_MEMORY);
+        place->buffer = add_buffer(w, original, false);
         bool overwrites = job->kind == TAKT_JOB_OFFLOAD;
         if (buffer->swaps && !overwrites && (buffer->persistent || place->slot != TAKT_NONE)) {
-            add_move(w, original, false, takt_swap_early(&w->clock, tick), tick);
+            uint32_t early = takt_swap_early(&w->clock, buffer, tick, w->product);
+            add_move(w, original, false, takt_max32(early, buffer->looks_up ? w->inputs_ready : 0),
+                     tick);
         }
+    }
+    w->product = buffer->weight > 0 && buffer->swaps ? tick : w->product;
+    if (buffer->purpose == TAKT_PURPOSE_INPUT && w->in->touches[touch].mode & TAKT_WRITES) {
+        w->inputs = place->buffer;
+        w->inputs_ready = tick + 1;
     }
     place->last_use = tick;
     place->retire = takt_max32(place->retire, job->retire);
@@ -110,7 +134,7 @@ static uint32_t use(walk *w, uint32_t touch, uint32_t tick)
 static void walk_jobs(walk *w)
 {
     const takt_rank_plan *in = w->in;
-    w->buffer_count = w->move_count = w->record_count = 0;
+    w->buffer_count = w->move_count = w->record_count = w->lookup_count = w->product = 0;
     for (uint32_t i = 0; i < in->buffer_count; i++) {
         w->residences[i] = (residence){.buffer = TAKT_NONE, .slot = TAKT_NONE};
     }
@@ -118,7 +142,10 @@ static void walk_jobs(walk *w)
         for (uint32_t i = 0; i < in->jobs[tick].touch_count; i++) {
             uint32_t touch = in->jobs[tick].first_touch + i;
             uint32_t buffer = use(w, touch, tick);
-            in->touches[touch].target = w->buffers ? buffer : in->touches[touch].target;
+            if (w->buffers) {
+                in->touches[touch].bytes += margin_of(w, &in->buffers[in->touches[touch].target]);
+                in->touches[touch].target = buffer;
+            }
         }
     }
     for (uint32_t i = 0; i < in->buffer_count; i++) {
@@ -142,25 +169,33 @@ static uint64_t append_move(const walk *w, takt_rank_plan *out, takt_keyed place
 {
     const move *m = &w->moves[place.index];
     const takt_job *label = &w->in->jobs[m->served];
-    uint64_t bytes = out->buffers[m->buffer].bytes;
+    const takt_buffer *slot = &out->buffers[m->slot];
+    uint64_t room = out->buffers[m->buffer].bytes;
+    bool looks_up = slot->looks_up && room > slot->bytes;
+    uint64_t bytes = looks_up ? w->graph->weights[slot->weight - 1].lookup_bytes : slot->bytes;
     bool writes = place.key % 2 == 0;
     takt_job job = {
-        .kind = writes ? TAKT_JOB_SWAP_OUT : TAKT_JOB_SWAP_IN,
+        .kind = writes             ? TAKT_JOB_SWAP_OUT
+                : slot->weight > 0 ? TAKT_JOB_STREAM
+                                   : TAKT_JOB_SWAP_IN,
         .lane = TAKT_LANE_DISK,
-        .touch_count = 2,
+        .touch_count = looks_up ? 3 : 2,
         .action = label->action,
         .stage = label->stage,
         .layer = label->layer,
         .microbatch = label->microbatch,
-        .subject = out->buffers[m->slot].tag,
+        .subject = slot->weight > 0 ? slot->weight - 1 : slot->tag,
         .retire = writes ? takt_swap_late(&w->clock, (uint32_t)(place.key / 2)) : 0,
         .cost = writes ? takt_rate_cost(w->rates->disk_write, bytes)
                        : takt_rate_cost(w->rates->disk_read, bytes) + w->rates->disk_latency,
     };
-    const takt_touch touches[] = {{m->buffer, writes ? TAKT_READS : TAKT_WRITES, 0, bytes},
-                                  {m->slot, writes ? TAKT_WRITES : TAKT_READS, 0, bytes}};
+    const takt_touch touches[] = {{m->buffer, writes ? TAKT_READS : TAKT_WRITES, 0, room},
+                                  {m->slot, writes ? TAKT_WRITES : TAKT_READS, 0, slot->bytes},
+                                  {w->inputs, TAKT_READS, 0, out->buffers[w->inputs].bytes}};
     append(out, job, touches);
-    *(writes ? &out->swap_written_bytes : &out->swap_read_bytes) += bytes;
+    *(writes             ? &out->swap_written_bytes
+      : slot->weight > 0 ? &out->streamed_bytes
+                         : &out->swap_read_bytes) += bytes;
     return bytes;
 }
 
@@ -187,7 +222,8 @@ static void merge(const walk *w, takt_rank_plan *out, uint64_t *new_ticks)
         takt_job *job = &out->jobs[tick];
         /* A write is retired before the job that it names, and any other job with it. */
         uint64_t retire = new_ticks[job->retire] - (job->kind == TAKT_JOB_SWAP_OUT);
-        job->retire = job->kind == TAKT_JOB_SWAP_IN ? tick : (uint32_t)takt_max(retire, tick);
+        bool reads = job->kind == TAKT_JOB_SWAP_IN || job->kind == TAKT_JOB_STREAM;
+        job->retire = reads ? tick : (uint32_t)takt_max(retire, tick);
     }
 }
 
@@ -219,7 +255,7 @@ takt_status takt_pass_swap(const takt_step_plan *plan, takt_rank_plan *rank, tak
     if (swapping == in.buffer_count) {
         return TAKT_OK;
     }
-    walk w = {.rates = &plan->rates, .in = &in};
+    walk w = {.rates = &plan->rates, .graph = plan->graph, .in = &in};
     const uint64_t *budgets = plan->strategy.swap_budget;
     uint64_t start = arena->used;
     w.stays = budgets ? TAKT_SCRATCH(arena, uint8_t, in.touch_count) : NULL;
@@ -239,7 +275,8 @@ takt_status takt_pass_swap(const takt_step_plan *plan, takt_rank_plan *rank, tak
         .record_count = w.record_count,
     };
     rank->jobs = TAKT_SCRATCH(arena, takt_job, (uint64_t)in.job_count + w.move_count);
-    rank->touches = TAKT_SCRATCH(arena, takt_touch, in.touch_count + (uint64_t)2 * w.move_count);
+    rank->touches = TAKT_SCRATCH(arena, takt_touch,
+                                 in.touch_count + (uint64_t)2 * w.move_count + w.lookup_count);
     rank->buffers = w.buffers = TAKT_SCRATCH(arena, takt_buffer, w.buffer_count);
     mark = arena->used;
     w.moves = TAKT_SCRATCH(arena, move, w.move_count);

@@ -5,6 +5,7 @@
 #include "sched/compiler/hazards.h"
 #include "sched/compiler/passes.h"
 #include "sched/compiler/simulate.h"
+#include "takt_features.h"
 
 static takt_status refuse(const takt_rank_plan *rank, uint32_t tick, const char *fault,
                           takt_error *error)
@@ -60,7 +61,7 @@ static takt_status check_tiles(const takt_step_plan *plan, uint32_t index, const
                                takt_error *error)
 {
     const takt_graph_weight *weight = &plan->graph->weights[index];
-    uint32_t tiles = weight->owner == index ? takt_tile_count(weight->bytes) : 0;
+    uint32_t tiles = weight->owner == index ? takt_weight_tiles(weight) : 0;
     for (size_t tile = weight->first_tile; tile < weight->first_tile + tiles; tile++) {
         for (unsigned job = 0; job < TILE_JOBS; job++) {
             if (tally[TILE_JOBS * tile + job] !=
@@ -161,6 +162,64 @@ static takt_status check_touches(const takt_rank_plan *rank, takt_arena *scratch
         }
         for (uint32_t i = 0; i < job->touch_count; i++) {
             written[touches[i].target] |= (touches[i].mode & TAKT_WRITES) != 0;
+        }
+    }
+    return TAKT_OK;
+}
+
+/* Null, or what is wrong with a read from a file. */
+static const char *judge_stream(const takt_rank_plan *rank, const takt_job *job)
+{
+    const takt_touch *touches = &rank->touches[job->first_touch];
+    const takt_buffer *target = &rank->buffers[touches[0].target];
+    const takt_buffer *home = &rank->buffers[touches[1].target];
+    if (home->region != TAKT_REGION_FILE || home->weight != job->subject + 1 ||
+        target->weight != home->weight || target->looks_up != home->looks_up) {
+        return "streams a weight into another's buffer";
+    }
+    if (touches[0].bytes < home->bytes + TAKT_STREAM_MARGIN) {
+        return "streams into a buffer without a margin";
+    }
+    return job->touch_count == 2 + home->looks_up ? NULL : "looks rows up without the inputs";
+}
+
+/* Whether an operation's touch is of the weight that the graph names, if that is from a file. */
+static bool reads_own_weight(const takt_graph *graph, const takt_touch *described,
+                             const takt_buffer *buffer)
+{
+    const takt_graph_tensor *tensor = &graph->tensors[described->target];
+    const takt_graph_weight *use =
+        tensor->role == TAKT_ROLE_WEIGHT ? &graph->weights[tensor->index] : NULL;
+    if (!use || !use->in_file) {
+        return buffer->weight == 0;
+    }
+    return buffer->looks_up ? use->lookup_plane > 0 && buffer->weight == tensor->index + 1
+                            : buffer->weight == use->owner + 1;
+}
+
+/* A weight from a file is written only on its way in, and never where it rests. */
+static takt_status check_files(const takt_graph *graph, const takt_rank_plan *rank,
+                               takt_error *error)
+{
+    for (uint32_t tick = 0; tick < rank->job_count; tick++) {
+        const takt_job *job = &rank->jobs[tick];
+        bool brings = job->kind == TAKT_JOB_STREAM || job->kind == TAKT_JOB_FETCH;
+        const char *fault = job->kind == TAKT_JOB_STREAM ? judge_stream(rank, job) : NULL;
+        for (uint32_t i = 0; !fault && i < job->touch_count; i++) {
+            const takt_touch *touch = &rank->touches[job->first_touch + i];
+            const takt_buffer *buffer = &rank->buffers[touch->target];
+            if (buffer->weight > 0 && touch->mode & TAKT_WRITES &&
+                (!brings || buffer->persistent)) {
+                fault = "would change a weight from the model's file";
+            } else if (job->kind == TAKT_JOB_OPERATION &&
+                       !reads_own_weight(
+                           graph, &graph->touches[graph->operations[job->subject].first_touch + i],
+                           buffer)) {
+                fault = "reads another weight than its own";
+            }
+        }
+        if (fault) {
+            return refuse(rank, tick, fault, error);
         }
     }
     return TAKT_OK;
@@ -281,7 +340,7 @@ static takt_status check_harmless(const takt_step_plan *plan, uint32_t index, ta
             if (touch->mode & TAKT_WRITES && buffer->offset < step->state_bytes[buffer->region]) {
                 return refuse(rank, tick, "would change the state in an evaluation", error);
             }
-            if (buffer->persistent &&
+            if (buffer->persistent && buffer->region != TAKT_REGION_FILE &&
                 (!home || takt_buffer_address(home) != takt_buffer_address(buffer) ||
                  home->bytes != buffer->bytes || home->tag != buffer->tag)) {
                 return refuse(rank, tick, "reads state that the step does not keep there", error);
@@ -302,6 +361,9 @@ static takt_status check_rank(const takt_step_plan *plan, const takt_rank_plan *
     }
     if (status == TAKT_OK) {
         status = check_apart(rank, scratch, error);
+    }
+    if (TAKT_WITH_MODEL_FOLDERS && status == TAKT_OK) {
+        status = check_files(plan->graph, rank, error);
     }
     takt_arena_rewind(scratch, mark);
     if (status == TAKT_OK) {

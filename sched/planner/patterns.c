@@ -58,13 +58,13 @@ static void put(row *out, uint32_t stage, takt_action_kind kind, uint32_t microb
     }
 }
 
-static void write_gpipe(row *out)
+static void write_wave(row *out, uint32_t first, uint32_t count)
 {
     const takt_schedule *schedule = out->schedule;
     uint32_t chunks = schedule->chunk_count;
     for (uint32_t turn = 0; turn < 2 * chunks; turn++) {
         uint32_t chunk = turn < chunks ? turn : 2 * chunks - 1 - turn;
-        for (uint32_t microbatch = 0; microbatch < schedule->microbatch_count; microbatch++) {
+        for (uint32_t microbatch = first; microbatch < first + count; microbatch++) {
             put(out, chunk * schedule->rank_count + out->rank,
                 turn < chunks ? TAKT_ACTION_FORWARD : TAKT_ACTION_BACKWARD, microbatch);
         }
@@ -176,7 +176,7 @@ static void write_row(row *out, pattern which)
     uint32_t below = out->schedule->rank_count - 1 - out->rank;
     switch (which) {
     case GPIPE:
-        write_gpipe(out);
+        write_wave(out, 0, out->schedule->microbatch_count);
         break;
     case ONE_F_ONE_B:
         write_alternating(out, below, 0);
@@ -313,4 +313,19 @@ takt_status takt_schedule_named(takt_schedule *schedule, takt_arena *arena, cons
         write_row(&(row){.schedule = schedule, .rank = rank}, which);
     }
     return TAKT_OK;
+}
+
+takt_status takt_schedule_waves(takt_schedule *schedule, takt_arena *arena, uint32_t rank_count,
+                                uint32_t chunk_count, uint32_t microbatch_count, uint32_t wave,
+                                takt_error *error)
+{
+    takt_status status = takt_schedule_named(schedule, arena, patterns[GPIPE].name, rank_count,
+                                             chunk_count, microbatch_count, error);
+    for (uint32_t rank = 0; status == TAKT_OK && rank < rank_count; rank++) {
+        schedule->row_start[rank + 1] = schedule->row_start[rank];
+        for (uint32_t first = 0; first < microbatch_count; first += wave) {
+            write_wave(&(row){.schedule = schedule, .rank = rank}, first, wave);
+        }
+    }
+    return status;
 }

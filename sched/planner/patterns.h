@@ -17,4 +17,10 @@ takt_status takt_schedule_named(takt_schedule *schedule, takt_arena *arena, cons
                                 uint32_t rank_count, uint32_t chunk_count,
                                 uint32_t microbatch_count, takt_error *error);
 
+/* gpipe for `wave` microbatches at a time: those pass each stage together, and only their
+ * activations are held.  */
+takt_status takt_schedule_waves(takt_schedule *schedule, takt_arena *arena, uint32_t rank_count,
+                                uint32_t chunk_count, uint32_t microbatch_count, uint32_t wave,
+                                takt_error *error);
+
 #endif

@@ -51,7 +51,8 @@ static void print_unused(const cli_run *run)
         const char *name;
         bool used;
     } features[] = {
-        {"SWAP", run->summary.swap || config->swap_folders[0] || config->swap_device},
+        {"SWAP", run->summary.swap || run->summary.read_bytes || config->swap_folders[0] ||
+                     config->swap_device},
         {"CHECKPOINTS", config->checkpoint_folder != NULL},
         {"MODEL_FOLDERS", options->start.model_folder || options->start.adapter_folder},
         {"GGUF", options->start.model_folder && takt_model_is_file(options->start.model_folder)},

@@ -71,7 +71,13 @@ static void print_swap(const takt_frozen *frozen)
         }
         printf("\n");
     }
-    if (frozen->spill_share) {
+    if (frozen->stream_share) {
+        printf("/* The 256ths of frozen weights that stream, and of those that a GPU's host lacks "
+               "too. */\n");
+        print_list("FROZEN_STREAM",
+                   (const uint32_t[]){frozen->stream_share, frozen->stream_spill_share}, 2);
+    }
+    if (frozen->spill_lead) {
         printf("/* The 256ths that go on from the host to the disk, and their lead. */\n");
         print_list("FROZEN_SPILL", (const uint32_t[]){frozen->spill_share, frozen->spill_lead}, 2);
     }

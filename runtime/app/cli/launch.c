@@ -73,6 +73,10 @@ static takt_status work(rank_loop *loop, const cli_options *options, uint32_t ra
 {
     if (options->config.evaluates_only) {
         takt_status status = loop_evaluate(loop, error);
+        /* A load does not go over the weights that stay in their files. */
+        if (status == TAKT_OK && loop->plan->maps_weights) {
+            status = loop_run_task(loop, takt_digest_begin, error);
+        }
         if (loop->print) {
             evaluation_draw(options, NULL);
         }

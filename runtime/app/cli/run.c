@@ -120,7 +120,9 @@ takt_status run_compile(cli_run *run, takt_error *error)
     if (!options->quiet && options->environment.rank == 0) {
         config.progress = progress;
     }
-    takt_status status = plan_compile(&run->compiled, &config, runs && !is_one_rank, error);
+    takt_status status = plan_compile_model(&run->compiled, &config, options->start.model_folder,
+                                            runs ? TAKT_WEIGHTS_REQUIRED : TAKT_WEIGHTS_OPTIONAL,
+                                            runs && !is_one_rank, error);
     waiting_end(&shown);
     if (status != TAKT_OK) {
         return status;

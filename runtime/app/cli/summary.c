@@ -160,6 +160,8 @@ typedef struct totals {
     double swap_wait_s, save_wait_s;
     uint64_t peak_resident_bytes, total_resident_bytes;
     tick_times ticks;
+    uint64_t streamed_bytes;
+    double stream_rate;
 } totals;
 
 static uint64_t larger(uint64_t a, uint64_t b)
@@ -172,6 +174,7 @@ static totals add_up(const cli_run *run, const rank_report *reports)
     totals sum = {.state = &reports[0].statistics, .disk_engine = ""};
     uint64_t write_ns = 0;
     uint64_t read_ns = 0;
+    uint64_t stream_ns = 0;
     uint64_t swap_wait_ns = 0;
     uint64_t save_wait_ns = 0;
     for (const rank_report *report = reports; report < reports + run->compiled.rank_count;
@@ -180,6 +183,8 @@ static totals add_up(const cli_run *run, const rank_report *reports)
         sum.disk_engine = *sum.disk_engine ? sum.disk_engine : report->disk_engine;
         sum.written_bytes += statistics->swap.written_bytes;
         sum.read_bytes += statistics->swap.read_bytes;
+        sum.streamed_bytes += statistics->stream.read_bytes;
+        stream_ns += statistics->stream.read_ns;
         write_ns += statistics->swap.write_ns;
         read_ns += statistics->swap.read_ns;
         swap_wait_ns = larger(swap_wait_ns, statistics->swap.stall_ns);
@@ -190,6 +195,7 @@ static totals add_up(const cli_run *run, const rank_report *reports)
     }
     sum.write_rate = write_ns ? (double)sum.written_bytes * 1e9 / (double)write_ns : 0;
     sum.read_rate = read_ns ? (double)sum.read_bytes * 1e9 / (double)read_ns : 0;
+    sum.stream_rate = stream_ns ? (double)sum.streamed_bytes * 1e9 / (double)stream_ns : 0;
     sum.swap_wait_s = (double)swap_wait_ns / 1e9;
     sum.save_wait_s = (double)save_wait_ns / 1e9;
     return sum;
@@ -245,6 +251,8 @@ static void print_done_line(const cli_run *run, const rank_report *first, const 
            (double)sum->ticks.longest_ns / 1e3);
     peak_print_share(run->options, &run->peak, tokens_per_second(run, first));
     seal_print(run, first);
+    printf(", \"stream\": {\"read_bytes\": %" PRIu64 ", \"read_bytes_per_s\": %.0f}",
+           sum->streamed_bytes, sum->stream_rate);
     printf(", \"swap\": {\"kinds\": \"");
     print_swap_names(run->summary.swap);
     printf("\", \"engine\": \"%s\", \"written_bytes\": %" PRIu64 ", \"read_bytes\": %" PRIu64
@@ -291,6 +299,11 @@ static void print_for_people(const cli_run *run, const rank_report *first, const
     printf("memory    %s resident in the largest rank, %s in the largest arena\n",
            as_bytes((double)sum->peak_resident_bytes).text,
            as_bytes((double)run->compiled.arena_bytes).text);
+    if (sum->streamed_bytes > 0) {
+        printf("stream    read %s of the model at %s/s; waited %s for disks\n",
+               as_bytes((double)sum->streamed_bytes).text, as_bytes(sum->stream_rate).text,
+               as_duration(sum->swap_wait_s).text);
+    }
     if (*sum->disk_engine) {
         printf("swap      wrote %s at %s/s, read %s at %s/s, through %s; waited %s\n",
                as_bytes((double)sum->written_bytes).text, as_bytes(sum->write_rate).text,

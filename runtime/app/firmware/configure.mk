@@ -23,7 +23,8 @@ files_of_REPORTS := $(addprefix runtime/report/,figures json plan report tables 
 files_of_SWAP := io/swap/% runtime/execute/disk_lane $(addprefix sched/compiler/,swap_% offload_pass)
 files_of_CHECKPOINTS := $(filter-out %/tokenizer,$(basename $(wildcard io/checkpoint/*.c))) \
 	$(checkpoint_tools) $(addprefix runtime/state/,adopt folders visit) io/disk/location
-files_of_MODEL_FOLDERS := $(checkpoint_tools) io/tensors/model_folder io/tensors/peft% runtime/models/config runtime/models/folder
+files_of_MODEL_FOLDERS := $(checkpoint_tools) io/tensors/model_folder io/tensors/peft% runtime/models/config runtime/models/folder \
+	io/tensors/weight_% runtime/model/in_file runtime/execute/file_weights%
 files_of_GGUF := $(basename $(wildcard io/*/*gguf*.c runtime/models/*gguf*.c))
 files_of_EVALUATION := runtime/tasks/evaluate runtime/state/visit \
 	sched/compiler/beside_pass

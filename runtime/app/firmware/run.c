@@ -32,15 +32,20 @@ takt_status run_compile(firmware_run *run, bool trains, takt_error *error)
     takt_status status = trains ? open_data(run, error) : TAKT_OK;
     /* A build that only measures may be on another machine than the run. */
     if (status == TAKT_OK) {
-        status = plan_compile(&run->compiled, &run->config, trains, error);
+        status = plan_compile_model(
+            &run->compiled, &run->config, takt_start_from_header().model_folder,
+            trains ? TAKT_WEIGHTS_REQUIRED : TAKT_WEIGHTS_OPTIONAL, trains, error);
     }
 #ifdef TAKT_ARENA_BYTES
     if (status == TAKT_OK && run->compiled.arena_bytes > (TAKT_ARENA_BYTES)) {
         return fail(error, TAKT_NO_SPACE,
                     "TAKT_ARENA_BYTES is %" PRIu64 ", and this run needs %" PRIu64
                     " with takt " TAKT_VERSION
-                    "; set that, or write the header anew with 'takt plan --format header'",
-                    (uint64_t)(TAKT_ARENA_BYTES), run->compiled.arena_bytes);
+                    "%s; set that, or write the header anew with 'takt plan --format header'",
+                    (uint64_t)(TAKT_ARENA_BYTES), run->compiled.arena_bytes,
+                    run->compiled.maps_weights
+                        ? " and the types in which TAKT_MODEL_DIR now stores its weights"
+                        : "");
     }
 #endif
     return status == TAKT_OK ? period_choose(run, error) : status;

@@ -28,7 +28,8 @@ takt_status plan_compile(run_plan *self, const takt_config *config, bool runs_he
     for (uint32_t rank = 0; rank < self->rank_count; rank++) {
         takt_usage usage;
         takt_measure(self->plan, rank, &usage);
-        self->total_bytes += usage.arena_bytes + usage.shared_bytes + usage.ring_bytes;
+        self->total_bytes +=
+            usage.arena_bytes + usage.ring_bytes + takt_world_bytes(self->plan) / self->rank_count;
         if (usage.arena_bytes > self->arena_bytes) {
             self->arena_bytes = usage.arena_bytes;
         }
@@ -36,6 +37,29 @@ takt_status plan_compile(run_plan *self, const takt_config *config, bool runs_he
             self->device_bytes = usage.device_bytes;
         }
     }
+    return status;
+}
+
+takt_status plan_compile_model(run_plan *self, const takt_config *config, const char *path,
+                               takt_weights_need need, bool runs_here, takt_error *error)
+{
+    if (!TAKT_WITH_MODEL_FOLDERS || !path || !takt_config_freezes_model(config)) {
+        return plan_compile(self, config, runs_here, error);
+    }
+    takt_config mapped = *config;
+    void *memory = NULL;
+    takt_status status = map_scratch(&memory, TAKT_WEIGHT_MAP_BYTES + TAKT_FILE_SCRATCH_BYTES,
+                                     "reading the model", error);
+    if (status != TAKT_OK) {
+        return status;
+    }
+    char *scratch = (char *)memory + TAKT_WEIGHT_MAP_BYTES;
+    status = takt_weight_map_read(&mapped, path, need, memory, TAKT_WEIGHT_MAP_BYTES, scratch,
+                                  TAKT_FILE_SCRATCH_BYTES, error);
+    (void)munmap(scratch, TAKT_FILE_SCRATCH_BYTES);
+    status = status == TAKT_OK ? plan_compile(self, &mapped, runs_here, error) : status;
+    self->weight_map = memory;
+    self->maps_weights = true;
     return status;
 }
 
@@ -64,6 +88,10 @@ void plan_unmap_scratch(run_plan *self)
     if (self->scratch) {
         (void)munmap(self->scratch, self->scratch_bytes);
     }
+    if (self->weight_map) {
+        (void)munmap(self->weight_map, TAKT_WEIGHT_MAP_BYTES);
+    }
+    self->weight_map = NULL;
     self->plan = NULL;
     self->scratch = NULL;
     self->scratch_bytes = 0;

@@ -9,6 +9,8 @@ typedef struct run_plan {
     takt_plan *plan; /* null once the scratch memory is emptied */
     void *scratch;   /* address space, of which planning and loading touch a part */
     size_t scratch_bytes;
+    void
+        *weight_map; /* TAKT_WEIGHT_MAP_BYTES of address space, or null; it goes with the scratch */
 
     /* After plan_share. */
     void *world;
@@ -16,6 +18,7 @@ typedef struct run_plan {
     _Atomic uint64_t *progress; /* grows whenever any rank has some */
 
     /* Copied from the plan, so that they outlast it. */
+    bool maps_weights;
     uint32_t rank_count;
     uint64_t arena_bytes;  /* the largest rank's */
     uint64_t device_bytes; /* likewise */
@@ -25,6 +28,11 @@ typedef struct run_plan {
 /* With `runs_here`, the plan is fitted to the memory that this machine has available. */
 takt_status plan_compile(run_plan *self, const takt_config *config, bool runs_here,
                          takt_error *error);
+
+/* The same for the model at `path`, which may be null. Its weights stay as they are stored, if the
+ * configuration freezes them. */
+takt_status plan_compile_model(run_plan *self, const takt_config *config, const char *path,
+                               takt_weights_need need, bool runs_here, takt_error *error);
 
 /* For ranks that this process is about to fork. */
 takt_status plan_share(run_plan *self, takt_error *error);

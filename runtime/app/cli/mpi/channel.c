@@ -111,10 +111,13 @@ static takt_status pool(const peer_note *own, peer_note *all, takt_error *error)
 
 static takt_status share_network(cli_run *run, int *world_descriptor, takt_error *error)
 {
-    (void)error;
+    const cli_environment *environment = &settings->environment;
     *world_descriptor = -1;
     run->network = network;
-    return TAKT_OK;
+    /* Frozen weights are held once on each machine, however its ranks talk. */
+    takt_meeting meeting = {environment->meeting, environment->local_rank, environment->local_size,
+                            takt_world_bytes(run->compiled.plan), settings->config.timeout_ms};
+    return run->compiled.maps_weights ? takt_meet(&meeting, world_descriptor, error) : TAKT_OK;
 }
 
 static void close_network(takt_status status, const takt_error *error)

@@ -1,0 +1,22 @@
+/* Weights that stay as the model's files store them, while a model is described. */
+#ifndef TAKT_RUNTIME_MODEL_IN_FILE_H
+#define TAKT_RUNTIME_MODEL_IN_FILE_H
+
+#include "io/tensors/weight_map.h"
+#include "runtime/model/description.h"
+
+/* The rows of a file that hold a rank's part of a weight. */
+typedef struct takt_file_rows {
+    uint64_t offset, bytes;
+    uint32_t file;
+    takt_stored stored;
+} takt_file_rows;
+
+/* Null, or why the map cannot serve this part. */
+const char *takt_file_rows_of(const takt_weight_map *map, const takt_weight_entry *entry,
+                              takt_file_rows *rows);
+
+/* Sets lookup_plane and lookup_bytes of the uses that only look rows up. */
+void takt_find_lookups(takt_description *description, uint32_t sequences);
+
+#endif
