@@ -59,8 +59,8 @@ static bool is_forged(const takt_added *token, uint32_t end, const uint8_t *is_u
     return false;
 }
 
-static const takt_added *longest_at(const takt_added_set *set, const takt_piece *piece, uint32_t at,
-                                    const uint8_t *is_users)
+static const takt_added *longest_at(const takt_added_set *set, const takt_text_piece *piece,
+                                    uint32_t at, const uint8_t *is_users)
 {
     const takt_added *longest = NULL;
     for (uint32_t index = set->roots[(uint8_t)piece->text[at]]; index && at < piece->bytes;) {
@@ -70,7 +70,7 @@ static const takt_added *longest_at(const takt_added_set *set, const takt_piece 
             continue;
         }
         const takt_added *token = here->token ? &set->tokens[here->token - 1] : NULL;
-        if (token && !is_forged(token, takt_piece_end(piece, at), is_users)) {
+        if (token && !is_forged(token, takt_text_piece_end(piece, at), is_users)) {
             longest = token;
         }
         index = here->child;
@@ -79,7 +79,7 @@ static const takt_added *longest_at(const takt_added_set *set, const takt_piece 
     return longest;
 }
 
-static bool touches_word(const takt_piece *piece, uint32_t from, uint32_t to)
+static bool touches_word(const takt_text_piece *piece, uint32_t from, uint32_t to)
 {
     const char *text = piece->text;
     return (from > 0 &&
@@ -87,7 +87,7 @@ static bool touches_word(const takt_piece *piece, uint32_t from, uint32_t to)
            (to < piece->bytes && takt_unicode_is_word(takt_utf8_at(text, to)));
 }
 
-static uint32_t before_spaces(const takt_piece *piece, uint32_t at, uint32_t least)
+static uint32_t before_spaces(const takt_text_piece *piece, uint32_t at, uint32_t least)
 {
     while (at > least) {
         uint32_t start = takt_utf8_start(piece->text, at - 1);
@@ -99,7 +99,7 @@ static uint32_t before_spaces(const takt_piece *piece, uint32_t at, uint32_t lea
     return at;
 }
 
-static uint32_t after_spaces(const takt_piece *piece, uint32_t at)
+static uint32_t after_spaces(const takt_text_piece *piece, uint32_t at)
 {
     for (uint32_t next = at;
          next < piece->bytes && takt_unicode_is_space(takt_utf8_next(piece->text, &next));) {
@@ -109,7 +109,7 @@ static uint32_t after_spaces(const takt_piece *piece, uint32_t at)
 }
 
 /* Tokens that start before this are certain, and so is the character after them. */
-static uint32_t certain_bytes(const takt_added_set *set, const takt_piece *piece)
+static uint32_t certain_bytes(const takt_added_set *set, const takt_text_piece *piece)
 {
     if (!piece->is_continued || set->longest_bytes == 0) {
         return piece->bytes;
@@ -118,8 +118,8 @@ static uint32_t certain_bytes(const takt_added_set *set, const takt_piece *piece
 }
 
 /* Sets `found`, and gives what lies before it. */
-static takt_piece search(const takt_added_set *set, const takt_piece *piece,
-                         const uint8_t *is_users, takt_added_walk *walk)
+static takt_text_piece search(const takt_added_set *set, const takt_text_piece *piece,
+                              const uint8_t *is_users, takt_added_walk *walk)
 {
     uint32_t limit = certain_bytes(set, piece);
     uint32_t first_cut = piece->first_cut;
@@ -131,7 +131,7 @@ static takt_piece search(const takt_added_set *set, const takt_piece *piece,
             at++;
         } else if (token->is_single_word && touches_word(piece, at, at + token->bytes)) {
             at += token->bytes;
-            first_cut = takt_max32(first_cut, takt_piece_end(piece, at - 1));
+            first_cut = takt_max32(first_cut, takt_text_piece_end(piece, at - 1));
         } else {
             walk->found = token;
             walk->searched = at + token->bytes;
@@ -143,13 +143,14 @@ static takt_piece search(const takt_added_set *set, const takt_piece *piece,
     if (walk->found ? walk->found->strips_left : is_continued && set->strips_left) {
         to = before_spaces(piece, to, walk->at);
     }
-    takt_piece part = takt_piece_slice(piece, walk->at, to, is_continued);
+    takt_text_piece part = takt_text_piece_slice(piece, walk->at, to, is_continued);
     part.first_cut = first_cut;
     return part;
 }
 
-bool takt_added_next(const takt_added_set *set, const takt_piece *piece, const uint8_t *is_users,
-                     takt_added_walk *walk, takt_tokens *tokens, takt_piece *part)
+bool takt_added_next(const takt_added_set *set, const takt_text_piece *piece,
+                     const uint8_t *is_users, takt_added_walk *walk, takt_tokens *tokens,
+                     takt_text_piece *part)
 {
     while (!walk->has_ended) {
         if (walk->found) {
@@ -158,7 +159,7 @@ bool takt_added_next(const takt_added_set *set, const takt_piece *piece, const u
                 walk->stripped = after_spaces(piece, takt_max32(walk->at, walk->stripped));
                 walk->at = walk->stripped;
             }
-            takt_tokens_add(tokens, walk->found->id, takt_piece_end(piece, walk->at - 1));
+            takt_tokens_add(tokens, walk->found->id, takt_text_piece_end(piece, walk->at - 1));
             walk->found = NULL;
         }
         *part = search(set, piece, is_users, walk);

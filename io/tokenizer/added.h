@@ -36,7 +36,8 @@ typedef struct takt_added_walk {
 
 /* Gives the next part that lies between added tokens, after adding to `tokens` those before it.
  * False after the last. `is_users` is that of the passage. */
-bool takt_added_next(const takt_added_set *set, const takt_piece *piece, const uint8_t *is_users,
-                     takt_added_walk *walk, takt_tokens *tokens, takt_piece *part);
+bool takt_added_next(const takt_added_set *set, const takt_text_piece *piece,
+                     const uint8_t *is_users, takt_added_walk *walk, takt_tokens *tokens,
+                     takt_text_piece *part);
 
 #endif

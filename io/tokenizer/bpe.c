@@ -121,7 +121,7 @@ static void remember(cached_word *entry, const char *text, uint32_t bytes,
 }
 
 /* Of a stretch of the word that no merge leaves. False if `scratch` is too small. */
-static bool encode_stretch(takt_bpe *self, const takt_piece *word, uint32_t from, uint32_t to,
+static bool encode_stretch(takt_bpe *self, const takt_text_piece *word, uint32_t from, uint32_t to,
                            takt_tokens *tokens, takt_arena *scratch)
 {
     const char *text = word->text + from;
@@ -131,7 +131,7 @@ static bool encode_stretch(takt_bpe *self, const takt_piece *word, uint32_t from
                              : NULL;
     if (entry && entry->bytes == bytes && memcmp(entry->text, text, bytes) == 0) {
         for (uint32_t i = 0; i < entry->count; i++) {
-            uint32_t end = takt_piece_end(word, from + (entry->tokens[i] >> TAKT_ID_BITS) - 1);
+            uint32_t end = takt_text_piece_end(word, from + (entry->tokens[i] >> TAKT_ID_BITS) - 1);
             takt_tokens_add(tokens, entry->tokens[i] & ((1U << TAKT_ID_BITS) - 1), end);
         }
         return true;
@@ -146,7 +146,8 @@ static bool encode_stretch(takt_bpe *self, const takt_piece *word, uint32_t from
         return false;
     }
     for (uint32_t i = 0; i < count; i++) {
-        takt_tokens_add(tokens, symbols[i].id, takt_piece_end(word, from + symbols[i].end - 1));
+        takt_tokens_add(tokens, symbols[i].id,
+                        takt_text_piece_end(word, from + symbols[i].end - 1));
     }
     if (entry && count <= CACHED_TOKENS) {
         remember(entry, text, bytes, symbols, count);
@@ -171,7 +172,7 @@ static bool is_seam(const takt_bpe *self, uint32_t left, uint32_t right)
 }
 
 /* The word's next seam, or its end. Seams let text without spaces use the cache, and be cut. */
-static uint32_t next_seam(const takt_bpe *self, const takt_piece *word, uint32_t at)
+static uint32_t next_seam(const takt_bpe *self, const takt_text_piece *word, uint32_t at)
 {
     uint32_t left = next_unit(self, word->text, &at);
     for (uint32_t next = at; at < word->bytes; at = next) {
@@ -184,7 +185,7 @@ static uint32_t next_seam(const takt_bpe *self, const takt_piece *word, uint32_t
     return at;
 }
 
-static uint32_t find_word(takt_bpe *self, const takt_piece *word)
+static uint32_t find_word(takt_bpe *self, const takt_text_piece *word)
 {
     if (!self->vocabulary.is_byte_level) {
         return takt_vocabulary_find(&self->vocabulary, word->text, word->bytes, NOT_MADE);
@@ -197,23 +198,23 @@ static uint32_t find_word(takt_bpe *self, const takt_piece *word)
 }
 
 /* All tokens so far are final, since the byte at `at` is certain to start a new one. */
-static void note_cut(takt_tokens *tokens, const takt_piece *word, uint32_t at)
+static void note_cut(takt_tokens *tokens, const takt_text_piece *word, uint32_t at)
 {
     uint32_t offset = tokens->offset;
     if (offset >= word->first_cut && offset <= word->last_cut &&
-        offset < takt_piece_end(word, at)) {
+        offset < takt_text_piece_end(word, at)) {
         tokens->cut_offset = offset;
         tokens->cut_count = tokens->count;
     }
 }
 
-takt_status takt_bpe_encode(takt_bpe *bpe, const takt_piece *word, takt_tokens *tokens,
+takt_status takt_bpe_encode(takt_bpe *bpe, const takt_text_piece *word, takt_tokens *tokens,
                             takt_arena *scratch, takt_error *error)
 {
     note_cut(tokens, word, 0);
     uint32_t id = bpe->looks_up_words ? find_word(bpe, word) : NONE;
     if (id != NONE) {
-        takt_tokens_add(tokens, id, takt_piece_end(word, word->bytes - 1));
+        takt_tokens_add(tokens, id, takt_text_piece_end(word, word->bytes - 1));
         return TAKT_OK;
     }
     for (uint32_t from = 0, to = 0; from < word->bytes; from = to) {
@@ -224,7 +225,7 @@ takt_status takt_bpe_encode(takt_bpe *bpe, const takt_piece *word, takt_tokens *
         if (!encode_stretch(bpe, word, from, to, tokens, scratch)) {
             return takt_scratch_exhausted(scratch, error);
         }
-        tokens->offset = takt_max32(tokens->offset, takt_piece_end(word, to - 1));
+        tokens->offset = takt_max32(tokens->offset, takt_text_piece_end(word, to - 1));
     }
     return TAKT_OK;
 }

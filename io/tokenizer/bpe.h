@@ -27,7 +27,7 @@ typedef struct takt_bpe {
 void takt_bpe_finish(takt_bpe *bpe, void *cache);
 
 /* Also notes in `tokens` the last place at which the passage may be cut. */
-takt_status takt_bpe_encode(takt_bpe *bpe, const takt_piece *word, takt_tokens *tokens,
+takt_status takt_bpe_encode(takt_bpe *bpe, const takt_text_piece *word, takt_tokens *tokens,
                             takt_arena *scratch, takt_error *error);
 
 #endif

@@ -96,7 +96,7 @@ void takt_builder_end_normalizer(takt_builder *builder)
 static void normalize(takt_builder *builder, takt_added *token)
 {
     uint64_t mark = builder->scratch.used;
-    takt_piece piece = {.text = token->text, .bytes = token->bytes};
+    takt_text_piece piece = {.text = token->text, .bytes = token->bytes};
     takt_matcher_begin(builder->pipeline->matcher);
     for (const takt_text_step *step = &builder->pipeline->steps[1];
          step->kind == TAKT_STEP_REWRITE && piece.bytes > 0; step++) {
@@ -152,7 +152,10 @@ uint32_t takt_builder_join_merge(takt_builder *builder, char *text, uint32_t byt
 
 void takt_builder_blame(takt_builder *builder, const takt_input *input)
 {
-    if (builder->status == TAKT_INVALID) {
+    /* GGUF's parser has said all that already. */
+    const char *message = builder->error->message;
+    if (builder->status == TAKT_INVALID &&
+        !(strstr(message, input->folder) == message && strstr(message, input->name))) {
         takt_error_append(builder->error, "; if the file is as its makers published it, turn the "
                                           "text into a file of tokens with their tools");
         (void)takt_input_blame(input, builder->status, builder->error);

@@ -8,6 +8,7 @@
 
 #include "io/tokenizer/dialect.h"
 #include "io/tokenizer/unicode.h"
+#include "io/tokenizer/versions.h"
 
 /* PCRE2 counts its steps anew at each place, and not at all while it runs over a repeat. So it sees
  * the text through a window, which grows only when a match reaches its end, and that is counted. */
@@ -103,21 +104,21 @@ takt_status takt_pattern_compile(takt_pattern *pattern, const char *expression,
 }
 
 /* The end of a window of about this size. */
-static uint32_t window_end(const takt_piece *piece, uint32_t from, uint64_t bytes)
+static uint32_t window_end(const takt_text_piece *piece, uint32_t from, uint64_t bytes)
 {
     return from + bytes < piece->bytes ? takt_utf8_start(piece->text, (uint32_t)(from + bytes))
                                        : piece->bytes;
 }
 
 /* Puts into `search` the match, or where one may start that runs out of the window. */
-static int look(const takt_pattern *pattern, const takt_piece *piece, uint32_t from, uint32_t to,
-                uint32_t options, takt_search *search)
+static int look(const takt_pattern *pattern, const takt_text_piece *piece, uint32_t from,
+                uint32_t to, uint32_t options, takt_search *search)
 {
     takt_matcher *matcher = pattern->matcher;
     uint64_t steps = STEPS_PER_BYTE * ((uint64_t)(to - from) + WINDOW_BYTES);
     (void)pcre2_set_match_limit(matcher->context, (uint32_t)takt_min(steps, UINT32_MAX));
     options |= to < piece->bytes || piece->is_continued ? PCRE2_PARTIAL_HARD : 0;
-    int result = pcre2_match(pattern->expression, (PCRE2_SPTR)piece->text + from, to - from, 0,
+    int result = pcre2_match(pattern->expression, (PCRE2_SPTR)search->subject + from, to - from, 0,
                              options | PCRE2_NO_UTF_CHECK, matcher->data, matcher->context);
     const PCRE2_SIZE *found = pcre2_get_ovector_pointer(matcher->data);
     search->start = result >= 0 || result == PCRE2_ERROR_PARTIAL ? from + (uint32_t)found[0] : to;
@@ -125,7 +126,7 @@ static int look(const takt_pattern *pattern, const takt_piece *piece, uint32_t f
     return result;
 }
 
-static takt_status find_expression(const takt_pattern *pattern, const takt_piece *piece,
+static takt_status find_expression(const takt_pattern *pattern, const takt_text_piece *piece,
                                    takt_search *search, takt_error *error)
 {
     uint64_t most_work = FREE_WORK_BYTES + (uint64_t)WORK_PER_BYTE * piece->bytes;
@@ -155,7 +156,30 @@ static takt_status find_expression(const takt_pattern *pattern, const takt_piece
                      result == PCRE2_ERROR_MATCHLIMIT ? "time" : "memory");
 }
 
-static void find_text(const takt_pattern *pattern, const takt_piece *piece, takt_search *search)
+/* The text, or a copy with stand-ins for the characters that PCRE2 may not know. */
+static const char *subject_of(const takt_text_piece *piece, takt_arena *scratch)
+{
+    char *copy = NULL;
+    for (uint32_t at = 0, next = 0; at < piece->bytes; at = next) {
+        uint32_t point = takt_utf8_next(piece->text, &next);
+        uint32_t stand_in = point < 0x80 ? point : takt_unicode_stand_in(point);
+        if (stand_in == point) {
+            continue;
+        }
+        if (!copy) {
+            copy = takt_arena_take(scratch, TAKT_PURPOSE_PLAN, piece->bytes, 1);
+            if (!copy) {
+                return NULL;
+            }
+            memcpy(copy, piece->text, piece->bytes);
+        }
+        (void)takt_utf8_write(stand_in, copy + at);
+    }
+    return copy ? copy : piece->text;
+}
+
+static void find_text(const takt_pattern *pattern, const takt_text_piece *piece,
+                      takt_search *search)
 {
     uint32_t from = search->end;
     const char *found =
@@ -169,7 +193,7 @@ static void find_text(const takt_pattern *pattern, const takt_piece *piece, takt
     }
 }
 
-static void find_digit(const takt_piece *piece, takt_search *search)
+static void find_digit(const takt_text_piece *piece, takt_search *search)
 {
     uint32_t at = search->end;
     uint32_t start = at;
@@ -180,11 +204,15 @@ static void find_digit(const takt_piece *piece, takt_search *search)
     search->end = at;
 }
 
-takt_status takt_pattern_find(const takt_pattern *pattern, const takt_piece *piece,
-                              takt_search *search, takt_error *error)
+takt_status takt_pattern_find(const takt_pattern *pattern, const takt_text_piece *piece,
+                              takt_search *search, takt_arena *scratch, takt_error *error)
 {
     search->start = search->end;
     if (pattern->expression) {
+        search->subject = search->subject ? search->subject : subject_of(piece, scratch);
+        if (!search->subject) {
+            return takt_scratch_exhausted(scratch, error);
+        }
         return find_expression(pattern, piece, search, error);
     }
     if (pattern->text) {

@@ -32,10 +32,12 @@ typedef struct takt_search {
      * place from which the text that follows will decide. */
     uint32_t start, end;
     uint64_t work_bytes;
+    const char *subject; /* the text as PCRE2 sees it */
 } takt_search;
 
-/* Moves on to the next match. TAKT_INVALID if an expression needs too much time or memory. */
-takt_status takt_pattern_find(const takt_pattern *pattern, const takt_piece *piece,
-                              takt_search *search, takt_error *error);
+/* Moves on to the next match. TAKT_INVALID if an expression needs too much time or memory. The
+ * first call may take scratch memory, which must last as long as the search. */
+takt_status takt_pattern_find(const takt_pattern *pattern, const takt_text_piece *piece,
+                              takt_search *search, takt_arena *scratch, takt_error *error);
 
 #endif

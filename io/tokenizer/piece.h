@@ -5,7 +5,7 @@
 #include "arena/arena.h"
 
 /* Valid UTF-8, perhaps rewritten. Offsets and cuts count bytes of the passage that it came from. */
-typedef struct takt_piece {
+typedef struct takt_text_piece {
     const char *text;
     uint32_t bytes;
     uint32_t offset;      /* where it starts */
@@ -15,20 +15,20 @@ typedef struct takt_piece {
     bool is_first;     /* it starts the whole text */
     bool continues;    /* its start was in the passage before */
     bool is_continued; /* more of it may follow in the next passage */
-} takt_piece;
+} takt_text_piece;
 
-static inline uint32_t takt_piece_end(const takt_piece *piece, uint32_t index)
+static inline uint32_t takt_text_piece_end(const takt_text_piece *piece, uint32_t index)
 {
     return piece->ends ? piece->ends[index] : piece->offset + index + 1;
 }
 
-static inline takt_piece takt_piece_slice(const takt_piece *piece, uint32_t from, uint32_t to,
-                                          bool is_continued)
+static inline takt_text_piece takt_text_piece_slice(const takt_text_piece *piece, uint32_t from,
+                                                    uint32_t to, bool is_continued)
 {
-    return (takt_piece){
+    return (takt_text_piece){
         .text = piece->text + from,
         .bytes = to - from,
-        .offset = from ? takt_piece_end(piece, from - 1) : piece->offset,
+        .offset = from ? takt_text_piece_end(piece, from - 1) : piece->offset,
         .ends = piece->ends ? piece->ends + from : NULL,
         .first_cut = piece->first_cut,
         .last_cut = piece->last_cut,

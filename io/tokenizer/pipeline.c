@@ -2,7 +2,7 @@
 
 /* How far a step has come in its piece. */
 typedef struct frame {
-    takt_piece piece;
+    takt_text_piece piece;
     uint64_t mark; /* of the scratch memory */
     bool is_rewritten;
     takt_added_walk added;
@@ -10,11 +10,11 @@ typedef struct frame {
 } frame;
 
 static takt_status next_piece(const takt_text_step *step, frame *self, const uint8_t *is_users,
-                              takt_tokens *tokens, takt_piece *part, takt_arena *scratch,
+                              takt_tokens *tokens, takt_text_piece *part, takt_arena *scratch,
                               takt_error *error)
 {
     if (step->kind == TAKT_STEP_SPLIT) {
-        return takt_split_next(&step->split, &self->piece, &self->split, part, error);
+        return takt_split_next(&step->split, &self->piece, &self->split, part, scratch, error);
     }
     if (step->kind == TAKT_STEP_ADDED) {
         return takt_added_next(step->added, &self->piece, is_users, &self->added, tokens, part)
@@ -30,7 +30,7 @@ static takt_status next_piece(const takt_text_step *step, frame *self, const uin
     return status == TAKT_OK && part->bytes == 0 ? TAKT_END : status;
 }
 
-takt_status takt_pipeline_run(takt_pipeline *pipeline, const takt_piece *piece,
+takt_status takt_pipeline_run(takt_pipeline *pipeline, const takt_text_piece *piece,
                               const uint8_t *is_users, takt_tokens *tokens, takt_arena *scratch,
                               takt_error *error)
 {
@@ -43,7 +43,7 @@ takt_status takt_pipeline_run(takt_pipeline *pipeline, const takt_piece *piece,
     frames[0] = (frame){.piece = *piece, .mark = mark};
     takt_status status = TAKT_OK;
     for (uint32_t depth = 1; depth > 0 && !takt_is_failure(status);) {
-        takt_piece part = {0};
+        takt_text_piece part = {0};
         status = next_piece(&pipeline->steps[depth - 1], &frames[depth - 1], is_users, tokens,
                             &part, scratch, error);
         if (status != TAKT_OK) {

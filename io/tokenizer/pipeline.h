@@ -40,7 +40,7 @@ typedef struct takt_pipeline {
 } takt_pipeline;
 
 /* Adds the tokens of a piece that is not empty. On success `scratch` is as it was. */
-takt_status takt_pipeline_run(takt_pipeline *pipeline, const takt_piece *piece,
+takt_status takt_pipeline_run(takt_pipeline *pipeline, const takt_text_piece *piece,
                               const uint8_t *is_users, takt_tokens *tokens, takt_arena *scratch,
                               takt_error *error);
 

@@ -5,6 +5,7 @@
 
 #include "arena/sort.h"
 #include "io/tokenizer/unicode.h"
+#include "io/tokenizer/versions.h"
 
 enum {
     MOST_BYTES = 1 << 30,
@@ -13,7 +14,7 @@ enum {
 
 /* It goes on counting when it is full, which tells how much room a second try needs. */
 typedef struct writer {
-    const takt_piece *source;
+    const takt_text_piece *source;
     char *text;
     uint32_t *ends;
     uint64_t bytes, capacity;
@@ -27,7 +28,7 @@ static void copy(writer *self, uint32_t from, uint32_t to)
     if (self->bytes + (to - from) <= self->capacity) {
         memcpy(self->text + self->bytes, self->source->text + from, to - from);
         for (uint32_t i = from; i < to; i++) {
-            self->ends[self->bytes + (i - from)] = takt_piece_end(self->source, i);
+            self->ends[self->bytes + (i - from)] = takt_text_piece_end(self->source, i);
         }
     }
     self->bytes += to - from;
@@ -38,7 +39,7 @@ static void put(writer *self, const char *text, uint32_t bytes, uint32_t last)
 {
     for (uint32_t i = 0; i < bytes && self->bytes + bytes <= self->capacity; i++) {
         self->text[self->bytes + i] = text[i];
-        self->ends[self->bytes + i] = takt_piece_end(self->source, last);
+        self->ends[self->bytes + i] = takt_text_piece_end(self->source, last);
     }
     self->bytes += bytes;
 }
@@ -48,7 +49,7 @@ static takt_status replace(writer *self, const takt_rewrite *rewrite)
     takt_search search = {0};
     for (uint32_t at = 0;; at = search.end) {
         takt_status status =
-            takt_pattern_find(&rewrite->pattern, self->source, &search, self->error);
+            takt_pattern_find(&rewrite->pattern, self->source, &search, self->scratch, self->error);
         if (status != TAKT_OK) {
             return status;
         }
@@ -86,7 +87,7 @@ typedef struct cluster {
     bool is_plain;        /* it is one character, and stays that */
 } cluster;
 
-static cluster find_cluster(const takt_piece *piece, uint32_t start, utf8proc_option_t options)
+static cluster find_cluster(const takt_text_piece *piece, uint32_t start, utf8proc_option_t options)
 {
     cluster found = {start, start, 0, false};
     for (uint32_t at = start; at < piece->bytes; found.end = at) {
@@ -95,6 +96,9 @@ static cluster find_cluster(const takt_piece *piece, uint32_t start, utf8proc_op
         uint32_t count = decompose(point, options, points);
         if (found.point_count > 0 && !attaches(points[0])) {
             break;
+        }
+        if (takt_unicode_is_inert(point)) {
+            return found.point_count > 0 ? found : (cluster){start, at, 1, true};
         }
         found.point_count += count;
         found.is_plain = found.point_count == 1 && points[0] == (int32_t)point;
@@ -150,7 +154,7 @@ static bool normalize_cluster(writer *self, cluster found, utf8proc_option_t opt
 
 static takt_status normalize(writer *self, const takt_rewrite *rewrite)
 {
-    const takt_piece *piece = self->source;
+    const takt_text_piece *piece = self->source;
     utf8proc_option_t options = UTF8PROC_STABLE | (rewrite->is_compatible ? UTF8PROC_COMPAT : 0) |
                                 (rewrite->composes ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE);
     for (uint32_t at = 0; at < piece->bytes;) {
@@ -174,7 +178,7 @@ static takt_status normalize(writer *self, const takt_rewrite *rewrite)
     return TAKT_OK;
 }
 
-static bool needs_prefix(const takt_rewrite *rewrite, const takt_piece *piece)
+static bool needs_prefix(const takt_rewrite *rewrite, const takt_text_piece *piece)
 {
     bool is_there =
         piece->bytes >= rewrite->bytes && memcmp(piece->text, rewrite->text, rewrite->bytes) == 0;
@@ -205,8 +209,8 @@ static takt_status write_anew(writer *self, const takt_rewrite *rewrite, uint64_
                                                  : normalize(self, rewrite);
 }
 
-takt_status takt_rewrite_apply(const takt_rewrite *rewrite, takt_piece *piece, takt_arena *scratch,
-                               takt_error *error)
+takt_status takt_rewrite_apply(const takt_rewrite *rewrite, takt_text_piece *piece,
+                               takt_arena *scratch, takt_error *error)
 {
     uint64_t guess = piece->bytes;
     if (rewrite->kind == TAKT_REWRITE_PREPEND) {
@@ -214,7 +218,7 @@ takt_status takt_rewrite_apply(const takt_rewrite *rewrite, takt_piece *piece, t
             return TAKT_OK;
         }
         /* A passage that started here would get no prefix. */
-        piece->first_cut = takt_max32(piece->first_cut, takt_piece_end(piece, 0));
+        piece->first_cut = takt_max32(piece->first_cut, takt_text_piece_end(piece, 0));
         guess += rewrite->bytes;
     } else if (rewrite->kind == TAKT_REWRITE_REPLACE) {
         guess += guess / 2;

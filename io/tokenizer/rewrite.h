@@ -21,7 +21,7 @@ typedef struct takt_rewrite {
 
 /* The piece is not empty, but may become so. Its new text lies in `scratch`. One that is continued
  * loses whatever the text that follows could change. */
-takt_status takt_rewrite_apply(const takt_rewrite *rewrite, takt_piece *piece, takt_arena *scratch,
-                               takt_error *error);
+takt_status takt_rewrite_apply(const takt_rewrite *rewrite, takt_text_piece *piece,
+                               takt_arena *scratch, takt_error *error);
 
 #endif

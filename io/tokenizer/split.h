@@ -26,8 +26,10 @@ typedef struct takt_split_walk {
     takt_search search;
 } takt_split_walk;
 
-/* The next part of the piece, or TAKT_END. */
-takt_status takt_split_next(const takt_split *split, const takt_piece *piece, takt_split_walk *walk,
-                            takt_piece *part, takt_error *error);
+/* The next part of the piece, or TAKT_END. What it takes of `scratch` must last as the walk does.
+ */
+takt_status takt_split_next(const takt_split *split, const takt_text_piece *piece,
+                            takt_split_walk *walk, takt_text_piece *part, takt_arena *scratch,
+                            takt_error *error);
 
 #endif

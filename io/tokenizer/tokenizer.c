@@ -1,8 +1,11 @@
 #include "io/tokenizer/tokenizer.h"
 
 #include "arena/mix.h"
+#include "io/tokenizer/from_gguf.h"
 #include "io/tokenizer/from_json.h"
 #include "io/tokenizer/unicode.h"
+#include "takt_features.h"
+#include "takt_model_folder.h"
 
 enum {
     MOST_PASSAGE_BYTES = 256 << 20,
@@ -33,7 +36,11 @@ takt_status takt_tokenizer_open(takt_tokenizer **tokenizer, const char *model, t
                             .memory = memory,
                             .scratch = takt_arena_over(cache, TAKT_BPE_CACHE_BYTES),
                             .error = error};
-    takt_builder_read_json(&builder, model);
+    if (TAKT_WITH_GGUF && takt_model_is_file(model)) {
+        takt_builder_read_gguf(&builder, model);
+    } else {
+        takt_builder_read_json(&builder, model);
+    }
     if (!takt_builder_is_ok(&builder)) {
         takt_arena_rewind(memory, mark);
         return builder.status;
@@ -89,13 +96,13 @@ static takt_status encode(takt_pipeline *pipeline, const takt_passage *passage, 
     if (!tokens->ids || !tokens->ends) {
         return takt_scratch_exhausted(scratch, error);
     }
-    takt_piece whole = {.text = passage->text,
-                        .bytes = (uint32_t)passage->bytes,
-                        .first_cut = 1,
-                        .last_cut = UINT32_MAX,
-                        .is_first = !passage->continues,
-                        .continues = passage->continues,
-                        .is_continued = passage->is_continued};
+    takt_text_piece whole = {.text = passage->text,
+                             .bytes = (uint32_t)passage->bytes,
+                             .first_cut = 1,
+                             .last_cut = UINT32_MAX,
+                             .is_first = !passage->continues,
+                             .continues = passage->continues,
+                             .is_continued = passage->is_continued};
     for (uint32_t i = 0; passage->post_processes && whole.is_first && i < pipeline->before_count;
          i++) {
         takt_tokens_add(tokens, pipeline->before[i], 0);

@@ -2,6 +2,8 @@
 
 #include <utf8proc.h>
 
+#include "io/tokenizer/versions.h"
+
 size_t takt_utf8_valid_bytes(const char *text, size_t bytes)
 {
     const uint8_t *units = (const uint8_t *)text;
@@ -18,14 +20,14 @@ size_t takt_utf8_valid_bytes(const char *text, size_t bytes)
     return at;
 }
 
-uint32_t takt_utf8_write(uint32_t point, char bytes[4])
+uint32_t takt_utf8_write(uint32_t point, char *bytes)
 {
     return (uint32_t)utf8proc_encode_char((int32_t)point, (uint8_t *)bytes);
 }
 
 static bool is_among(uint32_t point, utf8proc_category_t first, utf8proc_category_t last)
 {
-    utf8proc_category_t category = utf8proc_category((int32_t)point);
+    utf8proc_category_t category = utf8proc_category((int32_t)takt_unicode_stand_in(point));
     return category >= first && category <= last;
 }
 

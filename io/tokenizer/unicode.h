@@ -41,8 +41,8 @@ static inline uint32_t takt_utf8_at(const char *text, uint32_t at)
     return takt_utf8_next(text, &at);
 }
 
-/* Returns how many bytes it wrote. */
-uint32_t takt_utf8_write(uint32_t point, char bytes[4]);
+/* Returns how many bytes it wrote, at most 4. */
+uint32_t takt_utf8_write(uint32_t point, char *bytes);
 
 bool takt_unicode_is_space(uint32_t point);
 bool takt_unicode_is_number(uint32_t point);
