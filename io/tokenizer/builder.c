@@ -73,24 +73,24 @@ void takt_builder_rewrite(takt_builder *builder, takt_rewrite rewrite)
         uint32_t point = takt_utf8_next(rewrite.text, &end);
         builder->pipeline->bpe.vocabulary.space = end == rewrite.bytes ? point : 0;
     }
-    add_step(builder, (takt_text_step){.kind = TAKT_STEP_REWRITE, .rewrite = rewrite});
+    add_step(builder, (takt_text_step){.kind = TAKT_TEXT_STEP_REWRITE, .rewrite = rewrite});
 }
 
 void takt_builder_split(takt_builder *builder, takt_split split)
 {
-    add_step(builder, (takt_text_step){.kind = TAKT_STEP_SPLIT, .split = split});
+    add_step(builder, (takt_text_step){.kind = TAKT_TEXT_STEP_SPLIT, .split = split});
 }
 
 void takt_builder_begin_normalizer(takt_builder *builder)
 {
     const takt_added_set *set = &builder->pipeline->added;
-    add_step(builder, (takt_text_step){.kind = TAKT_STEP_ADDED, .added = set});
+    add_step(builder, (takt_text_step){.kind = TAKT_TEXT_STEP_ADDED, .added = set});
 }
 
 void takt_builder_end_normalizer(takt_builder *builder)
 {
     const takt_added_set *set = &builder->pipeline->normalized_added;
-    add_step(builder, (takt_text_step){.kind = TAKT_STEP_ADDED, .added = set});
+    add_step(builder, (takt_text_step){.kind = TAKT_TEXT_STEP_ADDED, .added = set});
 }
 
 static void normalize(takt_builder *builder, takt_added *token)
@@ -99,7 +99,7 @@ static void normalize(takt_builder *builder, takt_added *token)
     takt_text_piece piece = {.text = token->text, .bytes = token->bytes};
     takt_matcher_begin(builder->pipeline->matcher);
     for (const takt_text_step *step = &builder->pipeline->steps[1];
-         step->kind == TAKT_STEP_REWRITE && piece.bytes > 0; step++) {
+         step->kind == TAKT_TEXT_STEP_REWRITE && piece.bytes > 0; step++) {
         (void)TAKT_BUILD(
             builder, takt_rewrite_apply(&step->rewrite, &piece, &builder->scratch, builder->error));
     }

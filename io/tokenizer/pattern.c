@@ -112,7 +112,7 @@ static uint32_t window_end(const takt_text_piece *piece, uint32_t from, uint64_t
 
 /* Puts into `search` the match, or where one may start that runs out of the window. */
 static int look(const takt_pattern *pattern, const takt_text_piece *piece, uint32_t from,
-                uint32_t to, uint32_t options, takt_search *search)
+                uint32_t to, uint32_t options, takt_text_search *search)
 {
     takt_matcher *matcher = pattern->matcher;
     uint64_t steps = STEPS_PER_BYTE * ((uint64_t)(to - from) + WINDOW_BYTES);
@@ -127,7 +127,7 @@ static int look(const takt_pattern *pattern, const takt_text_piece *piece, uint3
 }
 
 static takt_status find_expression(const takt_pattern *pattern, const takt_text_piece *piece,
-                                   takt_search *search, takt_error *error)
+                                   takt_text_search *search, takt_error *error)
 {
     uint64_t most_work = FREE_WORK_BYTES + (uint64_t)WORK_PER_BYTE * piece->bytes;
     int result = PCRE2_ERROR_NOMATCH;
@@ -179,7 +179,7 @@ static const char *subject_of(const takt_text_piece *piece, takt_arena *scratch)
 }
 
 static void find_text(const takt_pattern *pattern, const takt_text_piece *piece,
-                      takt_search *search)
+                      takt_text_search *search)
 {
     uint32_t from = search->end;
     const char *found =
@@ -193,7 +193,7 @@ static void find_text(const takt_pattern *pattern, const takt_text_piece *piece,
     }
 }
 
-static void find_digit(const takt_text_piece *piece, takt_search *search)
+static void find_digit(const takt_text_piece *piece, takt_text_search *search)
 {
     uint32_t at = search->end;
     uint32_t start = at;
@@ -205,7 +205,7 @@ static void find_digit(const takt_text_piece *piece, takt_search *search)
 }
 
 takt_status takt_pattern_find(const takt_pattern *pattern, const takt_text_piece *piece,
-                              takt_search *search, takt_arena *scratch, takt_error *error)
+                              takt_text_search *search, takt_arena *scratch, takt_error *error)
 {
     search->start = search->end;
     if (pattern->expression) {

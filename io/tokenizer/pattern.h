@@ -27,17 +27,17 @@ takt_status takt_pattern_compile(takt_pattern *pattern, const char *expression,
                                  takt_error *error);
 
 /* All zero before the first match. */
-typedef struct takt_search {
+typedef struct takt_text_search {
     /* After the last match both are the piece's end. In a piece that is continued, they are the
      * place from which the text that follows will decide. */
     uint32_t start, end;
     uint64_t work_bytes;
     const char *subject; /* the text as PCRE2 sees it */
-} takt_search;
+} takt_text_search;
 
 /* Moves on to the next match. TAKT_INVALID if an expression needs too much time or memory. The
  * first call may take scratch memory, which must last as long as the search. */
 takt_status takt_pattern_find(const takt_pattern *pattern, const takt_text_piece *piece,
-                              takt_search *search, takt_arena *scratch, takt_error *error);
+                              takt_text_search *search, takt_arena *scratch, takt_error *error);
 
 #endif

@@ -13,10 +13,10 @@ static takt_status next_piece(const takt_text_step *step, frame *self, const uin
                               takt_tokens *tokens, takt_text_piece *part, takt_arena *scratch,
                               takt_error *error)
 {
-    if (step->kind == TAKT_STEP_SPLIT) {
+    if (step->kind == TAKT_TEXT_STEP_SPLIT) {
         return takt_split_next(&step->split, &self->piece, &self->split, part, scratch, error);
     }
-    if (step->kind == TAKT_STEP_ADDED) {
+    if (step->kind == TAKT_TEXT_STEP_ADDED) {
         return takt_added_next(step->added, &self->piece, is_users, &self->added, tokens, part)
                    ? TAKT_OK
                    : TAKT_END;

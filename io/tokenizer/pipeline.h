@@ -13,14 +13,14 @@ enum {
     TAKT_MAX_AROUND = 8
 };
 
-typedef enum takt_step_kind {
-    TAKT_STEP_ADDED,
-    TAKT_STEP_REWRITE,
-    TAKT_STEP_SPLIT
-} takt_step_kind;
+typedef enum takt_text_step_kind {
+    TAKT_TEXT_STEP_ADDED,
+    TAKT_TEXT_STEP_REWRITE,
+    TAKT_TEXT_STEP_SPLIT
+} takt_text_step_kind;
 
 typedef struct takt_text_step {
-    takt_step_kind kind;
+    takt_text_step_kind kind;
     union {
         const takt_added_set *added;
         takt_rewrite rewrite;

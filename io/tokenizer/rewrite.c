@@ -46,7 +46,7 @@ static void put(writer *self, const char *text, uint32_t bytes, uint32_t last)
 
 static takt_status replace(writer *self, const takt_rewrite *rewrite)
 {
-    takt_search search = {0};
+    takt_text_search search = {0};
     for (uint32_t at = 0;; at = search.end) {
         takt_status status =
             takt_pattern_find(&rewrite->pattern, self->source, &search, self->scratch, self->error);

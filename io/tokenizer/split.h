@@ -23,7 +23,7 @@ typedef struct takt_split {
 typedef struct takt_split_walk {
     uint32_t at;
     bool has_begun;
-    takt_search search;
+    takt_text_search search;
 } takt_split_walk;
 
 /* The next part of the piece, or TAKT_END. What it takes of `scratch` must last as the walk does.

@@ -39,8 +39,12 @@ bool takt_unicode_is_space(uint32_t point)
 
 bool takt_unicode_is_number(uint32_t point)
 {
-    return point < 0x80 ? point >= '0' && point <= '9'
-                        : is_among(point, UTF8PROC_CATEGORY_ND, UTF8PROC_CATEGORY_NO);
+    if (point < 0x80) {
+        return point >= '0' && point <= '9';
+    }
+    /* Here the tokenizers package has those of Unicode 17 too. */
+    return (point >= 0x11de0 && point <= 0x11de9) || (point >= 0x16ff4 && point <= 0x16ff6) ||
+           is_among(point, UTF8PROC_CATEGORY_ND, UTF8PROC_CATEGORY_NO);
 }
 
 bool takt_unicode_is_word(uint32_t point)
