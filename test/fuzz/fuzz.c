@@ -147,15 +147,20 @@ static takt_status count_values(void *context, const takt_stored_tensor *tensor,
 void fuzz_read_tensors(takt_source *source)
 {
     uint64_t wanted = 0;
+    uint64_t wanted_bytes = 0;
     uint64_t file_bytes = 0;
     for (uint32_t i = 0; i < source->file_count; i++) {
         file_bytes += source->files[i].bytes;
     }
     for (const takt_stored_tensor *tensor = source->catalog.first; tensor; tensor = tensor->next) {
         uint64_t elements = takt_rectangle_elements(takt_rectangle_whole(tensor->shape));
-        wanted = takt_size_add(wanted, takt_source_is_weight(tensor) ? elements : 0);
+        if (takt_source_is_weight(tensor)) {
+            takt_stored stored = {.type = tensor->planes[TAKT_PLANE_WEIGHT]->type};
+            wanted = takt_size_add(wanted, elements);
+            wanted_bytes = takt_size_add(wanted_bytes, takt_stored_bytes(stored, 1, elements));
+        }
     }
-    FUZZ_REQUIRE(wanted <= file_bytes / 2);
+    FUZZ_REQUIRE(wanted_bytes <= file_bytes);
     uint64_t got = 0;
     takt_error error = {0};
     takt_arena scratch = takt_arena_over(fuzz_scratch(), TAKT_FILE_SCRATCH_BYTES);

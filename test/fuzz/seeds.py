@@ -5,6 +5,8 @@ import json
 import re
 import shlex
 import struct
+import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -60,6 +62,34 @@ def safetensors() -> Iterator[bytes]:
     yield SEPARATOR.join([*shards, json.dumps(index).encode()])
     yield (STEP / "shard-tp0-pp1.safetensors").read_bytes()
     yield b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"
+
+
+def gguf() -> Iterator[bytes]:
+    sys.path.append(str(ROOT / "test/bench"))
+    import random_gguf
+
+    vocabulary: dict[str, random_gguf.Value] = {
+        "tokenizer.ggml.tokens": ["a", "", "\u00e9"],
+        "tokenizer.ggml.token_type": [1, 3, -1],
+        "tokenizer.ggml.eos_token_id": 2,
+        "tokenizer.ggml.add_bos_token": True,
+        "general.type": "model",
+        "general.alignment": 8,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.gguf")
+        for family in ("llama", "qwen3"):
+            shape = random_gguf.Shape(1, 8, 2, 1, 0, 3, 3, tied=family == "qwen3", architecture=family)
+            keys = random_gguf.keys_of(shape) | vocabulary
+            tensors = random_gguf.random_tensors(shape, "F16,BF16,F32")
+            tensors.append(random_gguf.vector("rope_freqs.weight", [1, 1]))
+            yield random_gguf.write(path, keys, tensors).read_bytes()
+        random_gguf.write_split(path, keys, tensors, 2)
+        yield SEPARATOR.join(part.read_bytes() for part in sorted(Path(folder).glob("*-of-*")))
+        each = [
+            random_gguf.Tensor(name, 2, kind.values, name, b"12") for name, kind in random_gguf.TYPES.items()
+        ]
+        yield random_gguf.write(path, vocabulary, each).read_bytes()
 
 
 def manifest() -> Iterator[bytes]:
@@ -153,6 +183,7 @@ FUZZERS = {
         safetensors,
         [*JSON, "io/format/safetensors.c", "io/format/element.c", "io/tensors/model_folder.c"],
     ),
+    "gguf": (gguf, ["io/format/gguf.[ch]", "io/tensors/gguf_source.c", "runtime/models/gguf.c"]),
     "manifest": (
         manifest,
         [*JSON, "io/checkpoint/manifest.c", "io/checkpoint/piece_key.c", "io/checkpoint/listing.[ch]"],
