@@ -107,7 +107,38 @@ takt_status takt_survey_all(const char *path, const takt_model_reader *reader,
 takt_status takt_manifest_peek(const char *path, uint64_t step, void *scratch, size_t scratch_bytes,
                                takt_checkpoint_info *info, takt_error *error);
 
-/* All zero exports the newest whole checkpoint in fp32. */
+#define TAKT_GGUF_DERIVED_VALUES 512
+
+typedef struct takt_gguf_name {
+    takt_words name;
+    uint32_t paired_rows; /* see takt_stored.h */
+    bool is_tied;         /* the model has this weight only as another one */
+} takt_gguf_name;
+
+/* How GGUF speaks of a kind of model. The last two are called after `begin`. */
+typedef struct takt_gguf_terms {
+    /* Gives a GGUF file's tensors the model's names. */
+    takt_status (*adopt)(void *context, takt_source *weights, takt_error *error);
+    /* Learns the model from a checkpoint's config.json. Refuses the `keys` that the file is to have
+     * if they describe another; they are absent for a file of adapters. */
+    takt_status (*begin)(void *context, takt_json config, takt_json keys, takt_words *architecture,
+                         takt_error *error);
+    /* False for a name that is no weight's. */
+    bool (*name)(const void *context, const char *weight, takt_gguf_name *stored);
+    /* Writes a vector that GGUF stores and config.json implies, and returns its length, or 0. */
+    uint32_t (*derive)(const void *context, takt_words *name,
+                       float values[TAKT_GGUF_DERIVED_VALUES]);
+    void *context;
+} takt_gguf_terms;
+
+typedef enum takt_export_format {
+    /* GGUF for a path that ends in .gguf, and for a whole model that came from GGUF. */
+    TAKT_EXPORT_AUTO = 0,
+    TAKT_EXPORT_SAFETENSORS = 1, /* a folder */
+    TAKT_EXPORT_GGUF = 2         /* one file */
+} takt_export_format;
+
+/* All zero exports the newest whole checkpoint in fp32, or merges into a GGUF model in fp16. */
 typedef struct takt_export_settings {
     const char *dtype; /* "fp32", "bf16" or "fp16"; the last two round stochastically */
     bool has_step;
@@ -118,7 +149,8 @@ typedef struct takt_export_settings {
     /* These two are for a checkpoint of adapters, which otherwise becomes a PEFT folder. */
     const char *model_folder; /* where its model is; null for where it was last */
     bool merges;              /* write that model, with the adapters added in */
-    uint64_t reserved[1];     /* zero */
+    takt_export_format format;
+    const takt_gguf_terms *gguf_terms; /* takt_checkpoint_export has those of its own models */
 } takt_export_settings;
 
 typedef struct takt_export_result {
@@ -127,7 +159,8 @@ typedef struct takt_export_result {
     uint64_t bytes; /* of the file of weights */
     uint64_t weights_digest;
     uint64_t tokenizer_files; /* generation_config.json among them */
-    uint64_t reserved[3];
+    const char *dtype;        /* of the weights that were not copied as they are; a constant */
+    uint64_t reserved[2];
 } takt_export_result;
 
 /* Members to set in a config.json, with their values as JSON. */

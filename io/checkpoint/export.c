@@ -5,9 +5,11 @@
 
 #include "io/checkpoint/export_config.h"
 #include "io/checkpoint/export_folder.h"
+#include "io/checkpoint/export_gguf.h"
 #include "io/checkpoint/export_peft.h"
 #include "io/checkpoint/manifest.h"
 #include "io/checkpoint/survey.h"
+#include "takt_features.h"
 
 enum {
     BUFFER_COUNT = 4,
@@ -150,17 +152,24 @@ static takt_status open_checkpoint(exporter *self, const char *path,
     return status;
 }
 
-static takt_status choose_config(exporter *self, takt_config_editor *editor, const char *copy,
-                                 takt_arena *scratch, takt_error *error)
+static takt_status read_carried(const exporter *self, takt_arena *scratch, takt_json *carried,
+                                takt_error *error)
 {
     const char *text = self->source->info->config;
-    takt_json carried = {0};
     takt_status status =
-        text[0] ? takt_json_parse_python(text, strlen(text), scratch, &carried, error) : TAKT_OK;
+        text[0] ? takt_json_parse_python(text, strlen(text), scratch, carried, error) : TAKT_OK;
     if (status == TAKT_INVALID) {
         takt_error_prefix(error, "the " TAKT_CONFIG_NAME " that %s carries has ",
                           self->source->folder);
     }
+    return status;
+}
+
+static takt_status choose_config(exporter *self, takt_config_editor *editor, const char *copy,
+                                 takt_arena *scratch, takt_error *error)
+{
+    takt_json carried = {0};
+    takt_status status = read_carried(self, scratch, &carried, error);
     if (status == TAKT_OK) {
         status = takt_export_config_choose(&self->config, self->disk, editor, carried, copy,
                                            self->out.tokenizer, self->element, scratch, error);
@@ -199,6 +208,14 @@ static takt_status open_base(exporter *self, const takt_export_settings *setting
                          self->source->folder, settings->merges ? "--merge" : "--model");
     }
     return TAKT_OK;
+}
+
+static takt_status fit_base(exporter *self, const takt_gguf_terms *terms, takt_error *error)
+{
+    takt_source *base = self->adapted.base;
+    takt_status status =
+        base->metadata.kind && terms ? terms->adopt(terms->context, base, error) : TAKT_OK;
+    return status == TAKT_OK ? takt_adapted_fit(&self->adapted, error) : status;
 }
 
 static takt_status check_given_tokenizer(const exporter *self, takt_error *error)
@@ -390,23 +407,23 @@ static takt_status check_folder(exporter *self, takt_arena *scratch, takt_error 
 }
 
 /* A model's folder, or PEFT's for adapters that are not merged. */
-static takt_status write_folder(exporter *self, const char *path,
+static takt_status write_folder(exporter *self, const char *copy,
                                 const takt_export_settings *settings, takt_config_editor *editor,
                                 takt_arena *scratch, takt_error *error)
 {
-    char place[TAKT_PATH_BYTES];
-    const char *copy =
-        takt_tokenizer_locate(self->disk, path, place) && !takt_path_is_gguf(self->disk, place)
-            ? place
-            : NULL;
+    if (self->out.tokenizer && takt_path_is_gguf(self->disk, self->out.tokenizer)) {
+        return takt_fail(error, TAKT_INVALID,
+                         "a folder cannot take its tokenizer from %s; give --tokenizer a model's "
+                         "folder, or add --format gguf",
+                         self->out.tokenizer);
+    }
     bool is_peft = self->adapted.adapter && !settings->merges;
     takt_status status = TAKT_OK;
     self->out.copy = takt_location_of(self->disk, copy);
     if (is_peft) {
         choose_peft(self);
     } else {
-        status = self->adapted.base ? takt_adapted_fit(&self->adapted, error) : TAKT_OK;
-        status = status == TAKT_OK ? choose_config(self, editor, copy, scratch, error) : status;
+        status = choose_config(self, editor, copy, scratch, error);
     }
     status = status == TAKT_OK ? check_folder(self, scratch, error) : status;
     status = status == TAKT_OK ? write_locked(self, scratch, error) : status;
@@ -414,6 +431,70 @@ static takt_status write_folder(exporter *self, const char *path,
         note_what_is_missing(self, &settings->log);
     }
     return status;
+}
+
+/* `keys` is the GGUF file that a whole model came from, or null. */
+static takt_status write_gguf(exporter *self, const char *keys,
+                              const takt_export_settings *settings, takt_arena *scratch,
+                              takt_error *error)
+{
+    const bool is_adapter = self->adapted.adapter && !settings->merges;
+    if (!TAKT_WITH_GGUF || !settings->gguf_terms) {
+        return takt_fail(error, TAKT_INVALID,
+                         "a GGUF export needs %s; or else use --format safetensors",
+                         TAKT_WITH_GGUF ? "the model's gguf_terms"
+                                        : "a library that is built with TAKT_WITH_GGUF");
+    }
+    if (self->out.tokenizer && (self->adapted.adapter || keys != self->out.tokenizer)) {
+        return takt_fail(error, TAKT_INVALID,
+                         "for a GGUF export, --tokenizer takes only a GGUF file, and only for a "
+                         "run without adapters; leave it out");
+    }
+    if (!is_adapter && !keys) {
+        return takt_fail(error, TAKT_INVALID,
+                         "the model in %s did not come from a GGUF file, so it has no keys for "
+                         "one; export a folder, and convert that with llama.cpp's "
+                         "convert_hf_to_gguf.py",
+                         self->source->folder);
+    }
+    self->element = settings->merges && !settings->dtype ? TAKT_ELEMENT_F16 : self->element;
+    self->weights = settings->merges ? self->adapted.base : self->source;
+    takt_gguf_export export = {self->disk,
+                               self->out.path,
+                               self->out.run,
+                               settings->gguf_terms,
+                               .weights = self->weights,
+                               .adapted = settings->merges ? &self->adapted : NULL,
+                               .lora = is_adapter ? &self->adapted.lora : NULL,
+                               .keys = keys,
+                               .element = self->element};
+    takt_status status = read_carried(self, scratch, &export.config, error);
+    return status == TAKT_OK ? takt_gguf_export_write(&export, *scratch, &self->bytes, error)
+                             : status;
+}
+
+static takt_status write_export(exporter *self, const char *path,
+                                const takt_export_settings *settings, takt_config_editor *editor,
+                                takt_arena *scratch, takt_error *error)
+{
+    char copy[TAKT_PATH_BYTES];
+    const bool has_copy = takt_tokenizer_locate(self->disk, path, copy);
+    const char *origin = settings->merges        ? self->adapted.base->folder
+                         : self->adapted.adapter ? NULL
+                         : self->out.tokenizer   ? self->out.tokenizer
+                         : has_copy              ? copy
+                                                 : NULL;
+    const char *keys = origin && takt_path_is_gguf(self->disk, origin) ? origin : NULL;
+    takt_status status = settings->merges ? fit_base(self, settings->gguf_terms, error) : TAKT_OK;
+    if (status != TAKT_OK) {
+        return status;
+    }
+    if (settings->format == TAKT_EXPORT_AUTO ? keys || takt_path_is_gguf(self->disk, self->out.path)
+                                             : settings->format == TAKT_EXPORT_GGUF) {
+        return write_gguf(self, keys, settings, scratch, error);
+    }
+    return write_folder(self, has_copy && !takt_path_is_gguf(self->disk, copy) ? copy : NULL,
+                        settings, editor, scratch, error);
 }
 
 takt_status takt_export_through(takt_disk *disk, const char *path, const char *out_folder,
@@ -429,14 +510,17 @@ takt_status takt_export_through(takt_disk *disk, const char *path, const char *o
     status = status == TAKT_OK ? open_checkpoint(&self, path, settings, scratch, error) : status;
     status = status == TAKT_OK ? open_base(&self, settings, scratch, error) : status;
     if (status == TAKT_OK) {
-        status = write_folder(&self, path, settings, editor, scratch, error);
+        status = write_export(&self, path, settings, editor, scratch, error);
     }
     if (status == TAKT_OK && result) {
         takt_survey counts = {0};
         takt_survey_count(self.weights, &counts);
-        *result = (takt_export_result){self.source->info->steps, counts.parameters, self.bytes,
+        *result = (takt_export_result){self.source->info->steps,
+                                       counts.parameters,
+                                       self.bytes,
                                        .weights_digest = self.source->info->weights_digest,
-                                       .tokenizer_files = self.out.tokenizer_files};
+                                       .tokenizer_files = self.out.tokenizer_files,
+                                       .dtype = takt_element_flag(self.element)};
     }
     takt_source_close(self.adapted.base);
     takt_source_close(self.source);

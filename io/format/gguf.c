@@ -10,7 +10,6 @@
 #define AGAIN "download or convert it again"
 
 enum {
-    DEFAULT_ALIGNMENT = 32,
     MAX_ALIGNMENT = 1 << 20,
     MAX_DIMENSIONS = 4
 };
@@ -282,7 +281,7 @@ static takt_status read_values(takt_gguf *file, takt_gguf_walk *walk, takt_arena
 static takt_status read_alignment(takt_gguf *file, takt_error *error)
 {
     const takt_gguf_value *value = takt_gguf_find(file, "general.alignment");
-    file->alignment = !value                            ? DEFAULT_ALIGNMENT
+    file->alignment = !value                            ? TAKT_GGUF_ALIGNMENT
                       : value->kind == TAKT_GGUF_UINT32 ? (uint32_t)value->number
                                                         : 0;
     if (__builtin_popcount(file->alignment) != 1 || file->alignment > MAX_ALIGNMENT) {

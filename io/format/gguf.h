@@ -19,6 +19,7 @@ typedef struct takt_gguf_start {
 } takt_gguf_start;
 
 enum {
+    TAKT_GGUF_ALIGNMENT = 32, /* of tensors, unless a key says otherwise */
     TAKT_GGUF_MAX_KEYS = 4096,
     TAKT_GGUF_MAX_TENSORS = 8192,
     TAKT_GGUF_MAX_HEADER_BYTES = 100000000,

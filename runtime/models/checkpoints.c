@@ -5,9 +5,11 @@
 
 #include "runtime/models/config.h"
 #include "runtime/models/folder.h"
+#include "runtime/models/gguf.h"
 #include "runtime/models/refuse.h"
 #include "runtime/models/shape.h"
 #include "takt_checkpoint.h"
+#include "takt_features.h"
 
 static_assert(TAKT_LLAMA_CONFIG_BYTES <= TAKT_CHECKPOINT_CONFIG_BYTES, "a manifest holds it");
 
@@ -102,6 +104,12 @@ takt_status takt_checkpoint_export(const char *path, const char *out_folder,
                                    size_t scratch_bytes, takt_export_result *result,
                                    takt_error *error)
 {
-    return takt_export(path, out_folder, settings, edit_config, scratch, scratch_bytes, result,
-                       error);
+    takt_llama_shape shape = {0};
+    takt_gguf_terms terms = {0};
+    takt_export_settings own = settings ? *settings : (takt_export_settings){0};
+    if (TAKT_WITH_GGUF && !own.gguf_terms) {
+        terms = takt_gguf_decoder_terms(&shape);
+        own.gguf_terms = &terms;
+    }
+    return takt_export(path, out_folder, &own, edit_config, scratch, scratch_bytes, result, error);
 }

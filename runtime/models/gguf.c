@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/models/config.h"
@@ -14,7 +15,7 @@
 #define DIVISORS_NAME "rope_freqs.weight"
 
 enum {
-    MAX_DIVISORS = 512,
+    MAX_DIVISORS = TAKT_GGUF_DERIVED_VALUES,
     LLAMA3_POSITIONS = 8192
 };
 
@@ -323,4 +324,88 @@ takt_status takt_gguf_adopt(takt_source *weights, takt_llama_shape *shape, takt_
         *shape = read;
     }
     return status;
+}
+
+/* Exports. The context is the shape that was trained. */
+
+static takt_status adopt(void *context, takt_source *weights, takt_error *error)
+{
+    return takt_gguf_adopt(weights, context, error);
+}
+
+/* The keys do not tell what the tensors do, nor what only transformers knows. */
+static takt_status check_keys(const takt_llama_shape *trained, takt_json keys, takt_error *error)
+{
+    takt_llama_shape said = {.vocab = trained->vocab};
+    takt_status status = read_keys(keys, &said, error);
+    if (status != TAKT_OK) {
+        return status;
+    }
+    const key_reader reader = {
+        .metadata = keys, .architecture = takt_family_find(said.model_type)->gguf_architecture};
+    (void)takt_json_unsigned32(value_of(&reader, "vocab_size"), &said.vocab);
+    if (strcmp(reader.architecture, takt_family_find(trained->model_type)->gguf_architecture) ==
+        0) {
+        said.model_type = trained->model_type;
+    }
+    said.sliding_window = trained->sliding_window;
+    said.tied = trained->tied;
+    said.has_padding = trained->has_padding;
+    said.padding_token = trained->padding_token;
+    said.rope_factor = trained->rope_factor;
+    said.rope_low_frequency_factor = trained->rope_low_frequency_factor;
+    said.rope_high_frequency_factor = trained->rope_high_frequency_factor;
+    said.rope_original_positions = trained->rope_original_positions;
+    const char *key = takt_shape_difference(&said, trained);
+    return key ? takt_decoder_refuse(error,
+                                     "its keys differ from the trained model in %s; use --format "
+                                     "safetensors",
+                                     key)
+               : TAKT_OK;
+}
+
+static takt_status begin(void *context, takt_json config, takt_json keys, takt_words *architecture,
+                         takt_error *error)
+{
+    takt_llama_shape *shape = context;
+    if (takt_shape_from_json(config, shape, error) != TAKT_OK ||
+        (shape->rope_factor != 0 && shape->head_width / 2 > MAX_DIVISORS)) {
+        return takt_decoder_refuse(
+            error, "takt knows no GGUF form of the checkpoint's model; use --format safetensors");
+    }
+    (void)snprintf(architecture->text, sizeof architecture->text, "%s",
+                   takt_family_find(shape->model_type)->gguf_architecture);
+    return keys.kind ? check_keys(shape, keys, error) : TAKT_OK;
+}
+
+static bool name_weight(const void *context, const char *weight, takt_gguf_name *stored)
+{
+    const takt_llama_shape *shape = context;
+    const uint32_t block = (uint32_t)strtoul(weight + strcspn(weight, "0123456789"), NULL, 10);
+    for (takt_role role = 0; role < TAKT_ROLE_COUNT; role++) {
+        takt_family_tensor tensor = takt_family_tensor_of(shape, role, block);
+        if (strcmp(tensor.name, weight) == 0) {
+            *stored = (takt_gguf_name){tensor_name(role, block), paired_rows(shape, role),
+                                       .is_tied = tensor.columns == 0};
+            return true;
+        }
+    }
+    return false;
+}
+
+static uint32_t derive(const void *context, takt_words *name,
+                       float values[TAKT_GGUF_DERIVED_VALUES])
+{
+    const takt_llama_shape *shape = context;
+    const uint32_t count = shape->rope_factor != 0 ? shape->head_width / 2 : 0;
+    *name = (takt_words){DIVISORS_NAME};
+    for (uint32_t i = 0; i < count; i++) {
+        values[i] = (float)takt_decoder_rotary_divisor(shape, i);
+    }
+    return count;
+}
+
+takt_gguf_terms takt_gguf_decoder_terms(takt_llama_shape *shape)
+{
+    return (takt_gguf_terms){adopt, begin, name_weight, derive, shape};
 }

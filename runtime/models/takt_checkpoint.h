@@ -50,7 +50,8 @@ takt_status takt_checkpoint_peek(const char *path, uint64_t step, void *scratch,
  * `out_folder` as model.safetensors, with the model's own config.json and other files. The folder
  * is created if need be, and refused if it holds a model. The weights appear last and at once, so a
  * power cut leaves either a whole model or a folder that can be exported to again. Adapters become
- * a PEFT folder in the same way, unless they are merged. `result` may be null. */
+ * a PEFT folder in the same way, unless they are merged. For GGUF, `out_folder` is a new file.
+ * `result` may be null. */
 takt_status takt_checkpoint_export(const char *path, const char *out_folder,
                                    const takt_export_settings *settings, void *scratch,
                                    size_t scratch_bytes, takt_export_result *result,

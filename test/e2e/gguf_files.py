@@ -4,6 +4,7 @@ import array
 import functools
 import io
 import json
+import math
 import struct
 import sys
 from collections.abc import Sequence
@@ -164,6 +165,15 @@ def module_of(name: str) -> str:
 
 def is_paired(shape: Shape, name: str) -> bool:
     return shape.architecture == "llama" and (".attn_q." in name or ".attn_k." in name)
+
+
+def llama3_divisors(shape: Shape, factor: float, positions: int) -> list[float]:
+    """What rope_freqs holds."""
+    turns = [
+        positions / shape.rope_theta ** (2 * pair / shape.width) / math.tau
+        for pair in range(shape.width // 2)
+    ]
+    return [1 / ((1 - kept) / factor + kept) for kept in (min(max((each - 1) / 3, 0), 1) for each in turns)]
 
 
 def write_safetensors(path: Path, tensors: dict[str, tuple[list[int], bytes]]) -> None:

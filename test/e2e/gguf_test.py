@@ -5,7 +5,7 @@ import struct
 from dataclasses import replace
 
 from driver import TEXT, TaktTest
-from gguf_files import TYPES, Shape, random_gguf, read, write_folder
+from gguf_files import TYPES, Shape, llama3_divisors, random_gguf, read, write_folder
 from harness import main
 
 RUN = ("--seq 8 --micro-batch 2 --microbatches 1 --lr 1e-3 --threads 1 --steps 2 --data", TEXT)
@@ -14,13 +14,6 @@ SMALL = Shape(layers=1, hidden=32, heads=4, kv_heads=2, head_dim=16, ffn=64)
 KEYS = random_gguf.keys_of(SMALL)
 TENSORS = random_gguf.random_tensors(SMALL, "Q8_0")
 TOKENS = {"tokenizer.ggml.tokens": [f"token {number}" for number in range(20000)]}
-
-
-def llama3_divisors(shape, factor, positions):
-    for pair in range(shape.width // 2):
-        turns = positions / shape.rope_theta ** (2 * pair / shape.width) / math.tau
-        kept = min(max((turns - 1) / 3, 0), 1)
-        yield 1 / ((1 - kept) / factor + kept)
 
 
 class GgufTest(TaktTest):
@@ -58,7 +51,7 @@ class GgufTest(TaktTest):
         for factor, positions in ((32.0, 8192), (8.0, 64)):
             scaling = {"rope_type": "llama3", "factor": factor, "low_freq_factor": 1, "high_freq_factor": 4}
             config = {"rope_scaling": scaling | {"original_max_position_embeddings": positions}}
-            cases.append((scaled, {}, config, list(llama3_divisors(scaled, factor, positions))))
+            cases.append((scaled, {}, config, llama3_divisors(scaled, factor, positions)))
         for number, (shape, keys, config, divisors) in enumerate(cases):
             with self.subTest(number):
                 tensors = random_gguf.random_tensors(shape, "Q4_1")

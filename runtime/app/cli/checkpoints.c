@@ -23,7 +23,7 @@ takt_status command_export(cli_options *options, takt_error *error)
     if (status != TAKT_OK) {
         return status;
     }
-    const char *dtype = options->export.dtype ? options->export.dtype : "fp32";
+    const char *dtype = result.dtype;
     if (options->json) {
         printf("{\"step\": %" PRIu64 ", \"parameters\": %" PRIu64 ", \"dtype\": \"%s\", \"bytes\": "
                "%" PRIu64 ", \"digest\": \"%016" PRIx64 "\", \"tokenizer_files\": %" PRIu64 "}\n",

@@ -10,7 +10,9 @@
 static_assert(sizeof(takt_recompute) == sizeof(uint32_t) &&
                   sizeof(takt_file_format) == sizeof(uint32_t) &&
                   sizeof(takt_learn) == sizeof(uint32_t) &&
-                  sizeof(takt_format) == sizeof(uint32_t) && sizeof(takt_dtype) == sizeof(uint32_t),
+                  sizeof(takt_format) == sizeof(uint32_t) &&
+                  sizeof(takt_export_format) == sizeof(uint32_t) &&
+                  sizeof(takt_dtype) == sizeof(uint32_t),
               "FLAG_CHOICE fills 32 bits");
 
 static const flag_choice formats[] = {
@@ -20,6 +22,12 @@ static const flag_choice formats[] = {
     {.name = "svg", .value = TAKT_FORMAT_SVG},
     {.name = "trace", .value = TAKT_FORMAT_TRACE},
     {.name = "header", .value = FORMAT_HEADER},
+    {0},
+};
+
+static const flag_choice file_formats[] = {
+    {.name = "safetensors", .value = TAKT_EXPORT_SAFETENSORS},
+    {.name = "gguf", .value = TAKT_EXPORT_GGUF},
     {0},
 };
 
@@ -67,8 +75,10 @@ static const flag flags[] = {
          .least = 1),
 
     FLAG_GROUP("Export", COMMAND_EXPORT),
-    FLAG("--dtype", "TYPE", NAME, export.dtype, "of the weights (default fp32)",
+    FLAG("--dtype", "TYPE", NAME, export.dtype, "of the weights (default fp32, and fp16 for those merged into GGUF)",
          .choices = file_dtypes),
+    FLAG("--format", "NAME", CHOICE, export.format,
+         "a folder or one file (default gguf for a name that ends so, or a whole model from GGUF)", .choices = file_formats),
     FLAG("--step", "N", COUNT, export.step, "that checkpoint, and not the newest"),
     FLAG("--tokenizer", "DIR", TEXT, export.tokenizer_folder,
          "take the tokenizer's files from here (default the copy that the run kept)"),
