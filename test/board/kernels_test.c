@@ -164,6 +164,28 @@ TEST(shapes_at_the_edges_of_blocks_match_the_reference_everywhere)
     }
 }
 
+/* Adapters' products take ways of their own. A stored b never does, and so shows the usual bits. */
+TEST(thin_products_have_the_bits_of_wide_ones)
+{
+    uint64_t state = test_seed();
+    static const uint32_t sizes[][3] = {{37, 16, 530},  {9, 4, 7},   {130, 27, 300}, {16, 192, 300},
+                                        {192, 16, 530}, {64, 4, 33}, {4, 2112, 70},  {128, 20, 3},
+                                        {128, 64, 257}, {64, 64, 20}};
+    for (size_t i = 0; i < 3 * TAKT_COUNT_OF(sizes); i++) {
+        const uint32_t *size = sizes[i / 3];
+        takt_kernel kernel = {TAKT_KERNEL_MATMUL, .matmul = {size[0], size[1], size[2], i % 3 == 0,
+                                                             i % 3 == 1, i % 4 != 0}};
+        kernel_case test = kernel_case_of(kernel, &state);
+        test.alias = i % 2 == 1 ? 3 : 0;
+        expect_right_and_alike(&test, 2);
+        kernel_case thin = kernel_rig_run(&test, "auto", 1);
+        test.kernel.stored.row_bytes =
+            size[kernel.matmul.transpose_b ? 2 : 1] * (uint32_t)sizeof(float);
+        kernel_case wide = kernel_rig_run(&test, "auto", 1);
+        CU_ASSERT_EQUAL(hash_outputs(&thin), hash_outputs(&wide));
+    }
+}
+
 /* With 1 + 2^-12 squared, the sum lies just off a tie that rounding to a double would land on. */
 TEST(a_multiply_add_rounds_once_everywhere)
 {

@@ -3,6 +3,10 @@
 #ifndef TAKT_BOARD_HOST_KERNELS_GENERIC_MATMUL_H
 #define TAKT_BOARD_HOST_KERNELS_GENERIC_MATMUL_H
 
+enum {
+    B_FETCHES = 24 /* lines of the next block of b that a tile has time for */
+};
+
 typedef struct matmul_job {
     const takt_work *work;
     takt_matmul_layout layout;
@@ -93,14 +97,12 @@ static void multiply_block(const matmul_job *job, const matmul_block *block,
 
     size_t strip_tiles = takt_divide_up(block->columns, TILE_COLUMNS);
     lookahead ahead[LOOKAHEADS] = {0};
-    if (next) {
-        takt_region b = part_of_b(job, next);
-        ahead[1] = look_ahead(b.first, b.stride, b.rows, b.columns,
-                              strip_tiles * takt_divide_up(block->rows, TILE_ROWS));
-    }
+    /* Any earlier, a and c would push the next b out of the cache again. */
+    takt_region b = next ? part_of_b(job, next) : (takt_region){0};
+    size_t b_rows = TILE_ROWS * takt_divide_up(b.rows * takt_divide_up(b.columns, LINE_FLOATS),
+                                               strip_tiles * B_FETCHES);
     float *c = work->operands[0];
-    const float *addend = kernel->matmul.has_addend ? work->operands[3] : NULL;
-    addend = block->term > 0 ? c : addend;
+    const float *addend = addend_at(work, block->term);
     bool transposed = kernel->matmul.transpose_a;
     strip part = {.columns = block->columns,
                   .depth = block->depth,
@@ -118,6 +120,11 @@ static void multiply_block(const matmul_job *job, const matmul_block *block,
         lookahead a = part_of_a(work, block, first, rows, 1);
         if (transposed) {
             pack_band(band, a.row, a.stride, block->depth, rows);
+        }
+        if (b_rows > 0 && block->rows - end < b_rows) {
+            ahead[1] = look_ahead(b.first, b.stride, b.rows, b.columns,
+                                  strip_tiles * takt_divide_up(block->rows - first, TILE_ROWS));
+            b_rows = 0;
         }
         if (end < block->rows) {
             ahead[0] =
@@ -155,6 +162,9 @@ static void multiply_item(const void *context, uint32_t item, uint32_t worker)
 
 static void run_matmul(const takt_work *work)
 {
+    if (run_thin(work)) {
+        return;
+    }
     matmul_job job = {.work = work,
                       .layout = takt_matmul_lay_out(work->kernel),
                       .cut = takt_work_cut_matmul(work, TILE_COLUMNS, BLOCK_COLUMNS),

@@ -8,6 +8,7 @@
 #include "board/host/kernels/generic/widen.h"
 #include "board/host/kernels/generic/pack.h"
 #include "board/host/kernels/generic/strip.h"
+#include "board/host/kernels/generic/thin.h"
 #include "board/host/kernels/generic/matmul.h"
 #include "board/host/kernels/generic/attention.h"
 #include "board/host/kernels/generic/attention_backward.h"

@@ -7,6 +7,7 @@ enum {
     LOOKAHEADS = 2,
     TERMS_AT_ONCE = LANES < 16 ? 2 : 1, /* one term of a wide tile already hides the loop */
     TERMS_PER_FETCH = 4,
+    PANEL_AHEAD = 16 * LINE_FLOATS, /* how far a panel is fetched before its use */
     MOST_FETCHES = DEPTH_BLOCK / TERMS_PER_FETCH
 };
 
@@ -126,6 +127,17 @@ INLINE void add_outer_product(tile sums, const float *a, size_t row_step, const 
     }
 }
 
+/* Panels come from the second-level cache faster than a CPU fetches them by itself. */
+INLINE void add_term(tile sums, const float *a, size_t row_step, const float *b, size_t rows,
+                     size_t vectors)
+{
+    UNROLLED
+    for (size_t i = 0; i < vectors * LANES; i += LINE_FLOATS) {
+        __builtin_prefetch(b + PANEL_AHEAD + i);
+    }
+    add_outer_product(sums, a, row_step, b, rows, vectors);
+}
+
 /* `rows` and `vectors` are constants, so that the sums stay in registers. */
 INLINE void multiply_tile(const strip *job, size_t column, const fetches *wanted, size_t rows,
                           size_t vectors, bool transposed)
@@ -149,13 +161,12 @@ INLINE void multiply_tile(const strip *job, size_t column, const fetches *wanted
         __builtin_prefetch(wanted->lines[turn], 0, 2);
 #pragma GCC unroll 1
         for (size_t i = 0; i < TERMS_PER_FETCH; i++, k++) {
-            add_outer_product(sums, a + k * depth_step, row_step, b + k * TILE_COLUMNS, rows,
-                              vectors);
+            add_term(sums, a + k * depth_step, row_step, b + k * TILE_COLUMNS, rows, vectors);
         }
     }
 #pragma GCC unroll TERMS_AT_ONCE
     for (; k < depth; k++) {
-        add_outer_product(sums, a + k * depth_step, row_step, b + k * TILE_COLUMNS, rows, vectors);
+        add_term(sums, a + k * depth_step, row_step, b + k * TILE_COLUMNS, rows, vectors);
     }
     store_tile(job, column, sums, rows, vectors);
 }
