@@ -52,6 +52,7 @@ typedef struct takt_board_job {
     takt_board_job_kind kind;
     bool signals;   /* a job of another lane of the board will wait for this one */
     bool skipped;   /* a kernel whose results do not matter in this step: it ends without running */
+    bool rehearses; /* in a dry run, where a counted kernel should meet every shape that it may */
     uint16_t dying; /* a bit for each operand that nothing will read again */
     /* The counts that other lanes must reach first. Those jobs have been submitted. */
     uint64_t after[TAKT_BOARD_LANES];

@@ -302,10 +302,12 @@ static descriptor describe(const takt_kernel *kernel)
 bool takt_kernel_can_count(const takt_kernel *kernel)
 {
     takt_kernel_kind kind = kernel->kind;
-    return kind == TAKT_KERNEL_MATMUL
-               ? !kernel->matmul.transpose_a || !kernel->matmul.transpose_b
-               : kind == TAKT_KERNEL_LOSS_FOLD || kind == TAKT_KERNEL_LOSS_SUM ||
-                     kind == TAKT_KERNEL_LOSS_BACKWARD;
+    if (kind == TAKT_KERNEL_MATMUL) {
+        return !kernel->matmul.transpose_a ||
+               (!kernel->matmul.transpose_b && takt_stored_is_plain(kernel->stored));
+    }
+    return kind == TAKT_KERNEL_LOSS_FOLD || kind == TAKT_KERNEL_LOSS_SUM ||
+           kind == TAKT_KERNEL_LOSS_BACKWARD;
 }
 
 unsigned takt_kernel_count_operand(const takt_kernel *kernel)

@@ -55,8 +55,7 @@ const char *takt_kernel_name(const takt_kernel *kernel);
 uint64_t takt_kernel_flops(const takt_kernel *kernel);
 bool takt_kernel_uses(const takt_kernel *kernel, takt_operand_use uses[TAKT_KERNEL_OPERANDS]);
 
-/* Whether it may be `counted`: a product, unless both factors are transposed, or a part of the loss
- * that takes each row alone. A product's rows are its m, or its k where a is transposed. */
+/* Whether it may be `counted`; takt_layer_count_rows tells which may. */
 bool takt_kernel_can_count(const takt_kernel *kernel);
 
 /* Which operand of a counted kernel is its count. */

@@ -202,10 +202,10 @@ void takt_linear_learn(takt_layer *layer, takt_pass pass, takt_linear *linear, t
 
 /* The products and the LOSS_FOLD, LOSS_SUM and LOSS_BACKWARD kernels that are added from now on
  * stop at a count that the data decides. `count` is one uint32_t, such as TAKT_KERNEL_SELECT's
- * total, and their rows are those from `first_row` on. They read no later rows, and leave those of
- * their outputs undefined. A product's rows are its m, or its k where a is transposed; b must then
- * not be. Other kernels do all their rows. A count of all zero ends this, as the layer's end does.
- */
+ * total, and their rows are those from `first_row` on. Later rows of their inputs do not matter,
+ * and those of their outputs are undefined. A product's rows are its m, or its k where a is
+ * transposed; b must then be plain and not transposed. Other kernels do all their rows. A `count`
+ * of all zero ends this, as the layer's end does. */
 void takt_layer_count_rows(takt_layer *layer, takt_tensor count, uint32_t first_row);
 
 /* A part is `bytes` long, and a tensor of parts has one for each member of the group. Sums are of

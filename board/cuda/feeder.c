@@ -72,45 +72,6 @@ static cudaError_t begin_job(takt_board *board, takt_cuda_lane *lane, const takt
     return result;
 }
 
-/* TAKT_PENDING until the stream has got here. One copy serves all the counted kernels that follow
- * each other, since only another kernel or another lane can change their count. */
-static takt_status fetch_count(takt_board *board, cudaStream_t stream, const takt_board_job *job)
-{
-    takt_cuda_count *count = &board->count;
-    const void *source = job->call.operands[takt_kernel_count_operand(&job->kernel)];
-    bool waits = job->after[TAKT_BOARD_LINK] > 0 || job->after[TAKT_BOARD_COPY] > 0;
-    cudaError_t result = cudaSuccess;
-    if (!count->copying && (waits || source != count->source)) {
-        count->source = source;
-        count->copying = true;
-        result = cudaMemcpyAsync(&count->value, source, sizeof count->value, cudaMemcpyDeviceToHost,
-                                 stream);
-    }
-    if (result == cudaSuccess && count->copying) {
-        result = cudaStreamQuery(stream);
-        count->copying = result == cudaErrorNotReady;
-    }
-    return result == cudaErrorNotReady ? TAKT_PENDING : takt_cuda_check(board, result, "go on");
-}
-
-static takt_status enqueue_kernel(takt_board *board, cudaStream_t stream, const takt_board_job *job)
-{
-    takt_kernel kernel = job->kernel;
-    takt_board_call call = job->call;
-    bool runs = !job->skipped;
-    if (runs && kernel.counted) {
-        takt_status status = fetch_count(board, stream, job);
-        if (status != TAKT_OK) {
-            return status;
-        }
-        runs = takt_kernel_shorten(&kernel, &call, board->count.value);
-    } else {
-        board->count.source = NULL;
-    }
-    return runs ? takt_cuda_kernels_enqueue(&board->kernels, &kernel, &call, &board->fault.error)
-                : TAKT_OK;
-}
-
 static takt_status enqueue_job(takt_board *board, takt_cuda_lane *lane, const takt_board_job *job)
 {
     bool continues = job->kind == TAKT_BOARD_KERNEL
@@ -120,7 +81,7 @@ static takt_status enqueue_job(takt_board *board, takt_cuda_lane *lane, const ta
         return TAKT_SYSTEM;
     }
     if (job->kind == TAKT_BOARD_KERNEL) {
-        return enqueue_kernel(board, lane->stream, job);
+        return takt_cuda_enqueue_kernel(board, job);
     }
     if (job->kind != TAKT_BOARD_UPLOAD && job->kind != TAKT_BOARD_DOWNLOAD) {
         return takt_cuda_transfer(board, job);

@@ -5,7 +5,8 @@
  *     board.c      the port                    feeder.c     streams and events
  *     traits.c     sizes and costs             transfer.c   the link lane's jobs
  *     watch.c      deadlines                   groups.c     communicators
- *     control.c    ranks on other machines     device.c     the GPU and its memory */
+ *     control.c    ranks on other machines     device.c     the GPU and its memory
+ *     counted.c    kernels that stop at a count */
 #ifndef TAKT_BOARD_CUDA_STATE_H
 #define TAKT_BOARD_CUDA_STATE_H
 
@@ -67,7 +68,7 @@ typedef struct takt_cuda_request {
     bool running;
 } takt_cuda_request;
 
-/* cuBLAS takes its sizes from the host, so the count of a counted kernel is copied back. */
+/* The latest count that was copied back. */
 typedef struct takt_cuda_count {
     const void *source; /* null once the value may be out of date */
     uint32_t value;
@@ -132,6 +133,9 @@ takt_status takt_cuda_groups_watch(takt_board *board);
 ncclComm_t takt_cuda_comm_of(const takt_board *board, const takt_board_group *group);
 /* `orderly` tries a clean stop for a while before it aborts. */
 void takt_cuda_groups_close(takt_board *board, bool orderly);
+
+/* TAKT_PENDING while its count is on its way. */
+takt_status takt_cuda_enqueue_kernel(takt_board *board, const takt_board_job *job);
 
 /* Enqueues as much of a link job as NCCL takes now. TAKT_PENDING until that is all of it. */
 takt_status takt_cuda_transfer(takt_board *board, const takt_board_job *job);

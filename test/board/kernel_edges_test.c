@@ -148,7 +148,7 @@ TEST(a_counted_product_has_the_workspace_for_every_count)
         }
         kernel.matmul.transpose_a = i % 3 == 1;
         kernel.matmul.transpose_b = i % 3 == 2;
-        kernel.stored.type = i % 5 == 0 ? TAKT_WEIGHT_BF16 : TAKT_WEIGHT_FP32;
+        kernel.stored.type = i % 5 == 0 && i % 3 != 1 ? TAKT_WEIGHT_BF16 : TAKT_WEIGHT_FP32;
         uint32_t threads = 1 + test_below(&state, 64);
         uint64_t most = 0;
         for (uint32_t count = 1; count <= takt_max(kernel.matmul.m, kernel.matmul.k); count++) {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "arena/mix.h"
 #include "io/disk/filesystem.h"
 #include "takt_report.h"
 #include "test/cuda/rig.h"
@@ -200,6 +201,60 @@ TEST(sums_over_ranks_repeat_whatever_the_order_of_streams)
         for (unsigned seed = 1; seed < amount(2, 20); seed++) {
             CU_ASSERT_EQUAL(train_tiny(rig_new_tiny(seed), ways[i]), first);
         }
+    }
+}
+
+/* Short examples. A third of their tokens, and all of a step's last microbatch, get the context's
+ * weight. One that is tiny but not 0 has them computed, and they then vanish in rounding. */
+static takt_status read_packed(void *context, const takt_batch *batch, takt_error *error)
+{
+    (void)error;
+    uint64_t row = 0;
+    memcpy(&row, batch->cursor, sizeof row);
+    uint32_t *positions = takt_batch_plane(batch, "positions", batch->length * sizeof(uint32_t));
+    float *weights = takt_batch_plane(batch, "loss_weights", batch->length * sizeof(float));
+    for (uint32_t i = 0; i < batch->sequences * (batch->length + 1); i++) {
+        batch->tokens[i] = (uint32_t)(takt_mix_at(row, i) % 7);
+    }
+    for (uint32_t i = 0; weights && i < batch->sequences * batch->length; i++) {
+        uint64_t random = takt_mix_at(row, i) >> 8;
+        positions[i] = i % batch->length == 0 || random % 4 == 0 ? 0 : positions[i - 1] + 1;
+        weights[i] = row % 8 < 6 && random / 4 % 3 > 0 ? 1 : *(const float *)context;
+    }
+    row += batch->sequences;
+    memcpy(batch->cursor, &row, sizeof row);
+    return TAKT_OK;
+}
+
+static takt_statistics train_packed(way how, uint64_t seed, float unlearnt)
+{
+    rig *job = rig_new_tiny(seed);
+    job->config.sequence_length = 12;
+    job->config.microbatch_size = 2;
+    job->config.microbatch_count = 4;
+    job->config.data = (takt_data){.read = read_packed, .context = &unlearnt};
+    start(job, how);
+    for (unsigned step = 0; step < 3; step++) {
+        REQUIRE_OK(rig_run(job, takt_step_begin), job->errors);
+    }
+    takt_statistics statistics;
+    takt_statistics_read(job->ranks[0], &statistics);
+    rig_close(job);
+    return statistics;
+}
+
+TEST(rows_that_are_not_learnt_are_left_out_without_a_new_shape_or_a_stale_count)
+{
+    takt_statistics whole = train_packed((way){0}, 0, 1e-20F);
+    const way ways[] = {{0},
+                        {.pp = 2, .swap = SWAP_ALL},
+                        {.tp = 2, .recompute = TAKT_RECOMPUTE_FULL},
+                        {.dp = 2, .sp = 2}};
+    for (unsigned i = 0; i < TAKT_COUNT_OF(ways); i++) {
+        takt_statistics masked = train_packed(ways[i], i, 0);
+        CU_ASSERT(masked.learnt_tokens < whole.learnt_tokens * 3 / 4);
+        CU_ASSERT_DOUBLE_EQUAL(masked.loss, whole.loss, 2e-6);
+        CU_ASSERT_DOUBLE_EQUAL(masked.grad_norm / whole.grad_norm, 1, 2e-5);
     }
 }
 

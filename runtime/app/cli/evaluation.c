@@ -200,8 +200,8 @@ takt_status evaluation_report(const cli_run *run, const rank_report *reports, ta
     if (run->options->environment.rank != 0) {
         return TAKT_OK;
     }
-    double tokens_per_s =
-        (double)state->evaluation.tokens * 1e9 / fmax((double)reports[0].evaluation_ns, 1);
+    double tokens = (double)state->evaluation.sequences * run->options->config.sequence_length;
+    double tokens_per_s = tokens * 1e9 / fmax((double)reports[0].evaluation_ns, 1);
     if (run->options->json) {
         print_json(run, reports, tokens_per_s);
     } else {
