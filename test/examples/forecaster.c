@@ -83,7 +83,7 @@ static void run_squared_error(const void *context, const takt_kernel_call *call)
     const float *weights = call->operands[4];
     for (int t = 0; t < ROWS; t++) {
         float miss = y[t] - next[t];
-        float share = weights[t] / (ROWS * MICROBATCHES);
+        float share = weights[t] / (float)call->learnt_tokens;
         *loss += share * miss * miss;
         dy[t] = 2 * share * miss;
     }
