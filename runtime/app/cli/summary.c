@@ -201,14 +201,17 @@ static totals add_up(const cli_run *run, const rank_report *reports)
     return sum;
 }
 
-/* Of this run's steps; NaN if it took none. */
-static double tokens_per_second(const cli_run *run, const rank_report *first)
+static uint64_t tokens_of(const cli_run *run, const rank_report *first)
 {
     const takt_config *config = &run->options->config;
     uint64_t steps = first->statistics.steps - first->statistics.resumed_step;
-    double tokens = (double)steps * config->sequence_length * config->microbatch_size *
-                    config->microbatch_count;
-    return steps > 0 ? tokens * 1e9 / (double)first->training_ns : NAN;
+    return steps * config->sequence_length * config->microbatch_size * config->microbatch_count;
+}
+
+/* Over this run's steps; NaN if it took none. */
+static double per_second(const rank_report *first, uint64_t tokens)
+{
+    return tokens > 0 ? (double)tokens * 1e9 / (double)first->training_ns : NAN;
 }
 
 static void print_done_line(const cli_run *run, const rank_report *first, const totals *sum)
@@ -249,7 +252,12 @@ static void print_done_line(const cli_run *run, const rank_report *first, const 
            sum->peak_resident_bytes, sum->total_resident_bytes, sum->ticks.count,
            (double)tick_times_quantile(&sum->ticks, 0.99) / 1e3,
            (double)sum->ticks.longest_ns / 1e3);
-    peak_print_share(run->options, &run->peak, tokens_per_second(run, first));
+    printf(", \"learnt_tokens_per_s\": %s",
+           as_json_number(per_second(first, first->learnt_tokens)).text);
+    /* The model's operations are known only if nothing was skipped. */
+    uint64_t tokens = tokens_of(run, first);
+    peak_print_share(run->options, &run->peak,
+                     first->learnt_tokens == tokens ? per_second(first, tokens) : NAN);
     seal_print(run, first);
     printf(", \"stream\": {\"read_bytes\": %" PRIu64 ", \"read_bytes_per_s\": %.0f}",
            sum->streamed_bytes, sum->stream_rate);
@@ -271,11 +279,18 @@ static void print_for_people(const cli_run *run, const rank_report *first, const
            first->stopped ? "stopped" : "done", state->steps, as_count((double)state->tokens).text,
            state->digest);
     if (steps > 0) {
-        double rate = tokens_per_second(run, first);
+        uint64_t tokens = tokens_of(run, first);
+        double rate = per_second(first, tokens);
         printf("speed     %" PRIu64 " step%s in %s, %s tokens/s with %s; 99%% of ticks within %s\n",
                steps, plural(steps), as_duration(seconds).text, as_count(rate).text, first->isa,
                as_duration((double)tick_times_quantile(&sum->ticks, 0.99) / 1e9).text);
-        peak_print_share(run->options, &run->peak, rate);
+        if (first->learnt_tokens == tokens) {
+            peak_print_share(run->options, &run->peak, rate);
+        } else {
+            printf("learnt    %s of their %s tokens, %s a second\n",
+                   as_count((double)first->learnt_tokens).text, as_count((double)tokens).text,
+                   as_count(per_second(first, first->learnt_tokens)).text);
+        }
     }
     if (first->evaluated) {
         printf("val loss  %.4f after step %" PRIu64

@@ -114,6 +114,7 @@ static takt_status take_step(rank_loop *self, takt_error *error)
     if (status != TAKT_OK) {
         return status;
     }
+    self->report.learnt_tokens += statistics->learnt_tokens;
     if (self->after_step) {
         self->after_step(self);
     }

@@ -19,9 +19,10 @@ typedef struct rank_report {
     char checkpoint_folder[PATH_MAX];
     char isa[32];
     char disk_engine[32];
-    bool stopped;       /* before its last step */
-    int output_errno;   /* why it could not write to standard output, or 0 */
-    double loss_before; /* of the evaluation before this run's first step, or NaN */
+    bool stopped;           /* before its last step */
+    int output_errno;       /* why it could not write to standard output, or 0 */
+    double loss_before;     /* of the evaluation before this run's first step, or NaN */
+    uint64_t learnt_tokens; /* in this run's steps */
     uint64_t training_ns;
     uint64_t evaluation_ns;
     bool evaluated; /* the latest evaluation came to its end */
