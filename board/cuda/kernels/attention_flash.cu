@@ -15,7 +15,10 @@ template <int WIDTH> struct alignas(16) flash_memory {
     row own[2][ROWS];
     struct {
         row other[2][STEP];
-        row_sums sums[STEP];
+        union {
+            row_sums sums[STEP];
+            uint32_t first_keys[ROWS]; /* in the forward pass, which has no register to spare */
+        };
     } stages[2];
 };
 static_assert(sizeof(flash_memory<CUDA_FLASH_NARROW>) <= CUDA_FLASH_NARROW_BYTES, "");
@@ -127,16 +130,16 @@ DEVICE void hide_future(float (&scores)[MATRICES][4], uint32_t own_first, uint32
     }
 }
 
-/* The same for keys that come before their queries' first. */
-template <bool KEYS, int MATRICES>
-DEVICE void hide_past(float (&scores)[MATRICES][4], sight view, uint32_t own_first,
-                      uint32_t other_first)
+/* The same for keys that come before their queries' first. The scores' keys start at `key`, and
+ * `first_key_of` counts their queries from 0. */
+template <bool KEYS, int MATRICES, typename Lookup>
+DEVICE void hide_past(float (&scores)[MATRICES][4], uint32_t key, Lookup first_key_of)
 {
     EACH (matrix, MATRICES) {
         EACH (i, 4) {
-            uint32_t own = own_first + row_of(i);
-            uint32_t other = other_first + column_of(matrix, i);
-            bool seen = KEYS ? first_key(view, other) <= own : first_key(view, own) <= other;
+            uint32_t own = row_of(i);
+            uint32_t other = column_of(matrix, i);
+            bool seen = first_key_of(KEYS ? other : own) <= key + (KEYS ? own : other);
             scores[matrix][i] = seen ? scores[matrix][i] : -INFINITY;
         }
     }
@@ -196,21 +199,26 @@ template <int WIDTH> DEVICE void flash_forward(const takt_cuda_arguments &argume
     tile_place tile = place_tile<false>(shape, blockIdx.x, ROWS);
     uint32_t kv_head = tile.head / group_of(shape);
     sight view = sight_of<false>(arguments, tile.sequence);
-    uint32_t start = first_key(view, tile.first) / STEP * STEP;
-    uint32_t seen_by_all = first_key(view, tile.first + ROWS - 1);
-    const uint16_t *k = copy_of<WIDTH>(arguments, CUDA_SCRATCH_K, tile.sequence, kv_head, start);
-    const uint16_t *v = copy_of<WIDTH>(arguments, CUDA_SCRATCH_V, tile.sequence, kv_head, start);
+    uint32_t(&first_keys)[ROWS] = memory.stages[0].first_keys;
+    if (threadIdx.x < ROWS) {
+        first_keys[threadIdx.x] = first_key(view, tile.first + threadIdx.x);
+    }
+    uint32_t step = first_key(view, tile.first) / STEP;
+    const uint16_t *k =
+        copy_of<WIDTH>(arguments, CUDA_SCRATCH_K, tile.sequence, kv_head, step * STEP);
+    const uint16_t *v =
+        copy_of<WIDTH>(arguments, CUDA_SCRATCH_V, tile.sequence, kv_head, step * STEP);
     fetch(memory.own[0],
           copy_of<WIDTH>(arguments, CUDA_SCRATCH_Q, tile.sequence, tile.head, tile.first));
-    fetch(memory.stages[0].other[0], k);
-    fetch(memory.stages[0].other[1], v);
+    fetch(memory.stages[step % 2].other[0], k);
+    fetch(memory.stages[step % 2].other[1], v);
     float scale = score_scale(shape) * LOG2_E;
     float y[WIDTH / 8][4] = {};
     float maxima[2] = {-FLT_MAX, -FLT_MAX};
     float sums[2] = {};
-    uint32_t steps = (tile.first - start) / STEP + ROWS / STEP;
+    uint32_t steps = tile.first / STEP + ROWS / STEP;
     KEEP_ROLLED
-    for (uint32_t step = 0; step < steps; step++) {
+    for (; step < steps; step++) {
         /* Past this, the present stage has arrived and every warp has left the other one. */
         finish_copies();
         __syncthreads();
@@ -220,9 +228,9 @@ template <int WIDTH> DEVICE void flash_forward(const takt_cuda_arguments &argume
         }
         float scores[STEP / 8][4] = {};
         meet(scores, memory.own[0], memory.stages[step % 2].other[0]);
-        hide_future<false>(scores, tile.first, start + step * STEP);
-        if (start + step * STEP < seen_by_all) {
-            hide_past<false>(scores, view, tile.first, start + step * STEP);
+        hide_future<false>(scores, tile.first, step * STEP);
+        if (step * STEP < first_keys[ROWS - 1]) {
+            hide_past<false>(scores, step * STEP, [&](uint32_t row) { return first_keys[row]; });
         }
         EACH (half, 2) {
             weigh_half(scores, y, half, scale, maxima[half], sums[half]);
@@ -313,7 +321,9 @@ template <int WIDTH, bool KEYS> DEVICE void flash_backward(const takt_cuda_argum
         meet(slopes, memory.own[1], stage.other[1]);
         hide_future<KEYS>(scores, tile.first, position);
         if (KEYS ? position + STEP > edge : position < edge) {
-            hide_past<KEYS>(scores, view, tile.first, position);
+            hide_past<KEYS>(scores, KEYS ? tile.first : position, [&](uint32_t query) {
+                return first_key(view, (KEYS ? position : tile.first) + query);
+            });
         }
         EACH (matrix, STEP / 8) {
             EACH (i, 4) {

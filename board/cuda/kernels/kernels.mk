@@ -15,4 +15,4 @@ nvcc_flags := -std=c++17 -O2 -lineinfo -fmad=false -gencode arch=compute_80,code
 $(BUILD)/obj/%.cu.o: %.cu board/cuda/kernels/kernels.mk
 	@mkdir -p $(@D)
 	@echo "  NVCC $<"
-	@$(NVCC) $(nvcc_flags) $(NVCCFLAGS) -I. -Iboard -MMD -MP -MF $(@:.o=.d) -c $< -o $@
+	@$(NVCC) $(nvcc_flags) $(NVCCFLAGS) -I. -Iarena -Iboard -MMD -MP -MF $(@:.o=.d) -c $< -o $@
