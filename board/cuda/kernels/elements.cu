@@ -23,6 +23,13 @@ ENTRY(copy)
     store_own(OPERAND(float, 0), count, load_own(OPERAND(float, 1), count));
 }
 
+ENTRY(scale)
+{
+    uint64_t count = arguments.kernel.scale.count;
+    store_own(OPERAND(float, 0), count,
+              load_own(OPERAND(float, 0), count) * arguments.kernel.scale.factor);
+}
+
 ENTRY(add)
 {
     uint64_t count = arguments.kernel.vector.count;
