@@ -108,18 +108,19 @@ ROW("--learn", "TURNS", "TAKT_LEARN", examples, learn, CHOICE(TAKT_LEARN_WORDS),
 ROW("--chat-template", "FILE", "TAKT_CHAT_TEMPLATE", examples, chat_template, TEXT(), NULL, FREE, \
     "a Jinja template for conversations (default the model's own)") \
 ROW("--seq", "N", "TAKT_SEQ", config, sequence_length, COUNT(1, 16777216), 64, RECIPE, \
-    "tokens in a sequence") \
+    "tokens in a sequence, or in a row of examples, which choose it if it is not given") \
 ROW("--micro-batch", "N", "TAKT_MICRO_BATCH", config, microbatch_size, COUNT(1, 16777216), 2, \
-    RECIPE, "sequences in a microbatch") \
+    RECIPE, "sequences in a microbatch; examples choose it too") \
 ROW("--microbatches", "N", "TAKT_MICROBATCHES", config, microbatch_count, COUNT(1, UINT32_MAX), 8, \
-    RECIPE, "microbatches in a step or a batch, over all replicas") \
+    RECIPE, "microbatches in a step or a batch, over all replicas; examples choose it too") \
 GROUP("Data and length", TRAINING_COMMANDS) \
 ROW("--shuffle", NULL, "TAKT_SHUFFLE", files, shuffle, SWITCH(), 0, FREE, \
     "permute token files and bytes anew in each epoch, as examples are by default") \
 ROW("--no-shuffle", NULL, "TAKT_NO_SHUFFLE", files, keeps_order, SWITCH(), 0, FREE, \
     "keep the data's order, also where a checkpoint did not") \
 ROW("--steps", "N", "TAKT_STEPS", config, last_step, COUNT(0, UINT64_MAX), UINT64_MAX, FREE, \
-    "train until step N, counted from the start of training (default 100)") \
+    "train until step N, counted from the start of training " \
+    "(default 100, or one epoch of examples)") \
 GROUP("Data and length", RUN_COMMANDS) \
 ROW("--epochs", "N", "TAKT_EPOCHS", files, epochs, COUNT(1, 1000000), 0, FREE, \
     "or until the data has been passed over N times") \
@@ -142,7 +143,7 @@ GROUP("Recipe", TRAINING_COMMANDS) \
 ROW("--lr", "X", "TAKT_LR", config, recipe.learning_rate, REAL(0, 3.4e38), TAKT_AUTO_RATE, RECIPE, \
     "the learning rate (default 0.001; 2e-05 with --model, and 0.0002 for adapters)") \
 ROW("--min-lr", "X", "TAKT_MIN_LR", config, recipe.min_learning_rate, REAL(0, 3.4e38), 0, RECIPE, \
-    "the rate from --decay-steps on") \
+    "the rate from --decay-steps on; with --epochs, that is by default the last step") \
 ROW("--warmup", "N", "TAKT_WARMUP", config, recipe.warmup_steps, COUNT(0, UINT64_MAX), \
     TAKT_AUTO_WARMUP, RECIPE, \
     "step s, from 1, uses the rate x min(1, s / N) (default 0, and 10 with --model or adapters " \

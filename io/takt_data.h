@@ -51,6 +51,8 @@ typedef struct takt_batch {
     bool passed_over;
     takt_batch_slot *slots; /* for takt_batch_plane */
     uint32_t slot_count;
+    /* The step's sequences in earlier and in later calls; both are 0 in an evaluation. */
+    uint64_t before, after;
 } takt_batch;
 
 /* Where to write `sequence_bytes` for each of the batch's sequences, during this call. Null if the
@@ -102,6 +104,14 @@ typedef struct takt_data {
     /* Its tokens are bytes, and nobody has said that they are meant to be. A load then refuses a
      * model that has a tokenizer. */
     bool is_presumed_text;
+
+    /* For data that knows where it ends: how many steps are left from this cursor on. It gets
+     * `context`, on any thread. May be null. */
+    uint64_t (*steps_left)(void *context, const unsigned char *cursor, uint64_t step_sequences);
+    /* With this, the default warmup lasts half an epoch at most; 0 for data without epochs. */
+    uint64_t epoch_sequences;
+    /* A load keeps a copy of these in the checkpoint folder; may be null. */
+    const struct takt_examples *kept;
 } takt_data;
 
 #ifdef __cplusplus

@@ -86,8 +86,8 @@ takt_status takt_file_data_read(const takt_file_data *data, uint64_t sequence, u
                                 takt_error *error);
 
 /* The file as the runtime's callback. *file must stay open and in place until the runtime is
- * closed. The data never ends. Its cursor starts with the count of sequences read, in 8
- * little-endian bytes. */
+ * closed. With `epochs`, sequences of weight 0 fill the last step of each; without, the data never
+ * ends. Its cursor starts with the count of sequences read, in 8 little-endian bytes. */
 takt_data takt_data_from_file(takt_file_data *file);
 
 void takt_file_data_close(takt_file_data *data);

@@ -73,6 +73,8 @@ typedef struct takt_checkpoint_info {
     /* Version 2. With a rank, the checkpoint holds only adapters. */
     takt_lora_record lora;
     takt_base_model base;
+
+    char arguments[2048]; /* the program's own; the command line's are flags, one on each line */
 } takt_checkpoint_info;
 
 typedef enum takt_checkpoint_state {

@@ -36,6 +36,9 @@ typedef struct takt_recipe {
 #define TAKT_AUTO_RATE (-1e300)
 #define TAKT_AUTO_WARMUP UINT64_MAX
 
+/* For decay_steps: the checkpoint's own, or else the run's last step, as the load finds it. */
+#define TAKT_DECAY_TO_END UINT64_MAX
+
 /* Fresh weights get a rate of 1e-3. That would ruin trained ones, which get 2e-5, and 10 steps of
  * warmup with it. A rate that is given gets no warmup unasked. */
 void takt_recipe_complete(takt_recipe *recipe, bool is_trained);
@@ -152,6 +155,10 @@ typedef struct takt_config {
     takt_lora lora;
 
     const struct takt_weight_map *weight_map; /* may be null; see takt_weight_map.h */
+
+    /* The program's own text, which checkpoints keep as `arguments`, for it to resume by. May be
+     * null; under 2048 bytes. */
+    const char *arguments;
 } takt_config;
 
 takt_config takt_config_default(void);
@@ -324,6 +331,8 @@ typedef struct takt_statistics {
         uint64_t read_bytes; /* of weights and of rows, without the rest of their blocks */
         uint64_t read_ns;    /* how long that took; swap.stall_ns has what compute waited */
     } stream;                /* from the model's files in steps and evaluations, since init */
+    /* From the load on: that of last_step or more_steps, or the data's last if that is earlier. */
+    uint64_t last_step;
 } takt_statistics;
 
 void takt_statistics_read(const takt_runtime *runtime, takt_statistics *statistics);

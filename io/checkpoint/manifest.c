@@ -104,6 +104,11 @@ static void write_covered(const void *context, takt_text *text)
     write_settings(text, "options", &info->options);
     takt_text_format(text, " \"origin_digest\": \"" HEX "\", \"last_step\": %" PRIu64 ",\n",
                      info->origin_digest, info->last_step);
+    if (info->arguments[0]) {
+        takt_text_format(text, " ");
+        write_string(text, "arguments", info->arguments, sizeof info->arguments);
+        takt_text_format(text, ",\n");
+    }
     if (info->validation.identity != 0) {
         write_validation(text, &info->validation);
     }
@@ -280,6 +285,7 @@ static bool read_optional(takt_json root, takt_checkpoint_info *info)
     takt_validation *validation = &info->validation;
     (void)read_hash(root, "origin_digest", &info->origin_digest);
     (void)read64(root, "last_step", &info->last_step);
+    (void)read_text(takt_json_member(root, "arguments"), info->arguments, sizeof info->arguments);
     (void)read_hash(root, "val_identity", &validation->identity);
     (void)read64(root, "best_step", &validation->best_step);
     validation->loss = read_loss(root, "val_loss");

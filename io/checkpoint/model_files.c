@@ -58,7 +58,13 @@ static bool names_weights(const char *name)
 
 bool takt_is_run_entry(const char *name)
 {
-    static const char copies[][32] = {TAKT_COPY_NAME, TAKT_STAGED_COPY_NAME, TAKT_OLD_COPY_NAME};
+    static const char copies[][32] = {TAKT_COPY_NAME,
+                                      TAKT_STAGED_COPY_NAME,
+                                      TAKT_OLD_COPY_NAME,
+                                      TAKT_EXAMPLES_NAME,
+                                      "takt-examples.partial",
+                                      TAKT_EVAL_EXAMPLES_NAME,
+                                      "takt-eval-examples.partial"};
     return takt_is_step_name(name) || is_among(name, copies, TAKT_COUNT_OF(copies));
 }
 

@@ -11,6 +11,10 @@
 #define TAKT_STAGED_COPY_NAME TAKT_COPY_NAME ".partial"
 #define TAKT_OLD_COPY_NAME "tokenizer-copy" /* of release 0.1, with only the tokenizer's files */
 
+/* Beside it, the tokens of the run's examples. No export carries them. */
+#define TAKT_EXAMPLES_NAME "takt-examples"
+#define TAKT_EVAL_EXAMPLES_NAME "takt-eval-examples"
+
 /* Files pass through `buffer`. */
 typedef struct takt_tokenizer_copier {
     takt_disk *disk;

@@ -89,6 +89,7 @@ takt_status takt_file_data_open(takt_file_data *data, const takt_file_data_setti
     assert(!settings->parts || settings->part_count > 0);
     *data = (takt_file_data){*settings, .file = -1, .first = {.path = settings->path, .file = -1}};
     data->settings.flag = settings->flag ? settings->flag : "--data";
+    data->settings.shuffle = settings->shuffle && !settings->keeps_order;
     data->settings.part_count = settings->parts ? settings->part_count : 1;
     for (uint32_t i = 0; settings->parts && i < settings->part_count; i++) {
         settings->parts[i] = (takt_file_part){.path = settings->parts[i].path, .file = -1};

@@ -2,42 +2,15 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "arena/mix.h"
+#include "arena/permute.h"
 #include "io/data/chunk.h"
-
-/* Checkpoints rely on the order, so this never changes. */
-enum {
-    SHUFFLE_ROUNDS = 8
-};
+#include "io/data/epochs.h"
 
 /* As it lies at the start of a cursor. */
 typedef struct cursor {
     uint64_t sequence; /* of the run, as if every one had been of the present length */
     uint64_t shift; /* tokens by which this epoch's windows are moved, after a change of length */
 } cursor;
-
-/* A Feistel network permutes the numbers of an even count of bits. Applied until the value is
- * below `count` again, it permutes those: the cycle leads back to `index` at the latest, and on
- * average takes under four turns. */
-static uint64_t permute(uint64_t key, uint64_t index, uint64_t count)
-{
-    unsigned half_bits = 1;
-    while (half_bits < 32 && (count - 1) >> (2 * half_bits) != 0) {
-        half_bits++;
-    }
-    uint64_t mask = ((uint64_t)1 << half_bits) - 1;
-    do {
-        uint64_t left = index >> half_bits;
-        uint64_t right = index & mask;
-        for (unsigned round = 0; round < SHUFFLE_ROUNDS; round++) {
-            uint64_t mixed = (left + takt_mix_at(takt_mix_at(key, round), right)) & mask;
-            left = right;
-            right = mixed;
-        }
-        index = left << half_bits | right;
-    } while (index >= count);
-    return index;
-}
 
 static takt_status refuse_token(const takt_file_data *data, const takt_chunk *from, uint64_t index,
                                 takt_error *error)
@@ -70,7 +43,7 @@ static takt_status read_window(const takt_file_data *data, cursor at, uint32_t *
     if (settings->shuffle) {
         uint64_t epoch = at.sequence / data->window_count;
         uint64_t key = takt_mix_at(takt_mix_text(settings->seed, "shuffle"), epoch);
-        window = permute(key, window, data->window_count);
+        window = takt_permute(key, window, data->window_count);
     }
     uint64_t start = window * settings->sequence_length + at.shift;
     uint64_t count = (uint64_t)settings->sequence_length + 1;
@@ -108,6 +81,18 @@ static cursor cursor_at(const takt_file_data *data, uint64_t epoch, uint64_t tok
                : (cursor){.sequence = (epoch + 1) * data->window_count};
 }
 
+/* Only the batch's first `count` sequences are data. */
+static void pad(const takt_batch *batch, uint32_t count)
+{
+    size_t length = batch->length;
+    memset(batch->tokens + count * (length + 1), 0,
+           (batch->sequences - count) * (length + 1) * sizeof *batch->tokens);
+    float *weights = takt_batch_plane(batch, "loss_weights", length * sizeof *weights);
+    for (size_t i = 0; weights && i < batch->sequences * length; i++) {
+        weights[i] = i < count * length ? 1 : 0;
+    }
+}
+
 static takt_status read_batch(void *context, const takt_batch *batch, takt_error *error)
 {
     const takt_file_data *data = context;
@@ -120,7 +105,17 @@ static takt_status read_batch(void *context, const takt_batch *batch, takt_error
     cursor at;
     memcpy(&at, batch->cursor, sizeof at);
     at.shift = data->settings.shuffle ? 0 : at.shift % length;
+    uint32_t epochs = data->settings.epochs;
+    if (epochs > 0 && batch->before == 0 && at.sequence / data->window_count >= epochs) {
+        return TAKT_END;
+    }
     for (uint32_t i = 0; i < batch->sequences; i++) {
+        if (epochs > 0 && batch->before + i > 0 && at.sequence % data->window_count == 0) {
+            if (!batch->passed_over) {
+                pad(batch, i);
+            }
+            break;
+        }
         takt_status status = batch->passed_over
                                  ? TAKT_OK
                                  : read_window(data, at, batch->tokens + i * (length + 1), error);
@@ -132,6 +127,18 @@ static takt_status read_batch(void *context, const takt_batch *batch, takt_error
     }
     memcpy(batch->cursor, &at, sizeof at);
     return TAKT_OK;
+}
+
+static uint64_t steps_left(void *context, const unsigned char *place, uint64_t step_sequences)
+{
+    const takt_file_data *data = context;
+    uint64_t length = data->settings.sequence_length;
+    cursor at;
+    memcpy(&at, place, sizeof at);
+    uint64_t token = at.sequence % data->window_count * length + at.shift % length;
+    return takt_epoch_steps_left(
+        data->settings.epochs, at.sequence / data->window_count, data->window_count,
+        takt_excess(data->token_count - 1, token) / length, step_sequences);
 }
 
 static takt_data_fit resume(void *context, const takt_data_past *past)
@@ -165,5 +172,7 @@ takt_data takt_data_from_file(takt_file_data *file)
         .resume_context = file,
         .blocks = true,
         .is_presumed_text = file->first.is_text && file->settings.format == TAKT_FILE_FORMAT_AUTO,
+        .steps_left = file->settings.epochs > 0 ? steps_left : NULL,
+        .epoch_sequences = file->settings.epochs > 0 ? file->window_count : 0,
     };
 }

@@ -1,5 +1,7 @@
 #include "runtime/compile/retention.h"
 
+#include "runtime/model/config.h"
+
 enum {
     HEADER_BYTES_PER_TENSOR = 256,
     BYTES_PER_FILE = 8192,
@@ -30,12 +32,17 @@ uint64_t takt_checkpoint_bytes(const takt_plan *plan)
     return bytes;
 }
 
-uint64_t takt_config_last_step(const takt_config *config, uint64_t first)
+uint64_t takt_config_last_step(const takt_config *config, uint64_t first,
+                               const unsigned char *cursor)
 {
-    if (config->more_steps > 0) {
-        return config->more_steps > UINT64_MAX - first ? UINT64_MAX : first + config->more_steps;
-    }
-    return config->last_step;
+    const takt_data *data = &config->data;
+    const unsigned char start[TAKT_CURSOR_BYTES] = {0};
+    uint64_t left = data->steps_left ? data->steps_left(data->context, cursor ? cursor : start,
+                                                        takt_config_step_sequences(config))
+                                     : UINT64_MAX;
+    uint64_t last =
+        config->more_steps > 0 ? takt_size_add(first, config->more_steps) : config->last_step;
+    return takt_min(last, takt_size_add(first, left));
 }
 
 /* The multiples of `every` that lie between the two. */
@@ -44,10 +51,9 @@ static uint64_t multiples(uint64_t every, uint64_t first, uint64_t last)
     return every > 0 ? (last - 1) / every - first / every : 0;
 }
 
-uint64_t takt_checkpoints_at_once(const takt_config *config, uint64_t first, uint64_t existing,
-                                  uint64_t step_ns)
+uint64_t takt_checkpoints_at_once(const takt_config *config, uint64_t first, uint64_t last,
+                                  uint64_t existing, uint64_t step_ns)
 {
-    uint64_t last = takt_config_last_step(config, first);
     if (last <= first) {
         return existing;
     }
@@ -74,6 +80,7 @@ void takt_measure_checkpoints(const takt_plan *plan, takt_checkpoint_usage *usag
     *usage = (takt_checkpoint_usage){0};
     if (config->checkpoint_folder && !config->evaluates_only) {
         usage->each_bytes = takt_checkpoint_bytes(plan);
-        usage->count = takt_checkpoints_at_once(config, 0, 0, plan->step.makespan);
+        usage->count = takt_checkpoints_at_once(config, 0, takt_config_last_step(config, 0, NULL),
+                                                0, plan->step.makespan);
     }
 }

@@ -18,12 +18,6 @@ static uint64_t replica_sequences(const takt_config *config)
     return (uint64_t)config->microbatch_count * config->microbatch_size;
 }
 
-uint64_t takt_feed_batch(const takt_config *config)
-{
-    takt_layout layout = takt_config_layout(config);
-    return takt_batch_count(&layout) * replica_sequences(config);
-}
-
 void takt_feeder_reserve(takt_feeder *feeder, takt_arena *arena, const takt_config *config)
 {
     /* Also for data that does not block, since a size must not depend on the callback. */
@@ -167,6 +161,10 @@ static takt_status fetch_once(takt_feeder *feeder, takt_feed *feed)
         .slots = slots,
         .slot_count = passed_over ? 0 : program->plane_count,
     };
+    if (feed->data == &feeder->config->data) {
+        batch.before = feed->fetched;
+        batch.after = feed->request.count - feed->fetched - batch.sequences;
+    }
     for (uint32_t i = 0; i < batch.slot_count; i++) {
         const takt_plane_entry *plane = &program->planes[i];
         uint64_t offset =

@@ -54,9 +54,6 @@ void takt_feeder_reserve(takt_feeder *feeder, takt_arena *arena, const takt_conf
 /* Set `config`, `first_own` and `reads` first. Starts the thread if some data needs it. */
 takt_status takt_feeder_open(takt_feeder *feeder, int wake_descriptor, takt_error *error);
 
-/* The sequences of one step, over all replicas. */
-uint64_t takt_feed_batch(const takt_config *config);
-
 /* Drops what the feed holds, and asks for `count` sequences from `cursor` on. */
 void takt_feed_request_batch(takt_feed *feed, uint64_t first, uint64_t count,
                              const unsigned char cursor[TAKT_CURSOR_BYTES]);

@@ -15,7 +15,7 @@
 #define TAKT_H
 
 #include "takt_checkpoint.h"
-#include "takt_file_data.h"
+#include "takt_dataset.h"
 #include "takt_frozen.h"
 #include "takt_line_log.h"
 #include "takt_llama.h"

@@ -172,14 +172,70 @@ static inline takt_seal_settings takt_seal_from_header(void)
     return settings;
 }
 
+/* For the names that patterns match, beside the room for those that the header lists. */
+#ifndef TAKT_DATA_LIST_BYTES
+#define TAKT_DATA_LIST_BYTES 131072
+#endif
+
+/* The list of files is static, so a program has each data open once at a time. */
+#define TAKT_MATCH_FILES(files, macro)                                                             \
+    static const char *const paths[] = {macro};                                                    \
+    static takt_file_part                                                                          \
+        list[TAKT_LENGTH_OF(paths) * 6 + (TAKT_DATA_LIST_BYTES) / sizeof(takt_file_part)];         \
+    memset(files, 0, sizeof *(files));                                                             \
+    takt_take_files(files);                                                                        \
+    (files)->flag = #macro;                                                                        \
+    return takt_file_data_match(files, paths, TAKT_LENGTH_OF(paths), list, sizeof list, error)
+
+#ifdef TAKT_DATA
+static inline takt_status takt_match_training(takt_file_data_settings *files, takt_error *error)
+{
+    TAKT_MATCH_FILES(files, TAKT_DATA);
+}
+#endif
+
+#ifdef TAKT_EVAL_DATA
+static inline takt_status takt_match_held_out(takt_file_data_settings *files, takt_error *error)
+{
+    TAKT_MATCH_FILES(files, TAKT_EVAL_DATA);
+}
+#endif
+
+/* For takt_dataset_open: what the header's paths and patterns name now. The rows and the batch
+ * stay the header's, since its arena follows from them. */
+static inline takt_status takt_dataset_from_header(takt_dataset_settings *settings,
+                                                   takt_error *error)
+{
+    takt_examples_settings examples;
+    memset(&examples, 0, sizeof examples);
+    takt_take_examples(&examples);
+    takt_start start = takt_start_from_header();
+    memset(settings, 0, sizeof *settings);
+    settings->learn = examples.learn;
+    settings->chat_template = examples.chat_template;
+    settings->model = start.model_folder;
+    settings->resume = start.resume;
+    takt_status status = TAKT_OK;
+#ifdef TAKT_DATA
+    status = takt_match_training(&settings->training, error);
+#endif
+#ifdef TAKT_EVAL_DATA
+    status = status == TAKT_OK ? takt_match_held_out(&settings->held_out, error) : status;
+#endif
+    (void)error;
+    return status;
+}
+
 /* What the two functions below share. */
 static inline takt_status takt_files_from_header(takt_data *data, takt_file_data *file,
                                                  takt_file_data_settings settings,
-                                                 takt_error *error)
+                                                 const takt_config *config, takt_error *error)
 {
 #ifdef TAKT_LAYERS
     settings.vocabulary = takt_shape_from_header().vocab;
 #endif
+    settings.sequence_length = config->sequence_length;
+    settings.seed = config->recipe.seed;
     takt_status status = takt_file_data_open(file, &settings, error);
     if (status == TAKT_OK) {
         *data = takt_data_from_file(file);
@@ -187,36 +243,16 @@ static inline takt_status takt_files_from_header(takt_data *data, takt_file_data
     return status;
 }
 
-/* For the names that patterns match, beside the room for those that the header lists. */
-#ifndef TAKT_DATA_LIST_BYTES
-#define TAKT_DATA_LIST_BYTES 131072
-#endif
-
-#define TAKT_TAKE_FILES(settings, macro)                                                           \
-    static const char *const paths[] = {macro};                                                    \
-    static takt_file_part                                                                          \
-        list[TAKT_LENGTH_OF(paths) * 6 + (TAKT_DATA_LIST_BYTES) / sizeof(takt_file_part)];         \
-    memset(&(settings), 0, sizeof(settings));                                                      \
-    takt_take_files(&(settings));                                                                  \
-    (settings).sequence_length = config->sequence_length;                                          \
-    (settings).flag = #macro;                                                                      \
-    if (takt_file_data_match(&(settings), paths, TAKT_LENGTH_OF(paths), list, sizeof list,         \
-                             error) != TAKT_OK) {                                                  \
-        return error->status;                                                                      \
-    }                                                                                              \
-    (void)0
-
 #ifdef TAKT_DATA
-/* Opens what the header's paths and patterns name now, and makes it config->data. *file is as for
- * takt_data_from_file. The list of files is static, so a program has this data open once at a time.
- */
+/* For token files and bytes alone, with no scratch memory and none of the tokenizer's code: opens
+ * them, and makes them config->data. *file is as for takt_data_from_file. */
 static inline takt_status takt_data_from_header(takt_config *config, takt_file_data *file,
                                                 takt_error *error)
 {
     takt_file_data_settings settings;
-    TAKT_TAKE_FILES(settings, TAKT_DATA);
-    settings.seed = config->recipe.seed;
-    return takt_files_from_header(&config->data, file, settings, error);
+    takt_status status = takt_match_training(&settings, error);
+    return status == TAKT_OK ? takt_files_from_header(&config->data, file, settings, config, error)
+                             : status;
 }
 #endif
 
@@ -226,9 +262,12 @@ static inline takt_status takt_evaluation_from_header(takt_config *config, takt_
                                                       takt_error *error)
 {
     takt_file_data_settings settings;
-    TAKT_TAKE_FILES(settings, TAKT_EVAL_DATA);
+    takt_status status = takt_match_held_out(&settings, error);
     settings.shuffle = false;
-    return takt_files_from_header(&config->evaluation, file, settings, error);
+    settings.epochs = 0;
+    return status == TAKT_OK
+               ? takt_files_from_header(&config->evaluation, file, settings, config, error)
+               : status;
 }
 #endif
 

@@ -133,6 +133,9 @@ static_assert((TAKT_DECAY_STEPS) == 0 || (TAKT_DECAY_STEPS) > (TAKT_WARMUP),
 #if defined(TAKT_ADAPTER_DIR) && (!(TAKT_WITH_MODEL_FOLDERS) || !defined(TAKT_LORA))
 #error "TAKT_ADAPTER_DIR needs TAKT_WITH_MODEL_FOLDERS, and TAKT_LORA as the adapter has it"
 #endif
+#if !(TAKT_WITH_EXAMPLES) && (defined(TAKT_LEARN) || defined(TAKT_CHAT_TEMPLATE))
+#error "TAKT_LEARN and TAKT_CHAT_TEMPLATE need TAKT_WITH_EXAMPLES"
+#endif
 #if !(TAKT_WITH_EVALUATION) && defined(TAKT_EVAL_DATA)
 #error "TAKT_EVAL_DATA needs TAKT_WITH_EVALUATION"
 #endif

@@ -41,6 +41,12 @@ takt_layout takt_config_layout(const takt_config *config)
                          config->tp, config->sp_ranks, config->sync_input};
 }
 
+uint64_t takt_config_step_sequences(const takt_config *config)
+{
+    takt_layout layout = takt_config_layout(config);
+    return (uint64_t)takt_batch_count(&layout) * config->microbatch_count * config->microbatch_size;
+}
+
 static takt_status check_layout(const takt_config *config, takt_error *error)
 {
     if (config->microbatch_count % config->dp != 0) {
@@ -78,6 +84,9 @@ static takt_status check_model(const takt_config *config, takt_error *error)
         return takt_fail(error, TAKT_INVALID,
                          "a model may have %d settings, and under 2048 bytes of config_json",
                          TAKT_MODEL_SETTINGS);
+    }
+    if (config->arguments && strlen(config->arguments) >= 2048) {
+        return takt_fail(error, TAKT_INVALID, "config.arguments must be under 2048 bytes");
     }
     if (config->data.identity && strlen(config->data.identity) >= TAKT_IDENTITY_BYTES) {
         return takt_fail(error, TAKT_INVALID, "the data's identity must be under %d bytes",

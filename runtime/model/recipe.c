@@ -48,6 +48,12 @@ takt_status takt_recipe_check(const takt_recipe *recipe, takt_error *error)
     return TAKT_OK;
 }
 
+bool takt_recipe_ends_before(const takt_recipe *recipe, uint64_t step)
+{
+    return recipe->decay_steps > 0 && step > recipe->decay_steps &&
+           recipe->min_learning_rate == 0 && recipe->learning_rate > 0;
+}
+
 double takt_recipe_learning_rate(const takt_recipe *recipe, uint64_t step)
 {
     if (step < recipe->warmup_steps) {

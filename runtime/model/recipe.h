@@ -15,4 +15,7 @@ double takt_recipe_learning_rate(const takt_recipe *recipe, uint64_t step);
 takt_kernel takt_recipe_adamw(const takt_recipe *recipe, uint32_t count, bool decays);
 takt_step_rates takt_recipe_rates(const takt_recipe *recipe, uint64_t step, uint64_t update);
 
+/* Whether the rate has decayed to 0 by an earlier step. */
+bool takt_recipe_ends_before(const takt_recipe *recipe, uint64_t step);
+
 #endif

@@ -8,6 +8,7 @@
 #include "io/format/json.h"
 #include "runtime/compile/retention.h"
 #include "runtime/model/config.h"
+#include "runtime/model/recipe.h"
 #include "runtime/model/settings.h"
 
 static_assert(TAKT_MODEL_SETTINGS <= TAKT_CHECKPOINT_MAX_SETTINGS, "a manifest holds them all");
@@ -40,6 +41,7 @@ void takt_describe_run(const takt_config *config, takt_checkpoint_info *info)
     info->lora.alpha = config->lora.alpha;
     info->lora.is_rslora = config->lora.is_rslora;
     copy_text(info->lora.targets, sizeof info->lora.targets, config->lora.targets);
+    copy_text(info->arguments, sizeof info->arguments, config->arguments);
     info->dp = config->dp;
     info->pp = config->pp;
     info->sp = config->sp;
@@ -72,6 +74,9 @@ void takt_inherit_recipe(const takt_checkpoint_info *info, takt_recipe *recipe)
     }
     if (recipe->warmup_steps == TAKT_AUTO_WARMUP) {
         recipe->warmup_steps = strtoull(value_of(saved, "--warmup"), NULL, 10);
+    }
+    if (recipe->decay_steps == TAKT_DECAY_TO_END) {
+        recipe->decay_steps = strtoull(value_of(saved, "--decay-steps"), NULL, 10);
     }
 }
 
@@ -127,7 +132,7 @@ static takt_data_fit fit_data(const takt_adoption *adoption, const takt_checkpoi
                                                                          : TAKT_DATA_OTHER;
     if (fit == TAKT_DATA_REORDERED) {
         takt_error_set(error, TAKT_INVALID,
-                       " this --seq and --seed shuffle %s into another order, which can only start "
+                       " this --seq and --seed put %s into another order, which can only start "
                        "a new epoch",
                        now->data_name);
     } else if (fit != TAKT_DATA_SAME) {
@@ -156,7 +161,14 @@ static takt_status check_length(const takt_adoption *adoption, const takt_checkp
                                 bool has_changed, takt_error *error)
 {
     const takt_recipe *recipe = &adoption->config->recipe;
-    uint64_t last = takt_config_last_step(adoption->config, saved->steps);
+    uint64_t last = takt_config_last_step(adoption->config, saved->steps, adoption->now->cursor);
+    if (last <= saved->steps && has_changed && adoption->config->data.steps_left) {
+        return takt_fail(error, TAKT_INVALID,
+                         "the checkpoint in %s has had all of its --epochs, which count from the "
+                         "start of training on this data, so nothing would be trained with what "
+                         "has changed; give more",
+                         adoption->folder);
+    }
     if (last <= saved->steps && has_changed) {
         return takt_fail(error, TAKT_INVALID,
                          "the checkpoint in %s is at step %" PRIu64 " and --steps %" PRIu64
@@ -164,8 +176,7 @@ static takt_status check_length(const takt_adoption *adoption, const takt_checkp
                          "what has changed; give --more-steps",
                          adoption->folder, saved->steps, last);
     }
-    if (last > saved->steps && recipe->decay_steps > 0 && last > recipe->decay_steps &&
-        recipe->min_learning_rate == 0 && recipe->learning_rate > 0 &&
+    if (last > saved->steps && takt_recipe_ends_before(recipe, last) &&
         !finishes(adoption->config, saved, last)) {
         return takt_fail(
             error, TAKT_INVALID,

@@ -9,6 +9,7 @@
 #include "io/checkpoint/open.h"
 #include "io/checkpoint/tokenizer.h"
 #include "runtime/compile/retention.h"
+#include "takt_examples.h"
 
 enum {
     LOCK_WAIT_MS = 1000
@@ -125,7 +126,9 @@ static void set_former_best_aside(takt_folders *folders)
     folders->former_identity = 0;
 }
 
-static takt_status check_room(takt_folders *folders, uint64_t first, takt_error *error)
+/* *spare_bytes is what the checkpoints leave, and is left alone if none will be added. */
+static takt_status check_room(takt_folders *folders, uint64_t first, uint64_t last,
+                              uint64_t *spare_bytes, takt_error *error)
 {
     uint64_t existing = 0;
     takt_step_id id;
@@ -134,7 +137,8 @@ static takt_status check_room(takt_folders *folders, uint64_t first, takt_error 
     while (takt_steps_next(folders->walk, &id, error) == TAKT_OK) {
         existing++;
     }
-    uint64_t count = takt_checkpoints_at_once(folders->config, first, existing, folders->step_ns);
+    uint64_t count =
+        takt_checkpoints_at_once(folders->config, first, last, existing, folders->step_ns);
     if (count == existing) {
         return TAKT_OK;
     }
@@ -158,8 +162,32 @@ static takt_status check_room(takt_folders *folders, uint64_t first, takt_error 
                          takt_words_bytes(folders->checkpoint_bytes).text,
                          takt_named(count > 2 ? " or a lower --checkpoint-keep" : "").text);
     }
+    *spare_bytes = free_bytes - (count - existing) * folders->checkpoint_bytes;
     /* A quota does not show in the free space. */
     return takt_store_probe(&folders->store, folders->shard_bytes, true, error);
+}
+
+/* The copy only saves the next run time, so this one goes on without it. */
+static void keep_examples(takt_folders *folders, const takt_examples *examples, const char *name,
+                          uint64_t *spare_bytes)
+{
+    takt_file_facts facts = {0};
+    if (!TAKT_WITH_EXAMPLES || !examples ||
+        takt_fs_describe(examples->filesystem, examples->file, &facts) < 0) {
+        return;
+    }
+    char path[TAKT_PATH_BYTES];
+    takt_error error;
+    takt_status status = facts.bytes <= *spare_bytes
+                             ? takt_access_join(path, folders->store.folder, name, &error)
+                             : takt_fail(&error, TAKT_NO_SPACE, "checkpoints need the room");
+    if (status == TAKT_OK && takt_examples_save(examples, path, &error) == TAKT_OK) {
+        *spare_bytes -= facts.bytes;
+    } else {
+        takt_log_format(&folders->log, TAKT_LOG_NOTICE,
+                        "the tokens of %s are not kept, so a resume prepares them again: %s",
+                        examples->name, error.message);
+    }
 }
 
 takt_status takt_folders_settle(takt_folders *folders, takt_checkpoint_info *info,
@@ -178,10 +206,16 @@ takt_status takt_folders_settle(takt_folders *folders, takt_checkpoint_info *inf
         takt_log_format(&folders->log, TAKT_LOG_NOTICE, "an unfinished save was not removed: %s",
                         error->message);
     }
+    const takt_config *config = folders->config;
+    uint64_t last = takt_config_last_step(config, first, folders->has_chosen ? info->cursor : NULL);
+    uint64_t spare_bytes = UINT64_MAX;
+    status = status == TAKT_OK ? check_room(folders, first, last, &spare_bytes, error) : status;
+    status = status == TAKT_OK ? keep_model_files(folders, folders->has_chosen, error) : status;
     if (status == TAKT_OK) {
-        status = check_room(folders, first, error);
+        keep_examples(folders, config->data.kept, TAKT_EXAMPLES_NAME, &spare_bytes);
+        keep_examples(folders, config->evaluation.kept, TAKT_EVAL_EXAMPLES_NAME, &spare_bytes);
     }
-    return status == TAKT_OK ? keep_model_files(folders, folders->has_chosen, error) : status;
+    return status;
 }
 
 takt_status takt_folders_prepare(takt_folders *folders, takt_checkpoint_info *info, bool *is_saved,

@@ -108,10 +108,11 @@ static takt_status check_text(const takt_config *config, takt_disk *disk, const 
     return takt_fail(
         error, TAKT_INVALID,
         "%s %s is plain text, and the model in %s has a tokenizer (%s), so its bytes "
-        "would be nonsense; make a token file by the recipe in docs/fine-tuning.md, or "
-        "add --data-format text if bytes are meant",
+        "would be nonsense; %s, or add --data-format text if bytes are meant",
         takt_named(trains_on_text || config->evaluates_only ? "--data" : "--eval-data").text,
-        data->name ? data->name : "", folder, file);
+        data->name ? data->name : "", folder, file,
+        TAKT_WITH_EXAMPLES ? "open it with takt_dataset_open"
+                           : "use a library that is built with TAKT_WITH_EXAMPLES");
 }
 
 #if TAKT_WITH_CHECKPOINTS
@@ -170,7 +171,8 @@ static takt_status check_folder(takt_loader *loader, takt_checkpoint_info *info,
         status = status == TAKT_OK ? takt_adopt(&adoption, error) : status;
     }
     uint64_t first = folders->has_chosen ? info->steps : 0;
-    bool will_save = folders->store.open && takt_config_last_step(config, first) > first;
+    const unsigned char *cursor = folders->has_chosen ? info->cursor : NULL;
+    bool will_save = folders->store.open && takt_config_last_step(config, first, cursor) > first;
     return status == TAKT_OK && will_save
                ? takt_store_probe(&folders->store, folders->shard_bytes, false, error)
                : status;

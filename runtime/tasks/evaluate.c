@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "arena/mix.h"
+#include "runtime/model/config.h"
 
 /* In the vote of a rank that gets its inputs from another. */
 #define NOT_A_READER UINT64_MAX
@@ -36,7 +37,8 @@ static void request_data(takt_evaluator *self, bool has_ended, const unsigned ch
 {
     takt_rank *rank = self->rank;
     const takt_tally *tally = &self->tally;
-    uint64_t count = takt_min(takt_feed_batch(&rank->config), tally->wanted - tally->counted);
+    uint64_t count =
+        takt_min(takt_config_step_sequences(&rank->config), tally->wanted - tally->counted);
     takt_feed_request_batch(&self->feed, tally->counted, has_ended ? 0 : count, cursor);
 }
 
@@ -83,7 +85,7 @@ static void record(takt_evaluator *self)
 
 static double batch_tokens(const takt_config *config)
 {
-    return (double)(takt_feed_batch(config) * config->sequence_length);
+    return (double)(takt_config_step_sequences(config) * config->sequence_length);
 }
 
 static void publish(takt_evaluator *self)
@@ -167,11 +169,12 @@ takt_status takt_evaluate_finish(takt_evaluator *self)
             tally->loss -= losses[i] * tally->blanks / size;
         }
     }
-    tally->blanks = padded < takt_feed_batch(config) ? 0 : tally->blanks;
+    tally->blanks = padded < takt_config_step_sequences(config) ? 0 : tally->blanks;
     tally->counted += tally->fetched;
     takt_learnt learnt = takt_rank_learnt(rank);
     tally->learnt.weight += learnt.weight;
     tally->learnt.tokens += learnt.tokens;
-    request_data(self, tally->fetched < takt_feed_batch(config), self->feed.request.cursor);
+    request_data(self, tally->fetched < takt_config_step_sequences(config),
+                 self->feed.request.cursor);
     return TAKT_PENDING;
 }

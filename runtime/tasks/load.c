@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "arena/mix.h"
+#include "runtime/compile/retention.h"
 #include "runtime/model/config.h"
 #include "runtime/model/recipe.h"
 #include "runtime/model/settings.h"
@@ -80,6 +81,8 @@ static uint32_t list_settings(const takt_loading *self, takt_setting settings[MA
         hash_setting("--resume", takt_mix_at(start->resume, start->resume_step)),
         hash_setting("--data",
                      takt_mix_text(0, config->data.identity ? config->data.identity : "")),
+        hash_setting("--epochs",
+                     config->data.steps_left ? takt_config_last_step(config, 0, NULL) : 0),
         hash_setting("--eval-data", evaluation_hash(config)),
         hash_setting("--threads or --costs", self->fingerprint.costs),
         hash_setting("--recompute", self->fingerprint.recompute),
@@ -142,6 +145,37 @@ static takt_status go_on(takt_loading *self, unsigned round, takt_request reques
     return TAKT_PENDING;
 }
 
+/* The warmup goes by one epoch and not by all, so that a run can be given more of them later. */
+static void complete_recipe(takt_config *config, bool is_trained)
+{
+    takt_recipe *recipe = &config->recipe;
+    if (recipe->decay_steps == TAKT_DECAY_TO_END) {
+        recipe->decay_steps = takt_config_last_step(config, 0, NULL);
+    }
+    bool is_fitted = recipe->warmup_steps == TAKT_AUTO_WARMUP && config->data.epoch_sequences > 0;
+    takt_config_complete_recipe(config, is_trained);
+    if (is_fitted) {
+        uint64_t steps =
+            takt_divide_up(config->data.epoch_sequences, takt_config_step_sequences(config));
+        recipe->warmup_steps = takt_min(recipe->warmup_steps, steps / 2);
+    }
+}
+
+/* Of a run from step 0; runtime/state/adopt.c judges one that resumes. */
+static takt_status check_decay(const takt_config *config, takt_error *error)
+{
+    const takt_recipe *recipe = &config->recipe;
+    uint64_t last = takt_config_last_step(config, 0, NULL);
+    if (config->evaluates_only || last == UINT64_MAX || !takt_recipe_ends_before(recipe, last)) {
+        return TAKT_OK;
+    }
+    return takt_fail(error, TAKT_INVALID,
+                     "this run takes %" PRIu64 " steps, and from --decay-steps %" PRIu64
+                     " on the rate is 0, so later steps would learn nothing; give --decay-steps "
+                     "%" PRIu64 ", or a --min-lr above 0",
+                     last, recipe->decay_steps, last);
+}
+
 static takt_status begin_filling(takt_loading *self, takt_error *error)
 {
     takt_rank *rank = self->rank;
@@ -150,8 +184,11 @@ static takt_status begin_filling(takt_loading *self, takt_error *error)
     if (TAKT_WITH_CHECKPOINTS && checkpointer->folders.has_chosen && !rank->config.evaluates_only) {
         takt_inherit_recipe(checkpointer->loader.source->info, recipe);
     }
-    takt_config_complete_recipe(&rank->config, checkpointer->folders.start.model_folder != NULL);
+    complete_recipe(&rank->config, checkpointer->folders.start.model_folder != NULL);
     takt_status status = takt_recipe_check(recipe, error);
+    if (status == TAKT_OK && !checkpointer->folders.has_chosen) {
+        status = check_decay(&rank->config, error);
+    }
     return status == TAKT_OK ? go_on(self, FILLED, TAKT_REQUEST_LOAD) : status;
 }
 
@@ -237,7 +274,10 @@ static takt_status adopt_position(takt_loading *self, takt_error *error)
 
 static takt_status finish_load(takt_loading *self)
 {
+    const takt_position *position = &self->rank->position;
     self->is_done = true;
+    self->stepper->saver->last_step =
+        takt_config_last_step(&self->rank->config, position->steps, position->cursor);
     self->stepper->saver->began_ns = takt_clock_ns();
     takt_step_request_data(self->stepper);
     return TAKT_OK;

@@ -59,7 +59,7 @@ void takt_saver_begin(takt_saver *self)
     memcpy(info->cursor, position->cursor, TAKT_CURSOR_BYTES);
     info->loss = position->loss;
     info->origin_digest = position->origin_digest;
-    info->last_step = takt_config_last_step(&rank->config, self->resumed_step);
+    info->last_step = self->last_step;
     info->validation = position->validation;
 
     /* One that only guards against a loss of work must not push out those that were asked for. */

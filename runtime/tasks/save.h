@@ -20,6 +20,7 @@ typedef struct takt_saver {
     bool has_begun; /* to save, or has loaded, */
     uint64_t step;  /* this step */
     uint64_t durable_step, resumed_step;
+    uint64_t last_step;     /* at which the run means to end */
     uint64_t improved_step; /* the latest whose evaluation was the best so far */
     uint64_t digest, digest_step;
     unsigned lost_count;

@@ -29,6 +29,7 @@ void takt_statistics_read(const takt_runtime *runtime, takt_statistics *statisti
                              ? takt_recipe_learning_rate(&rank->config.recipe, position->steps)
                              : 0,
         .skipped = has_stepped && !runtime->stepper.result.finite,
+        .last_step = runtime->saver.last_step,
         .resumed_step = runtime->saver.resumed_step,
         .saved_step = runtime->saver.durable_step,
         .digest = runtime->saver.digest,

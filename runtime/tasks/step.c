@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "runtime/model/config.h"
+
 /* The task's rounds: before the step, and after one whose result ends the run. */
 enum {
     BEFORE,
@@ -18,8 +20,8 @@ enum {
 void takt_step_request_data(takt_stepper *self)
 {
     takt_rank *rank = self->rank;
-    takt_feed_request_batch(&self->feed, rank->position.sequences, takt_feed_batch(&rank->config),
-                            rank->position.cursor);
+    takt_feed_request_batch(&self->feed, rank->position.sequences,
+                            takt_config_step_sequences(&rank->config), rank->position.cursor);
 }
 
 takt_status takt_step_prepare(takt_stepper *self, takt_vote *vote, takt_error *error)
@@ -92,7 +94,7 @@ static takt_status refuse_result(const takt_stepper *self, takt_error *error)
 static void leave_batch(takt_stepper *self)
 {
     takt_position *position = &self->rank->position;
-    position->sequences += takt_feed_batch(&self->rank->config);
+    position->sequences += takt_config_step_sequences(&self->rank->config);
     memcpy(position->cursor, self->feed.request.cursor, TAKT_CURSOR_BYTES);
     takt_step_request_data(self);
 }
@@ -183,7 +185,7 @@ takt_status takt_step_finish(takt_stepper *self, takt_error *error)
     }
     self->saver->step_ns = takt_clock_ns() - rank->voted_ns;
     position->steps++;
-    position->tokens += takt_feed_batch(config) * config->sequence_length;
+    position->tokens += takt_config_step_sequences(config) * config->sequence_length;
     position->loss = self->result.loss;
     position->validation.loss = NAN;
     leave_batch(self);

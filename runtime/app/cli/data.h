@@ -3,11 +3,20 @@
 #define TAKT_CLI_DATA_H
 
 #include "runtime/app/cli/options.h"
-#include "takt_file_data.h"
+#include "takt_dataset.h"
 
-/* Opens what the flag `name` gave, for the model of run_open, until the process ends. */
-takt_status data_open(takt_file_data *data, const cli_options *options, const char *name,
-                      const flag_paths *paths, bool shuffle, takt_error *error);
+/* Sets the files of *settings to those that the paths match. Set its `flag` first. */
+takt_status data_list(takt_file_data_settings *settings, const flag_paths *paths,
+                      takt_error *error);
+
+/* After run_open: opens --data and --eval-data until the process ends, and puts them into
+ * options->config, with the rows and the batch that the flags leave to them. */
+takt_status data_open(cli_options *options, takt_error *error);
+
+/* Likewise for `takt plan`, whose data may be on another machine. Only examples are opened. */
+takt_status data_plan(cli_options *options, takt_error *error);
+
+const takt_dataset *data_opened(void);
 
 /* The files of all open data, from 0; null after the last. */
 const takt_file_part *data_file(size_t index);

@@ -9,15 +9,15 @@
 #include <unistd.h>
 
 #include "runtime/app/cli/adapters.h"
+#include "runtime/app/cli/arguments.h"
 #include "runtime/app/cli/data.h"
 #include "runtime/app/cli/stall.h"
 #include "runtime/app/cli/summary.h"
+#include "runtime/app/run/dataset.h"
 #include "runtime/app/run/machine.h"
 #include "runtime/app/run/words.h"
 
 #define REDRAW_NS 100000000U
-
-static takt_file_data held_out;
 
 /* --data takes all the words after it, so it may have taken the path too. */
 static const char *take_back_path(flag_paths *data)
@@ -48,7 +48,9 @@ static takt_status choose_path(cli_options *options, const char **path, takt_err
     }
     return options->data.count > 0
                ? TAKT_OK
-               : refuse(error, "--data is missing; give token files or text to evaluate on");
+               : refuse(
+                     error,
+                     "--data is missing; give conversations, text or token files to evaluate on");
 }
 
 takt_status evaluation_choose_model(cli_options *options, takt_error *error)
@@ -71,6 +73,9 @@ takt_status evaluation_choose_model(cli_options *options, takt_error *error)
                                         TAKT_FILE_SCRATCH_BYTES, &info, &options->shape, error);
     stall_end();
     (void)munmap(scratch, TAKT_FILE_SCRATCH_BYTES);
+    if (status == TAKT_OK) {
+        arguments_inherit(options, info.arguments);
+    }
     options->config.evaluates_only = true;
     const char *model = options->start.model_folder;
     if (model && model != path && (status == TAKT_END || (status == TAKT_OK && !info.lora.rank))) {
@@ -98,24 +103,10 @@ takt_status evaluation_choose_model(cli_options *options, takt_error *error)
     return status == TAKT_END ? TAKT_OK : status;
 }
 
-takt_status evaluation_open_data(cli_options *options, takt_error *error)
-{
-    bool alone = options->config.evaluates_only;
-    const flag_paths *paths = alone ? &options->data : &options->eval_data;
-    if (paths->count == 0) {
-        return TAKT_OK;
-    }
-    takt_status status =
-        data_open(&held_out, options, alone ? "--data" : "--eval-data", paths, false, error);
-    if (status == TAKT_OK) {
-        options->config.evaluation = takt_data_from_file(&held_out);
-    }
-    return status;
-}
-
 uint64_t evaluation_sequences(const cli_options *options)
 {
-    return evaluation_sequences_of(&options->config, options->eval_batches, held_out.window_count);
+    return evaluation_sequences_of(&options->config, options->eval_batches,
+                                   data_opened()->held_out.sequence_count);
 }
 
 void evaluation_draw(const cli_options *options, const takt_statistics *statistics)
@@ -151,6 +142,9 @@ static void print_json(const cli_run *run, const rank_report *reports, double to
            as_json_number(exp(state->evaluation.loss)).text, state->evaluation.tokens,
            state->evaluation.sequences, state->steps, state->digest, tokens_per_s < 100 ? 4 : 1,
            tokens_per_s);
+    takt_error counts = {0};
+    dataset_explain_json(&counts, data_opened(), &run->options->config);
+    printf("%s", counts.message);
     printf(", \"arena_bytes\": %" PRIu64 ", \"device_bytes\": %" PRIu64
            ", \"peak_rss_bytes\": %" PRIu64 "}\n",
            run->compiled.arena_bytes, run->compiled.device_bytes, resident_bytes);
@@ -175,8 +169,15 @@ static void print_text(const cli_run *run, const rank_report *first, double toke
                                                   : options->start.model_folder);
     printf("; digest %016" PRIx64 "\ndata        ", state->digest);
     print_plain(options->config.evaluation.name);
-    printf(", %" PRIu64 " of %" PRIu64 " windows of %u\n", state->evaluation.sequences,
-           held_out.window_count, options->config.sequence_length);
+    const takt_dataset_part *part = &data_opened()->held_out;
+    takt_error counts = {0};
+    if (part->has_examples) {
+        dataset_explain(&counts, part);
+    } else {
+        explain(&counts, "%" PRIu64 " of %" PRIu64 " windows of %u", state->evaluation.sequences,
+                part->sequence_count, options->config.sequence_length);
+    }
+    printf(", %s\n", counts.message);
     printf("speed       %s, %s tokens/s with %s; %s in the largest arena\n\n",
            as_duration((double)first->evaluation_ns / 1e9).text, as_count(tokens_per_s).text,
            first->isa, as_bytes((double)run->compiled.arena_bytes).text);

@@ -9,10 +9,7 @@
  * checkpoint, and takes a checkpoint's shape. */
 takt_status evaluation_choose_model(cli_options *options, takt_error *error);
 
-/* After run_open: opens the data to evaluate on, if there is any, until the process ends. */
-takt_status evaluation_open_data(cli_options *options, takt_error *error);
-
-/* Every window of that data, or as many as --eval-batches allows. */
+/* Every row of the data to evaluate on, or as many as --eval-batches allows. */
 uint64_t evaluation_sequences(const cli_options *options);
 
 /* On a terminal, draws over the progress line of `takt eval`; null clears it. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "runtime/app/cli/data.h"
 #include "runtime/app/cli/header_frozen.h"
 #include "runtime/app/cli/header_settings.h"
 #include "runtime/app/cli/literal.h"
@@ -56,6 +57,7 @@ static void print_unused(const cli_run *run)
         {"CHECKPOINTS", config->checkpoint_folder != NULL},
         {"MODEL_FOLDERS", options->start.model_folder || options->start.adapter_folder},
         {"GGUF", options->start.model_folder && takt_model_is_file(options->start.model_folder)},
+        {"EXAMPLES", options->has_examples},
         {"EVALUATION", config->evaluation.read != NULL},
         {"BF16", config->dtype == TAKT_DTYPE_BF16},
     };
@@ -106,6 +108,7 @@ takt_status header_write(cli_options *options, takt_error *error)
     takt_config *config = &options->config;
     const takt_config given = *config;
     takt_status status = run_open(&run, options, error);
+    status = status == TAKT_OK ? data_plan(options, error) : status;
     if (status == TAKT_OK) {
         status = run_compile(&run, error);
     }
@@ -120,7 +123,10 @@ takt_status header_write(cli_options *options, takt_error *error)
     if (status != TAKT_OK) {
         return status;
     }
-    takt_config_complete_recipe(config, options->start.model_folder != NULL);
+    /* With epochs the default warmup follows the data, so the target completes the recipe. */
+    if (!options->has_examples && options->files.epochs == 0) {
+        takt_config_complete_recipe(config, options->start.model_folder != NULL);
+    }
     /* run_open has put rank 0's number in them. */
     memcpy(config->swap_folders, given.swap_folders, sizeof config->swap_folders);
 

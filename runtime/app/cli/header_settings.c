@@ -66,7 +66,10 @@ static void print_extras(const cli_options *options, const char *name)
 static bool is_written(const cli_options *options, const flag *entry)
 {
     const takt_config *config = &options->config;
-    if ((strcmp(entry->name, "--steps") == 0 && (config->more_steps || options->endless)) ||
+    if ((strcmp(entry->name, "--steps") == 0 &&
+         (config->more_steps || options->endless || options->files.epochs)) ||
+        (strcmp(entry->name, "--lr") == 0 && config->recipe.learning_rate == TAKT_AUTO_RATE) ||
+        (strcmp(entry->name, "--warmup") == 0 && config->recipe.warmup_steps == TAKT_AUTO_WARMUP) ||
         (strcmp(entry->name, "--schedule") == 0 && options->freeze) ||
         (strcmp(entry->name, "--checkpoint-dir") == 0 && config->numbers_runs)) {
         return false;
@@ -78,7 +81,7 @@ static bool is_written(const cli_options *options, const flag *entry)
 void header_check_flags(const cli_options *options)
 {
     /* What a header implies, and what is about the header itself. */
-    static const char needless[] = " --resume --no-shuffle --seal --format --freeze --columns ";
+    static const char needless[] = " --resume --seal --format --freeze --columns ";
     const flag_parser *parser = &options->parser;
     for (size_t i = 0; i < parser->flag_count; i++) {
         takt_error text = {0};

@@ -1,6 +1,7 @@
 #include "runtime/app/cli/options.h"
 
 #include <assert.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -157,14 +158,36 @@ static takt_status check_combinations(const flag_parser *parser, takt_error *err
         return refuse(error, "--eval-batches needs --eval-data; give that too");
     }
     if (flags_given(parser, "--min-lr") &&
-        !flags_given(parser, "--decay-steps --resume --resume-step")) {
-        return refuse(error, "--min-lr needs --decay-steps; give that too");
+        !flags_given(parser, "--decay-steps --epochs --resume --resume-step")) {
+        return refuse(error, "--min-lr needs --decay-steps or --epochs; give one too");
     }
     for (size_t i = 0; i < COUNT_OF(needs); i++) {
         const char *given = flags_given(parser, needs[i].any_of);
         if (given && !flags_given(parser, needs[i].needs)) {
             return refuse(error, "%s needs %s; give that too", given, needs[i].needs);
         }
+    }
+    return TAKT_OK;
+}
+
+static takt_status complete_length(cli_options *options, takt_error *error)
+{
+    takt_config *config = &options->config;
+    takt_recipe *recipe = &config->recipe;
+    bool has_decay = flags_given(&options->parser, "--decay-steps") != NULL;
+    if (options->endless || options->files.epochs > 0) {
+        config->last_step = UINT64_MAX;
+    }
+    if (options->files.epochs > 0 && flags_given(&options->parser, "--min-lr") && !has_decay) {
+        recipe->decay_steps = TAKT_DECAY_TO_END;
+    }
+    /* A load cannot tell an endless run from one whose end it was not told. */
+    if (options->endless && has_decay && recipe->decay_steps > 0 &&
+        recipe->min_learning_rate == 0 && recipe->learning_rate != 0) {
+        return refuse(error,
+                      "from --decay-steps %" PRIu64 " on the rate is 0, so an --endless run would "
+                      "learn nothing; give --steps in its place, or a --min-lr above 0",
+                      recipe->decay_steps);
     }
     return TAKT_OK;
 }
@@ -177,7 +200,7 @@ takt_status options_parse(cli_options *options, char **arguments, takt_error *er
     }
     options->export.has_step = flags_given(&options->parser, "--step") != NULL;
     options->config.trace = options->trace != NULL;
-    options->config.last_step = options->endless ? UINT64_MAX : options->config.last_step;
+    status = status == TAKT_OK ? complete_length(options, error) : status;
     options->costs = options->config.costs_json; /* until its file is read */
     options->files.shuffle &= !options->files.keeps_order;
     if (options->parser.command_bit & RUN_COMMANDS && !options->config.checkpoint_folder &&

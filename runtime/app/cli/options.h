@@ -39,6 +39,9 @@ typedef struct cli_options {
     flag_paths data;
     takt_file_data_settings files;
     takt_examples_settings examples; /* only what flags give: `learn` and `chat_template` */
+    bool has_examples;               /* or is taken to have, where the data is on another machine */
+    bool inherits;                   /* a checkpoint's settings are the defaults */
+    bool inherits_length;            /* and so is its last step */
     bool no_save;
     bool endless;
     flag_paths eval_data;

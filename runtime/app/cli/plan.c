@@ -1,5 +1,6 @@
 /* `takt plan`: of a model, or of a pipeline of equal stages. */
 #include "runtime/app/cli/commands.h"
+#include "runtime/app/cli/data.h"
 #include "runtime/app/cli/header.h"
 #include "runtime/app/cli/messages.h"
 #include "runtime/app/cli/run.h"
@@ -97,6 +98,7 @@ takt_status command_plan(cli_options *options, takt_error *error)
     }
     static cli_run run;
     takt_status status = run_open(&run, options, error);
+    status = status == TAKT_OK ? data_plan(options, error) : status;
     if (status == TAKT_OK) {
         status = run_compile(&run, error);
     }

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "runtime/app/cli/adapters.h"
+#include "runtime/app/cli/arguments.h"
 #include "runtime/app/cli/stall.h"
 #include "runtime/app/run/machine.h"
 
@@ -75,12 +76,17 @@ takt_status resume_inherit(cli_options *options, char **arguments, takt_error *e
     *options = options_default(options->parser.command, options->parser.command_bit);
     options->shape = shape;
     options->files.shuffle = strstr(info.data_identity, "--shuffle") != NULL;
-    if (info.last_step > info.steps && info.last_step != UINT64_MAX) {
+    options->inherits = true;
+    options->inherits_length = info.last_step > info.steps && info.last_step != UINT64_MAX;
+    if (options->inherits_length) {
         options->config.last_step = info.last_step;
     }
     take_settings(options, &info.recipe);
     take_settings(options, &info.options);
     takt_status status = options_parse(options, arguments, error);
+    options->files.keeps_order |=
+        strstr(info.data_identity, "--no-shuffle") && !flags_given(&options->parser, "--shuffle");
+    arguments_inherit(options, info.arguments);
 
     if (options->data.count == 0 && *info.data_name && !names_several(info.data_name)) {
         static flag_path saved = {info.data_name, true};

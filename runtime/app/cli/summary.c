@@ -6,7 +6,9 @@
 #include <stdio.h>
 
 #include "runtime/app/cli/adapters.h"
+#include "runtime/app/cli/data.h"
 #include "runtime/app/cli/seal.h"
+#include "runtime/app/run/dataset.h"
 #include "runtime/app/run/words.h"
 
 enum {
@@ -109,7 +111,27 @@ static void print_memory(const cli_run *run, uint32_t first_rank, uint32_t count
     print_row("swap writes a step", table[SWAP_WRITES], count, false);
 }
 
-void print_layout(const cli_run *run, uint64_t data_tokens)
+static void print_data(const cli_options *options)
+{
+    const takt_config *config = &options->config;
+    const takt_dataset_part *part = &data_opened()->training;
+    takt_error text = {0};
+    bool shuffles = part->has_examples ? !options->files.keeps_order : options->files.shuffle;
+    if (part->has_examples) {
+        dataset_explain(&text, part);
+    } else {
+        explain(&text, "%s tokens", as_count((double)part->file.token_count).text);
+    }
+    print_plain(config->data.name);
+    printf(", %s%s\n", text.message, shuffles ? ", shuffled" : "");
+    uint64_t batch = (uint64_t)config->microbatch_size * config->microbatch_count;
+    uint64_t steps = (config->data.epoch_sequences + batch - 1) / batch;
+    if (steps > 0) {
+        printf("epoch     %" PRIu64 " step%s\n", steps, plural(steps));
+    }
+}
+
+void print_layout(const cli_run *run)
 {
     const takt_config *config = &run->options->config;
     uint64_t step_tokens =
@@ -122,9 +144,7 @@ void print_layout(const cli_run *run, uint64_t data_tokens)
         adapters_print(&config->lora);
     }
     printf("\ndata      ");
-    print_plain(config->data.name);
-    printf(", %s tokens%s\n", as_count((double)data_tokens).text,
-           run->options->files.shuffle ? ", shuffled" : "");
+    print_data(run->options);
     printf("step      %u microbatch%s of %u x %u, %" PRIu64 " tokens\n", config->microbatch_count,
            config->microbatch_count == 1 ? "" : "es", config->microbatch_size,
            config->sequence_length, step_tokens);
@@ -240,6 +260,9 @@ static void print_done_line(const cli_run *run, const rank_report *first, const 
         printf(", \"checkpoint_dir\": ");
         print_json_string(first->checkpoint_folder);
     }
+    takt_error counts = {0};
+    dataset_explain_json(&counts, data_opened(), &run->options->config);
+    printf("%s", counts.message);
     printf(", \"eval_s\": %.6f", (double)first->evaluation_ns / 1e9);
     printf(", \"last_save_s\": %.6f", (double)first->last_save_ns / 1e9);
     printf(", \"ranks\": %u, \"threads\": %u, \"chunks\": %u, \"schedule\": ",

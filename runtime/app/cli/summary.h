@@ -6,7 +6,7 @@
 #include "runtime/app/run/loop.h"
 
 /* The model, the batch, the layout, and each rank's memory by purpose. Needs the plan. */
-void print_layout(const cli_run *run, uint64_t data_tokens);
+void print_layout(const cli_run *run);
 
 /* The done line with --json, and otherwise the same for people. */
 void print_summary(const cli_run *run, const rank_report *reports);

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "runtime/app/cli/arguments.h"
 #include "runtime/app/cli/commands.h"
 #include "runtime/app/cli/data.h"
 #include "runtime/app/cli/evaluation.h"
@@ -15,31 +16,14 @@
 #include "runtime/app/run/machine.h"
 #include "runtime/app/run/words.h"
 
-static takt_status open_data(cli_options *options, takt_file_data *file, takt_error *error)
-{
-    if (options->data.count == 0) {
-        options->config.data = made_up_data(&options->shape.vocab); /* costs are the same */
-        return TAKT_OK;
-    }
-    options->config.data = (takt_data){0};
-    takt_status status =
-        data_open(file, options, "--data", &options->data, options->files.shuffle, error);
-    if (status == TAKT_OK) {
-        options->config.data = takt_data_from_file(file);
-    }
-    return status;
-}
-
-static takt_status prepare(cli_run *run, cli_options *options, takt_file_data *file,
-                           takt_error *error)
+static takt_status prepare(cli_run *run, cli_options *options, takt_error *error)
 {
     takt_status status = run_open(run, options, error);
-    if (status == TAKT_OK && !options->config.evaluates_only) {
-        status = open_data(options, file, error);
+    status = status == TAKT_OK ? data_open(options, error) : status;
+    if (options->data.count == 0) {
+        options->config.data = made_up_data(&options->shape.vocab); /* costs are the same */
     }
-    if (status == TAKT_OK) {
-        status = evaluation_open_data(options, error);
-    }
+    options->config.arguments = arguments_list(options);
     if (status == TAKT_OK) {
         status = run_compile(run, error);
     }
@@ -49,11 +33,11 @@ static takt_status prepare(cli_run *run, cli_options *options, takt_file_data *f
 takt_status command_train(cli_options *options, takt_error *error)
 {
     if (options->data.count == 0 && options_have_model(options)) {
-        return refuse(error, "--data is missing; give token files or text to train on");
+        return refuse(error,
+                      "--data is missing; give conversations, text or token files to train on");
     }
     static cli_run run;
-    static takt_file_data file;
-    takt_status status = prepare(&run, options, &file, error);
+    takt_status status = prepare(&run, options, error);
     if (status != TAKT_OK) {
         return status;
     }
@@ -64,7 +48,7 @@ takt_status command_train(cli_options *options, takt_error *error)
         run.peak = peak_measure(options, run.compiled.rank_count);
     }
     if (prints && !options->json) {
-        print_layout(&run, file.token_count);
+        print_layout(&run);
         if (terminal_columns() > 0) {
             messages_share_terminal();
         }
@@ -93,7 +77,7 @@ takt_status command_eval(cli_options *options, takt_error *error)
     rank_report *reports = NULL;
     takt_status status = evaluation_choose_model(options, error);
     if (status == TAKT_OK) {
-        status = prepare(&run, options, NULL, error);
+        status = prepare(&run, options, error);
     }
     if (status == TAKT_OK) {
         status = launch(&run, &reports, error);
@@ -109,8 +93,7 @@ takt_status command_profile(cli_options *options, takt_error *error)
     }
     options->config.trace = true;
     static cli_run run;
-    static takt_file_data file;
     rank_report *reports = NULL;
-    takt_status status = prepare(&run, options, &file, error);
+    takt_status status = prepare(&run, options, error);
     return status == TAKT_OK ? launch(&run, &reports, error) : status;
 }

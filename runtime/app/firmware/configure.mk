@@ -28,7 +28,7 @@ files_of_MODEL_FOLDERS := $(checkpoint_tools) io/tensors/model_folder io/tensors
 files_of_GGUF := $(basename $(wildcard io/*/*gguf*.c runtime/models/*gguf*.c))
 files_of_EVALUATION := runtime/tasks/evaluate runtime/state/visit \
 	sched/compiler/beside_pass
-files_of_EXAMPLES := io/tokenizer/% io/template/% io/examples/%
+files_of_EXAMPLES := io/tokenizer/% io/template/% io/examples/% runtime/data/batch runtime/data/examples
 files_of_SEAL := runtime/seal/%
 files_of_AVX2 := board/host/kernels/avx2
 files_of_AVX512 := board/host/kernels/avx512 board/host/bf16/native board/host/bf16/offer

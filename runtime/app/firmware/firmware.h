@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "runtime/app/firmware/settings.h"
+#include "runtime/app/run/dataset.h"
 #include "runtime/app/run/loop.h"
 #include "runtime/app/run/machine.h"
 #include "runtime/app/run/words.h"
@@ -21,7 +22,7 @@ typedef struct watchdog_period {
 typedef struct firmware_run {
     takt_config config;
     takt_llama llama;
-    takt_file_data data, held_out;
+    takt_dataset dataset;
     run_plan compiled;
     watchdog_period period;
 } firmware_run;

@@ -39,18 +39,21 @@ void log_line(takt_log_level level, const char *format, ...)
 
 void log_result(const firmware_run *run, const takt_statistics *figures, bool stopped)
 {
-    char line[384];
+    char line[TAKT_LINE_LOG_BYTES];
     if (TAKT_JSON) {
+        takt_error counts = {0};
+        dataset_explain_json(&counts, &run->dataset, &run->config);
         bool evaluated = !stopped && figures->evaluation.sequences > 0;
         (void)snprintf(line, sizeof line,
                        "{\"done\": true, \"steps\": %" PRIu64 ", \"digest\": \"%016" PRIx64
                        "\", \"arena_bytes\": %" PRIu64 ", \"tokens\": %" PRIu64
                        ", \"stopped\": %s, \"resumed_step\": %" PRIu64 ", \"saved_step\": %" PRIu64
-                       "%s%s}",
+                       "%s%s%.760s}",
                        figures->steps, figures->digest, run->compiled.arena_bytes, figures->tokens,
                        stopped ? "true" : "false", figures->resumed_step, figures->saved_step,
                        evaluated ? ", \"val_loss\": " : "",
-                       evaluated ? as_json_number(figures->evaluation.loss).text : "");
+                       evaluated ? as_json_number(figures->evaluation.loss).text : "",
+                       counts.message);
     } else {
         (void)snprintf(line, sizeof line, "%s at step %" PRIu64 "; digest %016" PRIx64,
                        stopped ? "stopped" : "done", figures->steps, figures->digest);

@@ -46,8 +46,8 @@ static takt_status run_rank(void *context, uint32_t rank, takt_error *error)
     rank_loop loop = {
         .plan = &run->compiled,
         .config = &run->config,
-        .evaluation_sequences =
-            evaluation_sequences_of(&run->config, TAKT_EVAL_BATCHES, run->held_out.window_count),
+        .evaluation_sequences = evaluation_sequences_of(&run->config, TAKT_EVAL_BATCHES,
+                                                        run->dataset.held_out.sequence_count),
         .lines = {.json = TAKT_JSON, .every_steps = TAKT_PRINT_EVERY},
         .after_tick = after_tick,
         .print = rank == 0 ? print_line : NULL,

@@ -3,6 +3,19 @@
 
 #include "runtime/app/firmware/firmware.h"
 
+enum {
+    REPORT_EVERY_MS = 5000
+};
+
+static void report(void *context, const char *what, uint64_t done, uint64_t total)
+{
+    uint64_t *reported_ms = context;
+    if (clock_ms() - *reported_ms >= REPORT_EVERY_MS) {
+        *reported_ms = clock_ms();
+        log_line(TAKT_LOG_INFO, "%s: %" PRIu64 " of %" PRIu64 " done", what, done, total);
+    }
+}
+
 static takt_status open_data(firmware_run *run, takt_error *error)
 {
     /* Every file stays open, since the seal lets none be opened later. */
@@ -11,12 +24,25 @@ static takt_status open_data(firmware_run *run, takt_error *error)
         files.rlim_cur = files.rlim_max;
         (void)setrlimit(RLIMIT_NOFILE, &files);
     }
-    takt_status status = takt_data_from_header(&run->config, &run->data, error);
-#ifdef TAKT_EVAL_DATA
-    if (status == TAKT_OK) {
-        status = takt_evaluation_from_header(&run->config, &run->held_out, error);
+    takt_dataset_settings settings;
+    takt_status status = takt_dataset_from_header(&settings, error);
+    settings.resume = run->config.checkpoint_folder && !run->config.numbers_runs;
+    settings.chooses_epochs = LEAVES_LENGTH;
+    /* An image need not have a folder for temporary files. */
+    if (system_is_init() && !run->config.checkpoint_folder) {
+        settings.folder = TAKT_MOUNT_DIR "/";
     }
-#endif
+    uint64_t reported_ms = clock_ms();
+    run->config.progress = (takt_progress){report, &reported_ms};
+    if (status == TAKT_OK) {
+        status = dataset_open(&run->dataset, &settings, &run->config, 1, error);
+    }
+    run->config.progress = (takt_progress){0};
+    if (TAKT_WITH_EXAMPLES && status == TAKT_OK && run->dataset.training.has_examples) {
+        takt_error counts = {0};
+        dataset_explain(&counts, &run->dataset.training);
+        log_line(TAKT_LOG_INFO, "TAKT_DATA has %s", counts.message);
+    }
     return status;
 }
 

@@ -13,19 +13,35 @@
 #ifndef TAKT_NUMBER_RUNS
 #define TAKT_NUMBER_RUNS 1
 #endif
-#if defined(TAKT_STEPS) + defined(TAKT_MORE_STEPS) + defined(TAKT_ENDLESS) > 1
-#error "TAKT_STEPS, TAKT_MORE_STEPS and TAKT_ENDLESS each say when to stop; keep one"
+#if defined(TAKT_STEPS) + defined(TAKT_EPOCHS) + defined(TAKT_MORE_STEPS) +                        \
+        defined(TAKT_ENDLESS) >                                                                    \
+    1
+#error "TAKT_STEPS, TAKT_EPOCHS, TAKT_MORE_STEPS and TAKT_ENDLESS each say when to stop; keep one"
 #endif
 #ifndef TAKT_ENDLESS
 #define TAKT_ENDLESS 0
 #endif
-#if !defined(TAKT_STEPS) && !defined(TAKT_MORE_STEPS) && !(TAKT_ENDLESS)
+#if !defined(TAKT_STEPS) && !defined(TAKT_EPOCHS) && !defined(TAKT_MORE_STEPS) && !(TAKT_ENDLESS)
 #define TAKT_STEPS 100
+#define LEAVES_LENGTH true
+#else
+#define LEAVES_LENGTH false
+#endif
+#if defined(TAKT_EPOCHS) && defined(TAKT_MIN_LR) && !defined(TAKT_DECAY_STEPS)
+#define TAKT_DECAY_STEPS TAKT_DECAY_TO_END
 #endif
 #include "takt_header.h"
 
 #if !defined(TAKT_LAYERS) || !defined(TAKT_DATA)
 #error "the firmware needs a model (TAKT_LAYERS, TAKT_HIDDEN, TAKT_HEADS) and TAKT_DATA"
+#endif
+
+#if (TAKT_ENDLESS) && defined(TAKT_DECAY_STEPS)
+#ifndef TAKT_MIN_LR
+#define TAKT_MIN_LR 0
+#endif
+TAKT_DEMAND_REAL(__builtin_constant_p(1) ? (TAKT_DECAY_STEPS) == 0 || (TAKT_MIN_LR) > 0 : 0,
+                 "from TAKT_DECAY_STEPS on the rate is 0, so TAKT_ENDLESS needs a TAKT_MIN_LR");
 #endif
 
 #if defined(TAKT_WITH_CUDA) && !(TAKT_WITH_CUDA) != !defined(TAKT_CUDA)

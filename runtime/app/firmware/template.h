@@ -95,13 +95,13 @@
 /* --chat-template: a Jinja template for conversations (default the model's own) */
 // #define TAKT_CHAT_TEMPLATE ...
 
-/* --seq: tokens in a sequence */
+/* --seq: tokens in a sequence, or in a row of examples, which choose it if it is not given */
 // #define TAKT_SEQ 64
 
-/* --micro-batch: sequences in a microbatch */
+/* --micro-batch: sequences in a microbatch; examples choose it too */
 // #define TAKT_MICRO_BATCH 2
 
-/* --microbatches: microbatches in a step or a batch, over all replicas */
+/* --microbatches: microbatches in a step or a batch, over all replicas; examples choose it too */
 // #define TAKT_MICROBATCHES 8
 
 /* --shuffle: permute token files and bytes anew in each epoch, as examples are by default */
@@ -110,7 +110,8 @@
 /* --no-shuffle: keep the data's order, also where a checkpoint did not */
 // #define TAKT_NO_SHUFFLE 0
 
-/* --steps: train until step N, counted from the start of training (default 100) */
+/* --steps: train until step N, counted from the start of training (default 100, or one epoch of
+ * examples) */
 // #define TAKT_STEPS ...
 
 /* --epochs: or until the data has been passed over N times */
@@ -140,7 +141,8 @@
 /* --lr: the learning rate (default 0.001; 2e-05 with TAKT_MODEL_DIR, and 0.0002 for adapters) */
 // #define TAKT_LR ...
 
-/* --min-lr: the rate from TAKT_DECAY_STEPS on */
+/* --min-lr: the rate from TAKT_DECAY_STEPS on; with TAKT_EPOCHS, that is by default the last
+ * step */
 // #define TAKT_MIN_LR 0
 
 /* --warmup: step s, from 1, uses the rate x min(1, s / N) (default 0, and 10 with TAKT_MODEL_DIR

@@ -137,9 +137,7 @@ takt_status loop_train(rank_loop *self, takt_error *error)
     const takt_config *config = self->config;
     rank_report *report = &self->report;
     uint64_t first = report->statistics.steps;
-    uint64_t last = config->more_steps > UINT64_MAX - first ? UINT64_MAX
-                    : config->more_steps                    ? first + config->more_steps
-                                                            : config->last_step;
+    uint64_t last = report->statistics.last_step;
     uint64_t start_ns = clock_ns();
     takt_status status = loop_evaluate(self, error);
     report->loss_before = report->evaluated ? report->statistics.evaluation.loss : NAN;
