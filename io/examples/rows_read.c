@@ -34,7 +34,7 @@ static void put(filling *self, uint32_t token, uint32_t target, uint32_t positio
         row->targets[at] = target & TAKT_TOKEN_ID;
     }
     if (row->loss_weights) {
-        row->loss_weights[at] = target & TAKT_TOKEN_LEARNT ? 1 : 0;
+        row->loss_weights[at] = target & TAKT_TOKEN_LEARNT ? 1.0F : 0.0F;
     }
     if (row->positions) {
         row->positions[at] = position;

@@ -41,6 +41,11 @@ takt_layout takt_config_layout(const takt_config *config)
                          config->tp, config->sp_ranks, config->sync_input};
 }
 
+uint32_t takt_batch_count(const takt_layout *layout)
+{
+    return takt_min32(layout->dp, takt_layout_ranks(layout) / layout->sync_input);
+}
+
 uint64_t takt_config_step_sequences(const takt_config *config)
 {
     takt_layout layout = takt_config_layout(config);

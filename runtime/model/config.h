@@ -12,6 +12,9 @@ takt_status takt_config_check(const takt_config *config, takt_error *error);
 takt_config takt_config_localize(const takt_config *config);
 takt_layout takt_config_layout(const takt_config *config);
 
+/* How many different batches the replicas get in a step. */
+uint32_t takt_batch_count(const takt_layout *layout);
+
 /* Of a localized configuration: the sequences of one step, over all replicas. */
 uint64_t takt_config_step_sequences(const takt_config *config);
 

@@ -1,5 +1,7 @@
 #include "runtime/ranks/groups.h"
 
+#include "runtime/model/config.h"
+
 void takt_groups_reserve(takt_groups *groups, takt_arena *arena, const takt_layout *layout,
                          uint32_t rank)
 {
@@ -13,11 +15,6 @@ void takt_groups_reserve(takt_groups *groups, takt_arena *arena, const takt_layo
         }
         groups->of[kind] = (takt_board_group){members, takt_max32(group.size, 1), group.place};
     }
-}
-
-uint32_t takt_batch_count(const takt_layout *layout)
-{
-    return takt_min32(layout->dp, takt_layout_ranks(layout) / layout->sync_input);
 }
 
 uint32_t takt_batch_index(const takt_layout *layout, uint32_t rank)

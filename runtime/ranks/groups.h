@@ -20,8 +20,7 @@ typedef struct takt_groups {
 void takt_groups_reserve(takt_groups *groups, takt_arena *arena, const takt_layout *layout,
                          uint32_t rank);
 
-/* How many different batches the replicas get in a step, and which of them a rank gets. */
-uint32_t takt_batch_count(const takt_layout *layout);
+/* Which of a step's takt_batch_count batches a rank gets. */
 uint32_t takt_batch_index(const takt_layout *layout, uint32_t rank);
 
 #endif

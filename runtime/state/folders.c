@@ -178,9 +178,10 @@ static void keep_examples(takt_folders *folders, const takt_examples *examples, 
     }
     char path[TAKT_PATH_BYTES];
     takt_error error;
-    takt_status status = facts.bytes <= *spare_bytes
-                             ? takt_access_join(path, folders->store.folder, name, &error)
-                             : takt_fail(&error, TAKT_NO_SPACE, "checkpoints need the room");
+    takt_status status = takt_access_join(path, folders->store.folder, name, &error);
+    if (facts.bytes > *spare_bytes) {
+        status = takt_fail(&error, TAKT_NO_SPACE, "checkpoints need the room");
+    }
     if (status == TAKT_OK && takt_examples_save(examples, path, &error) == TAKT_OK) {
         *spare_bytes -= facts.bytes;
     } else {

@@ -124,11 +124,6 @@ static void print_data(const cli_options *options)
     }
     print_plain(config->data.name);
     printf(", %s%s\n", text.message, shuffles ? ", shuffled" : "");
-    uint64_t batch = (uint64_t)config->microbatch_size * config->microbatch_count;
-    uint64_t steps = (config->data.epoch_sequences + batch - 1) / batch;
-    if (steps > 0) {
-        printf("epoch     %" PRIu64 " step%s\n", steps, plural(steps));
-    }
 }
 
 void print_layout(const cli_run *run)
