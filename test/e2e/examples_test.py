@@ -101,7 +101,9 @@ class Rows(Chats):
         self.assertAlmostEqual(cut["loss"], short["loss"], delta=1e-5)
         (fits,) = re.findall(r"--seq (\d+)", result.err)
         for flags in (f"--seq {fits}", ""):
-            self.assertEqual(self.evaluate(CHATS, flags)["tokens"], cut["tokens"] + cut["data"]["lost_tokens"])
+            self.assertEqual(
+                self.evaluate(CHATS, flags)["tokens"], cut["tokens"] + cut["data"]["lost_tokens"]
+            )
 
     def test_a_large_loss_is_refused_with_the_seq_that_fits_and_leaves_nothing(self):
         write_lines(self.folder / "long.jsonl", chats(5, exchanges=12))
@@ -160,7 +162,9 @@ class Resuming(Chats):
         whole = self.evaluate(CHATS)
         first = self.train(SMALL, RESUME, "--lr 0 --steps 1").steps
         (self.folder / "chats.jsonl").rename(self.folder / "moved.jsonl")
-        rest = self.train(RESUME, "--data moved.jsonl --epochs 1 --microbatches 3 --allow-change recipe").steps
+        rest = self.train(
+            RESUME, "--data moved.jsonl --epochs 1 --microbatches 3 --allow-change recipe"
+        ).steps
         self.assertAlmostEqual(total(first + rest) / whole["tokens"], whole["loss"], delta=1e-5)
 
     def test_other_rows_start_the_epoch_again_and_only_if_that_is_allowed(self):
@@ -208,7 +212,9 @@ class Launched(Imitated):
         flags = "--dp 2 --epochs 1"
         result = self.succeeded(self.gather(self.launch(2, flags, RESUME, run=CHATS)))
         self.assertEqual(result.bits, self.train(CHATS, flags).bits)
-        self.assertEqual([name for name in os.listdir(self.folder / "saved") if "examples" in name], ["takt-examples"])
+        self.assertEqual(
+            [name for name in os.listdir(self.folder / "saved") if "examples" in name], ["takt-examples"]
+        )
         self.failed(self.gather(self.launch(2, flags, run=CHATS, own={1: "--epochs 2"})), 2, "--epochs")
 
 
