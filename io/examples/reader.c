@@ -16,6 +16,8 @@ void takt_reader_start(takt_reader *reader, const takt_example_file *file, char 
     *reader = (takt_reader){.file = file};
     reader->window = reader->at = reader->end = window;
     takt_checksum_start(&reader->checksum);
+    /* A file's kind can change as it grows, and what was made of its start then does not hold. */
+    takt_checksum_add(&reader->checksum, &file->kind, sizeof file->kind);
     reader->mark.checksum = takt_checksum_value(&reader->checksum);
 }
 

@@ -5,7 +5,7 @@ peer_environment := $(if $(PYTHON),,build/venv/peer/installed)
 peer_pythons := $(or $(PYTHON),build/venv/peer/bin/python)
 bench = python3 test/bench/$(1)_bench.py --takt $(BUILD)/takt $(BENCH)
 
-.PHONY: bench bench-scaling bench-memory bench-checkpoint bench-predict
+.PHONY: bench bench-scaling bench-prepare bench-memory bench-checkpoint bench-predict
 
 ## Compare training speed and memory with PyTorch's best mode; installs it unless PYTHON= has it
 bench: all $(peer_environment)
@@ -14,6 +14,10 @@ bench: all $(peer_environment)
 ## Compare time and memory with the work, at ten times the layers, sequence and microbatches
 bench-scaling: all
 	@$(call bench,scaling)
+
+## Prepare a file of conversations, and one ten times as long; needs GNU time
+bench-prepare: all
+	@$(call bench,prepare)
 
 ## Train 1.2 GB of state in 256 MiB, beside the same run in memory
 bench-memory: all

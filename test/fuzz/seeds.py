@@ -176,6 +176,19 @@ def peer() -> Iterator[bytes]:
     yield from (b"\x04192.0.2.1:29501", b"\4[2001:db8::1]:1")
 
 
+def examples() -> Iterator[bytes]:
+    line = b'{"prompt": "Pump 4?", "completion": " Hall C."}'
+    for start, more in [
+        (line + b"\r\n" + line[:20], line[20:] + b"\n"),
+        (b"\xef\xbb\xbf[\n" + line, b",\n" + line + b"]"),
+        (b'{\n  "text": "caf\xc3', b'\xa9"\n}\n'),
+        (b"Plain text\r", b"\nand more."),
+        (b"prompt,completion\n", b"a,b\n"),
+        ((ROOT / "test/data/examples-v1/chats.tokens").read_bytes(), b""),
+    ]:
+        yield from (name + start + SEPARATOR + more for name in (b"\0", b"\1"))
+
+
 JSON = ["io/format/json*.c"]
 FUZZERS = {
     "config": (config, [*JSON, "runtime/models/config.c", "runtime/model/costs.c"]),
@@ -189,6 +202,7 @@ FUZZERS = {
         [*JSON, "io/checkpoint/manifest.c", "io/checkpoint/piece_key.c", "io/checkpoint/listing.[ch]"],
     ),
     "tokens": (tokens, ["io/data/token_file.c"]),
+    "examples": (examples, ["io/examples/kind.c", "io/format/json_grammar.c"]),
     "csv": (csv, ["sched/schedule/csv.c"]),
     "flags": (
         flags,

@@ -315,6 +315,26 @@ const char *flags_given(const flag_parser *parser, const char *names)
     return NULL;
 }
 
+void flags_borrow(flag_parser *parser, flag flags[MAX_FLAGS], const char *names, const flag *own,
+                  size_t own_count)
+{
+    const flag *heading = parser->flags;
+    size_t count = 0;
+    for (size_t i = 0; i < parser->flag_count; i++) {
+        const flag *entry = &parser->flags[i];
+        heading = entry->kind == FLAG_HEADING ? entry : heading;
+        parser->given[i] = true;
+        if (heading->commands & parser->command_bit && flags_given(parser, names)) {
+            flags[count++] = *heading;
+            flags[count++] = *entry;
+        }
+        parser->given[i] = false;
+    }
+    memcpy(&flags[count], own, own_count * sizeof *own);
+    parser->flags = flags;
+    parser->flag_count = count + own_count;
+}
+
 uint64_t flag_bits(const flag *entry, const void *target)
 {
     uint64_t bits = 0;

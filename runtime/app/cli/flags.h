@@ -91,6 +91,11 @@ takt_status flags_parse(flag_parser *parser, char **arguments, void *target, tak
 /* The first of these names, separated by spaces, that was given; or null. */
 const char *flags_given(const flag_parser *parser, const char *names);
 
+/* Narrows the parser's table to these names, separated by spaces, and adds a command's own flags
+ * and their heading. The new table lies in `flags`. */
+void flags_borrow(flag_parser *parser, flag flags[MAX_FLAGS], const char *names, const flag *own,
+                  size_t own_count);
+
 /* The bits of a field that is a switch, a number or a choice. */
 uint64_t flag_bits(const flag *entry, const void *target);
 

@@ -12,40 +12,22 @@
 #include "runtime/app/run/machine.h"
 #include "runtime/app/run/words.h"
 
+/* Those of `takt train` that bear on speed. */
 #define BORROWED_FLAGS                                                                             \
-    " --model " SHAPE_FLAGS " --fixed-layers --seq "                                               \
+    "--model " SHAPE_FLAGS " --fixed-layers --seq "                                                \
     "--micro-batch --microbatches --dropout --dtype --pp --dp --tp --sp --chunks --threads "       \
     "--cores --schedule --memory --host-memory --recompute --swap --swap-dir --timeout --isa "     \
-    "--device --disk-engine --json "
+    "--device --disk-engine --json"
 
 #define FLAG_TARGET bench
 
 static const flag own_flags[] = {
+    FLAG_GROUP("Measuring", COMMAND_TRAIN),
     FLAG("--steps", "N", COUNT, options.config.last_step,
          "steps to run, of which the first is left out", .least = 2),
     FLAG("--quick", NULL, SWITCH, quick,
          "small sizes for the memory, the link and the disk, whose rates then mean little"),
 };
-
-/* Those of `takt train` that bear on speed, under their headings, and then this command's own. */
-static void borrow_flags(flag_parser *parser, flag flags[MAX_FLAGS])
-{
-    const flag *heading = parser->flags;
-    size_t count = 0;
-    for (const flag *entry = parser->flags; entry < parser->flags + parser->flag_count; entry++) {
-        char name[64];
-        (void)snprintf(name, sizeof name, " %s ", entry->name);
-        heading = entry->kind == FLAG_HEADING ? entry : heading;
-        if (heading->commands & COMMAND_TRAIN && strstr(BORROWED_FLAGS, name)) {
-            flags[count++] = *heading;
-            flags[count++] = *entry;
-        }
-    }
-    flags[count++] = (flag){"Measuring", .kind = FLAG_HEADING, .commands = COMMAND_TRAIN};
-    memcpy(&flags[count], own_flags, sizeof own_flags);
-    parser->flags = flags;
-    parser->flag_count = count + COUNT_OF(own_flags);
-}
 
 /* The layers of the benchmark in docs/performance.md, with half as many of them in half the step.
  */
@@ -183,7 +165,7 @@ takt_status command_bench(char **arguments, bool help, takt_error *error)
     }
     bench *self = memory;
     self->options = options_default("bench", COMMAND_TRAIN);
-    borrow_flags(&self->options.parser, flags);
+    flags_borrow(&self->options.parser, flags, BORROWED_FLAGS, own_flags, COUNT_OF(own_flags));
     set_defaults(&self->options);
     if (help) {
         flags_print_help(&self->options.parser, self);
