@@ -26,163 +26,191 @@ takt_value takt_chat_render(const takt_chat *chat, takt_render *render,
     return text;
 }
 
+/* What a template insists on, and so every trial has. */
+enum {
+    WITH_SYSTEM = 1,
+    WITH_TOOLS = 2,
+    WITH_REASONING = 4,
+    FORM_COUNT = 8
+};
+
 typedef struct probe {
     takt_chat *chat;
     takt_arena *scratch;
     takt_error *error;
-    const char *system; /* a message and its comma, where the template wants one */
-    const char *tools;  /* likewise, a member */
+    unsigned form;
+    takt_intake intake;
     bool lacks_memory;
 } probe;
 
-/* The text is undefined where the template refuses. */
 typedef struct trial {
-    takt_value text;
-    takt_turn question, answer;
+    takt_value text;        /* undefined where the template refuses */
+    const takt_turn *turns; /* from the first question on */
 } trial;
 
+#define SYSTEM "{\"role\":\"system\",\"content\":\"System\"},"
 #define QUESTION "{\"role\":\"user\",\"content\":\"Question\"}"
-#define ANSWER "{\"role\":\"assistant\",\"content\":\"Answer\"}"
-#define PARTS(role, text)                                                                          \
+#define ANSWER ",{\"role\":\"assistant\",\"content\":\"Answer\"}"
+#define PARTS(role, text) \
     "{\"role\":\"" role "\",\"content\":[{\"type\":\"text\",\"text\":\"" text "\"}]}"
-#define CALL(arguments, result)                                                                    \
-    QUESTION ",{\"role\":\"assistant\",\"content\":null,\"tool_calls\":[{\"id\":\"123456789\","    \
-             "\"type\":\"function\",\"function\":{\"name\":\"f\",\"arguments\":" arguments "}}]}," \
-             "{\"role\":\"tool\",\"name\":\"f\",\"tool_call_id\":\"123456789\","                   \
-             "\"content\":" result "}," ANSWER
-#define TOOLS                                                                                      \
-    "\"tools\":[{\"type\":\"function\",\"function\":{\"name\":\"f\",\"description\":\"d\","        \
-    "\"parameters\":{\"type\":\"object\",\"required\":[\"k\"],\"properties\":{\"k\":"              \
+#define CALL(arguments) \
+    ",{\"role\":\"assistant\",\"content\":null,\"tool_calls\":[{\"id\":\"123456789\"," \
+    "\"type\":\"function\",\"function\":{\"name\":\"f\",\"arguments\":" arguments "}}]}"
+#define AS_OBJECT "{\"k\":\"Value\"}"
+#define AS_STRING "\"{\\\"k\\\": \\\"Value\\\"}\""
+#define RESULT(content) \
+    ",{\"role\":\"tool\",\"name\":\"f\",\"tool_call_id\":\"123456789\",\"content\":" content "}"
+#define TOOLS \
+    "\"tools\":[{\"type\":\"function\",\"function\":{\"name\":\"f\",\"description\":\"d\"," \
+    "\"parameters\":{\"type\":\"object\",\"required\":[\"k\"],\"properties\":{\"k\":" \
     "{\"type\":\"string\",\"description\":\"d\"}}}}}],"
 
-static trial try_once(probe *p, const takt_intake *intake, const char *messages, bool prompts)
+static trial attempt(probe *p, takt_render *render, const char *messages, bool prompts)
 {
     enum {
         RECORD_BYTES = 1024
     };
-    takt_render render = {.scratch = p->scratch, .error = p->error};
-    char *json = takt_render_take(&render, RECORD_BYTES);
+    char *json = takt_render_take(render, RECORD_BYTES);
     takt_json record = {0};
-    trial tried = {0};
     if (json) {
-        (void)snprintf(json, RECORD_BYTES, "{%s\"messages\":[%s%s]}", p->tools, p->system,
-                       messages);
-        render.status = takt_json_parse(json, strlen(json), p->scratch, &record, p->error);
+        (void)snprintf(json, RECORD_BYTES, "{%s\"messages\":[%s%s]}", p->form & WITH_TOOLS ? TOOLS : "",
+                       p->form & WITH_SYSTEM ? SYSTEM : "", messages);
+        render->status = takt_json_parse(json, strlen(json), p->scratch, &record, p->error);
     }
-    takt_conversation conversation = takt_conversation_read(&render, record, intake);
-    takt_value text = takt_chat_render(p->chat, &render, &conversation, prompts);
-    if (render.status == TAKT_OK) {
-        const takt_turn *turns = conversation.turns + (p->system[0] ? 2 : 1);
-        tried = (trial){text, turns[0], turns[1]};
+    takt_conversation conversation = takt_conversation_read(render, record, &p->intake);
+    for (uint32_t i = 0; (p->form & WITH_REASONING) && i < conversation.messages.count; i++) {
+        takt_value *message = &conversation.messages.items[i];
+        *message = takt_dict_copy(render, *message, 1);
+        takt_dict_set(render, message, takt_value_text("reasoning_content"), takt_value_text(""));
     }
+    takt_value text = takt_chat_render(p->chat, render, &conversation, prompts);
+    return render->status == TAKT_OK
+               ? (trial){text, conversation.turns + (p->form & WITH_SYSTEM ? 2 : 1)}
+               : (trial){0};
+}
+
+/* Of all the memory that it takes, only the result stays taken. */
+static trial try_messages(probe *p, const char *messages, bool prompts)
+{
+    takt_render render = {.scratch = p->scratch, .error = p->error};
+    takt_turn *turns = takt_render_take(&render, 4 * sizeof *turns);
+    uint64_t mark = p->scratch->used;
+    trial tried = attempt(p, &render, messages, prompts);
+    if (tried.turns && turns) {
+        tried.turns = memcpy(turns, tried.turns, 4 * sizeof *turns);
+    }
+    takt_arena_rewind(p->scratch, mark);
+    char *kept = takt_render_take(&render, tried.text.count);
     p->lacks_memory |= render.status == TAKT_NO_SPACE;
+    if (!kept || !tried.turns) {
+        return (trial){0};
+    }
+    tried.text = takt_value_bytes(memmove(kept, tried.text.text, tried.text.count), tried.text.count, 0);
     return tried;
 }
 
-/* Hands the template the messages as they are. */
-static trial try_plain(probe *p, const char *messages, bool prompts)
+static bool holds(trial tried, const char *words)
 {
-    takt_intake intake = {p->chat->intake.source, true, true, false, true, true};
-    return try_once(p, &intake, messages, prompts);
+    return tried.turns && memmem(tried.text.text, tried.text.count, words, strlen(words));
 }
 
-static bool holds(takt_value text, const char *words)
+static bool are_same(trial a, trial b)
 {
-    return text.kind && memmem(text.text, text.count, words, strlen(words));
+    return a.turns && b.turns && a.text.count == b.text.count &&
+           memcmp(a.text.text, b.text.text, a.text.count) == 0;
 }
 
-static bool are_same(takt_value a, takt_value b)
+/* The header is as much of turn `answer` as the generation prompt for the messages before it
+ * spells. Where the template has no such prompt, it is all that comes before the answer's text. */
+static void probe_header(probe *p, trial whole, size_t answer, const char *before,
+                         takt_header *header)
 {
-    return a.kind && b.kind && a.count == b.count && memcmp(a.text, b.text, a.count) == 0;
-}
-
-/* Whether the words get through, beside null content or else beside none. */
-static bool passes(probe *p, const char *messages, const char *words)
-{
-    uint64_t mark = p->scratch->used;
-    takt_intake intake = {p->chat->intake.source, true, true, true, true, true};
-    bool does = holds(try_once(p, &intake, messages, false).text, words) ||
-                holds(try_plain(p, messages, false).text, words);
-    takt_arena_rewind(p->scratch, mark);
-    return does;
-}
-
-static void probe_intake(probe *p, takt_value plain_text)
-{
-    takt_intake *intake = &p->chat->intake;
-    trial parts = try_plain(p, PARTS("user", "Question") "," PARTS("assistant", "Answer"), false);
-    intake->parts = are_same(plain_text, parts.text);
-    p->tools = TOOLS;
-    intake->argument_objects = passes(p, CALL("{\"k\":\"Value\"}", "\"r\""), "Value");
-    intake->argument_strings =
-        passes(p, CALL("\"{\\\"k\\\":\\\"Value\\\"}\"", "\"r\""), "{\"k\":\"Value\"}");
-    intake->results = passes(p, CALL("{\"k\":\"v\"}", "{\"k\":\"Result\"}"), "Result");
-    intake->nulls = true;
-    p->chat->style.writes_tool_calls = intake->argument_objects || intake->argument_strings;
-}
-
-static bool is_blank(takt_value text, uint32_t from, uint32_t to)
-{
-    while (from < to) {
-        if (!takt_point_is_space(takt_string_next(text, &from))) {
-            return false;
-        }
+    if (!whole.turns) {
+        return;
     }
-    return true;
-}
-
-/* The header is as much of the answer's turn as the generation prompt spells. Where the template
- * has no such prompt, it is all that comes before the answer. */
-static takt_status probe_header(probe *p, const trial *whole)
-{
-    takt_turn_style *style = &p->chat->style;
-    const takt_turn *answer = &whole->answer;
-    trial prompted = try_plain(p, QUESTION, true);
-    uint32_t end = whole->question.own_to;
-    uint32_t at = prompted.question.own_to;
-    for (; end < answer->own_from && at < prompted.text.count &&
-           whole->text.text[end] == prompted.text.text[at];
+    const takt_turn *turn = &whole.turns[answer];
+    trial prompted = try_messages(p, before, true);
+    uint32_t end = whole.turns[answer - 1].own_to;
+    uint32_t at = prompted.turns ? prompted.turns[answer - 1].own_to : 0;
+    for (; end < turn->own_from && at < prompted.text.count &&
+           whole.text.text[end] == prompted.text.text[at];
          at++) {
         end++;
     }
-    const char *header = whole->text.text + answer->from;
-    uint32_t bytes = end > answer->from ? end - answer->from : 0;
-    bytes = at < prompted.text.count ? takt_header_cut(header, bytes) : bytes;
-    if (bytes == 0 && !is_blank(whole->text, answer->from, answer->own_from) &&
-        (!prompted.text.kind || are_same(prompted.text, try_plain(p, QUESTION, false).text))) {
-        bytes = answer->own_from - answer->from;
+    const char *text = whole.text.text + turn->from;
+    uint32_t bytes = end > turn->from ? end - turn->from : 0;
+    bytes = at < prompted.text.count ? takt_header_cut(text, bytes) : bytes;
+    if (bytes == 0 && !takt_string_is_blank(whole.text, turn->from, turn->own_from) &&
+        (!prompted.turns || are_same(prompted, try_messages(p, before, false)))) {
+        bytes = turn->own_from - turn->from;
     }
-    if (bytes > sizeof style->header) {
-        return takt_fail(p->error, TAKT_INVALID, "its generation prompt is longer than %zu bytes",
-                         sizeof style->header);
+    /* Of a longer one, its end will do. */
+    header->bytes = takt_min32(bytes, sizeof header->text);
+    memcpy(header->text, text + bytes - header->bytes, header->bytes);
+}
+
+/* Returns the template's text for a tool call, or nothing if it leaves the call out. */
+static trial probe_arguments(probe *p, takt_intake *intake)
+{
+    trial object = try_messages(p, QUESTION CALL(AS_OBJECT) RESULT("\"r\"") ANSWER, false);
+    trial string = try_messages(p, QUESTION CALL(AS_STRING) RESULT("\"r\"") ANSWER, false);
+    intake->argument_objects = holds(object, "Value");
+    intake->argument_strings =
+        intake->argument_objects ? are_same(object, string) : holds(string, "Value");
+    return intake->argument_objects ? object : intake->argument_strings ? string : (trial){0};
+}
+
+static void probe_tools(probe *p)
+{
+    takt_intake *intake = &p->chat->intake;
+    takt_turn_style *style = &p->chat->style;
+    takt_intake with_nulls = *intake;
+    p->form |= WITH_TOOLS;
+    trial empty = probe_arguments(p, intake);
+    p->intake.nulls = with_nulls.nulls = true;
+    trial null = probe_arguments(p, &with_nulls);
+    style->writes_tool_calls = empty.turns || null.turns;
+    if (!style->writes_tool_calls) {
+        intake->nulls = try_messages(p, QUESTION CALL("{}"), false).turns != NULL;
+    } else if (null.turns && (!empty.turns || null.text.count <= empty.text.count)) {
+        /* Otherwise it writes "None", which is nothing to learn. */
+        *intake = with_nulls;
+        intake->needs_nulls = !empty.turns;
     }
-    memcpy(style->header, header, bytes);
-    style->header_bytes = bytes;
-    style->has_no_end = is_blank(whole->text, answer->own_to, answer->to);
-    return TAKT_OK;
+    p->intake = *intake;
+    p->intake.results = true;
+    trial result = try_messages(p, QUESTION CALL("{}") RESULT("{\"k\":\"Result\"}") ANSWER, false);
+    intake->results = holds(result, "Result");
+    result = try_messages(p, QUESTION CALL("{}") RESULT("\"Result\"") ANSWER, false);
+    if (result.turns && result.turns[2].own_bytes > 0) {
+        probe_header(p, result, 3, QUESTION CALL("{}") RESULT("\"Result\""), &style->headers[2]);
+    }
 }
 
 static takt_status probe_template(probe *p)
 {
-    trial whole = {0};
-    /* Some templates insist on a system turn, or on tools. The plainest trial comes last again, so
-     * that its failure is the one to be told. */
-    for (unsigned form = 0; form <= 4 && !whole.text.kind; form++) {
-        p->system = form & 1 ? "{\"role\":\"system\",\"content\":\"System\"}," : "";
-        p->tools = form & 2 ? TOOLS : "";
-        whole = try_plain(p, QUESTION "," ANSWER, false);
+    takt_turn_style *style = &p->chat->style;
+    trial last = {0};
+    /* The plainest form comes once more, so that its failure is the one that is told. */
+    for (unsigned form = 0; form <= FORM_COUNT && !last.turns; form++) {
+        p->form = form % FORM_COUNT;
+        last = try_messages(p, QUESTION ANSWER, false);
     }
-    if (!whole.text.kind) {
+    if (!last.turns) {
         return TAKT_INVALID;
     }
-    if (!holds(whole.text, "Answer") && whole.answer.own_bytes == 0) {
+    if (!holds(last, "Answer") && last.turns[1].own_bytes == 0) {
         return takt_fail(p->error, TAKT_INVALID, "it does not write what the assistant says");
     }
-    takt_status status = probe_header(p, &whole);
-    if (status == TAKT_OK) {
-        probe_intake(p, whole.text);
-    }
-    return status;
+    trial earlier = try_messages(p, QUESTION ANSWER "," QUESTION, false);
+    earlier = holds(earlier, "Answer") ? earlier : last;
+    probe_header(p, last, 1, QUESTION, &style->headers[0]);
+    probe_header(p, earlier, 1, QUESTION, &style->headers[1]);
+    style->has_no_end = takt_string_is_blank(earlier.text, earlier.turns[1].own_to, earlier.turns[1].to);
+    p->chat->intake.parts = are_same(
+        last, try_messages(p, PARTS("user", "Question") "," PARTS("assistant", "Answer"), false));
+    probe_tools(p);
+    return TAKT_OK;
 }
 
 takt_status takt_chat_open(takt_chat *chat, const takt_chat_files *files, takt_value source,
@@ -198,6 +226,7 @@ takt_status takt_chat_open(takt_chat *chat, const takt_chat_files *files, takt_v
     uint64_t mark = memory->used;
     takt_error failure;
     probe p = {.chat = chat, .scratch = memory, .error = &failure};
+    p.intake = (takt_intake){.source = source, .parts = true, .argument_objects = true, .argument_strings = true};
     status = probe_template(&p);
     takt_arena_rewind(memory, mark);
     if (p.lacks_memory) {

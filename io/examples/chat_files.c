@@ -3,6 +3,7 @@
 #include "io/examples/chat_gguf.h"
 #include "io/format/json_file.h"
 #include "takt_features.h"
+#include "takt_model_folder.h"
 
 typedef struct search {
     takt_chat_files *files;
@@ -197,9 +198,7 @@ takt_status takt_chat_files_read(takt_chat_files *files, const takt_examples_set
     *files = (takt_chat_files){.end_token = TAKT_NO_TOKEN};
     search s = {files, settings->model, tokenizer, {.scratch = memory, .error = error}};
     uint64_t mark = memory->used;
-    takt_file_facts facts = {0};
-    if (takt_fs_describe_path(NULL, settings->model, &facts) != 0 ||
-        facts.kind != TAKT_FILE_REGULAR) {
+    if (!takt_model_is_file(settings->model)) {
         read_folder(&s);
     } else {
 #if TAKT_WITH_GGUF

@@ -63,12 +63,8 @@ takt_value takt_record_text(takt_render *render, takt_json record, const char *k
 
 static bool is_blank(takt_value text)
 {
-    for (uint32_t at = 0; text.kind == TAKT_VALUE_STRING && at < text.count;) {
-        if (!takt_point_is_space(takt_string_next(text, &at))) {
-            return false;
-        }
-    }
-    return text.kind == TAKT_VALUE_STRING || !takt_value_is_set(text);
+    return text.kind == TAKT_VALUE_STRING ? takt_string_is_blank(text, 0, text.count)
+ : !takt_value_is_set(text);
 }
 
 /* The JSON that a string spells. Anything else stays as it is, and so does a string on failure. */
@@ -224,14 +220,14 @@ static takt_value read_parts(reading *r, takt_json parts, takt_turn *turn)
     return r->intake->parts && parts.count > 0 ? list : joined;
 }
 
-static takt_value read_content(reading *r, takt_json content, bool is_result, takt_turn *turn)
+static takt_value read_content(reading *r, takt_json content, takt_turn *turn)
 {
     bool has_parts = content.kind == TAKT_JSON_ARRAY &&
-                     (!is_result || member(takt_json_first(content), "text").kind);
+                     (!turn->is_result || member(takt_json_first(content), "text").kind);
     if (has_parts) {
         return read_parts(r, content, turn);
     }
-    if (is_result && content.kind != TAKT_JSON_STRING) {
+    if (turn->is_result && content.kind != TAKT_JSON_STRING) {
         takt_value result = takt_value_of_json(r->render, content, r->origin);
         return r->intake->results ? result : as_json_text(r->render, result);
     }
@@ -348,6 +344,7 @@ static void read_message(reading *r, takt_json json)
     takt_value name = role_of(r, role);
     put(r, &message, "role", name);
     turn->is_assistant = takt_value_spells(name, "assistant");
+    turn->is_result = !turn->is_assistant && !takt_value_spells(name, "user") && !takt_value_spells(name, "system");
     turn->is_excluded = has_no_weight(r->render, member(json, "weight"));
     alias_reasoning(r, &message, turn);
     calls = takt_json_equals(calls, "") ? (takt_json){0} : unquoted(r->render, calls);
@@ -357,11 +354,9 @@ static void read_message(reading *r, takt_json json)
         put(r, &message, "tool_calls", read_calls(r, calls));
     }
     if (takt_json_is_set(content)) {
-        bool is_result = !turn->is_assistant && !takt_value_spells(name, "user") &&
-                         !takt_value_spells(name, "system");
-        put(r, &message, "content", read_content(r, content, is_result, turn));
-    } else if (turn->has_tool_calls && r->intake->nulls) {
-        r->conversation.has_nulls = true;
+        put(r, &message, "content", read_content(r, content, turn));
+    } else if (turn->has_tool_calls && (content.kind ? r->intake->nulls : r->intake->needs_nulls)) {
+        put(r, &message, "content", (takt_value){.kind = TAKT_VALUE_NONE});
     } else if (content.kind || turn->has_tool_calls || turn->has_text) {
         put(r, &message, "content", takt_value_text(""));
     } else {

@@ -9,12 +9,13 @@ typedef struct takt_intake {
     takt_value source; /* which may name roles of its own */
     bool parts;        /* content as a list of text parts */
     bool results;      /* a tool's content as any JSON value */
-    bool nulls;        /* no content beside tool calls */
+    /* No content beside tool calls: what some templates look for, and what others fail on. */
+    bool nulls, needs_nulls;
     bool argument_objects, argument_strings;
 } takt_intake;
 
 typedef struct takt_turn {
-    bool is_assistant;
+    bool is_assistant, is_result;
     bool is_excluded; /* from what is learnt */
     bool has_text, has_tool_calls;
     /* Where the template has written it, and where its users' text lies in that. */
@@ -25,7 +26,6 @@ typedef struct takt_turn {
 typedef struct takt_conversation {
     takt_value messages, tools;
     takt_turn *turns; /* message n, from 1, has turns[n] */
-    bool has_nulls;
 } takt_conversation;
 
 bool takt_record_is_conversation(takt_json record);

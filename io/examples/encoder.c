@@ -133,44 +133,6 @@ static takt_encoding tokenize(takt_encoder *encoder, takt_render *render, takt_p
     return render->status == TAKT_OK ? encoding : (takt_encoding){0};
 }
 
-/* Null content beside tool calls is what some templates look for, and what others fail on. */
-static takt_value write_conversation(const takt_encoder *encoder, size_t kind, takt_render *render,
-                                     takt_json record, takt_conversation *conversation)
-{
-    const takt_chat *chat = &encoder->chats[kind];
-    takt_intake intake = chat->intake;
-    takt_error *error = render->error;
-    takt_error first_failure;
-    takt_value text = takt_value_text("");
-    *conversation = takt_conversation_read(render, record, &intake);
-    if (render->status != TAKT_OK || conversation->messages.count == 0) {
-        return text;
-    }
-    if (conversation->has_nulls) {
-        takt_render attempt = *render;
-        attempt.error = &first_failure;
-        uint64_t mark = render->scratch->used;
-        text = takt_chat_render(chat, &attempt, conversation, false);
-        if (attempt.status == TAKT_OK) {
-            return text;
-        }
-        if (attempt.status == TAKT_NO_SPACE) {
-            render->status = takt_scratch_exhausted(render->scratch, error);
-            return text;
-        }
-        takt_arena_rewind(render->scratch, mark);
-        intake.nulls = false;
-        *conversation = takt_conversation_read(render, record, &intake);
-    }
-    text = takt_chat_render(chat, render, conversation, false);
-    if (render->status == TAKT_INVALID) {
-        name_template(encoder, kind, error);
-        takt_error_append(error, "; change the example to suit it, or use another template with "
-                                 "--chat-template");
-    }
-    return text;
-}
-
 static takt_example encode_conversation(takt_encoder *encoder, takt_render *render,
                                         takt_json record)
 {
@@ -182,14 +144,23 @@ static takt_example encode_conversation(takt_encoder *encoder, takt_render *rend
         render->status = TAKT_INVALID;
         return (takt_example){0};
     }
-    takt_conversation conversation;
-    takt_value text = write_conversation(encoder, kind, render, record, &conversation);
+    const takt_chat *chat = &encoder->chats[kind];
+    takt_conversation conversation = takt_conversation_read(render, record, &chat->intake);
+    if (render->status != TAKT_OK || conversation.messages.count == 0) {
+        return (takt_example){0};
+    }
+    takt_value text = takt_chat_render(chat, render, &conversation, false);
+    if (render->status == TAKT_INVALID) {
+        name_template(encoder, kind, render->error);
+        takt_error_append(render->error, "; change the example to suit it, or use another template "
+                                         "with --chat-template");
+    }
     uint8_t *is_users = takt_render_take(render, text.count);
     for (uint32_t at = 0; is_users && at < text.count; at++) {
         is_users[at] = (takt_string_origin(text, at) & TAKT_ORIGIN_USERS) != 0;
     }
     takt_passage passage = {.text = text.text, .bytes = text.count, .is_users = is_users};
-    takt_marking marking = {.style = &encoder->chats[kind].style,
+    takt_marking marking = {.style = &chat->style,
                             .tokenizer = encoder->tokenizer,
                             .end_token = encoder->files.end_token,
                             .learn = encoder->learn,

@@ -52,22 +52,31 @@ uint32_t takt_header_cut(const char *header, uint32_t bytes)
 }
 
 /* The byte after the header, or after as much of it as this turn has. */
-static uint32_t start_of(const takt_marking *m, const takt_turn *turn)
+static uint32_t after_header(takt_value text, const takt_turn *turn, const takt_header *header)
 {
-    const takt_turn_style *style = m->style;
     uint32_t start = turn->from;
     uint32_t longest = 0;
-    for (uint32_t at = turn->from; at < turn->own_from && longest < style->header_bytes; at++) {
+    for (uint32_t at = turn->from; at < turn->own_from && longest < header->bytes; at++) {
         uint32_t same = 0;
-        while (same < style->header_bytes && at + same < turn->own_from &&
-               m->text.text[at + same] == style->header[same]) {
+        while (same < header->bytes && at + same < turn->own_from &&
+               text.text[at + same] == header->text[same]) {
             same++;
         }
-        same = same == style->header_bytes ? same : takt_header_cut(style->header, same);
+        same = same == header->bytes ? same : takt_header_cut(header->text, same);
         if (same > longest) {
             longest = same;
             start = at + same;
         }
+    }
+    return start;
+}
+
+static uint32_t start_of(const takt_marking *m, const takt_turn *turn)
+{
+    uint32_t start = turn->from;
+    size_t count = TAKT_COUNT_OF(m->style->headers) - !turn[-1].is_result;
+    for (size_t i = 0; turn->is_assistant && i < count; i++) {
+        start = takt_max32(start, after_header(m->text, turn, &m->style->headers[i]));
     }
     return start;
 }
@@ -119,7 +128,7 @@ static uint32_t end_of(const takt_marking *m, const takt_turn *turn, uint32_t st
     while (end > tail && is_space(m->text.text[end - 1])) {
         end--;
     }
-    if (!m->style->has_no_end || !turn->is_assistant) {
+    if (!turn->is_assistant || (end > tail && !m->style->has_no_end)) {
         return end;
     }
     uint32_t next = after_space(m->text, end);
@@ -197,10 +206,11 @@ static void mark_turn(const takt_marking *m, const takt_turn *turn, uint8_t *lea
     if (turn->is_excluded || turn->from == turn->to || !(turn->is_assistant || learns_all)) {
         return;
     }
-    uint32_t start = turn->is_assistant ? start_of(m, turn) : turn->from;
+    uint32_t start = start_of(m, turn);
     uint32_t end = end_of(m, turn, start);
-    if (!m->style->has_marks && end > start) {
-        memset(learnt + start, 1, end - start);
+    /* Some templates write a tool's result inside the turn that calls it. */
+    for (uint32_t at = start; !m->style->has_marks && !learns_all && at < end; at++) {
+        learnt[at] = !(takt_string_origin(m->text, at) & TAKT_ORIGIN_BORROWED);
     }
     while (m->style->has_marks && !learns_all && end < turn->to && learnt[end]) {
         end++;

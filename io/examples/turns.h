@@ -5,13 +5,18 @@
 #include "io/examples/conversation.h"
 #include "io/examples/encoder.h"
 
+/* What a prompt spells of the assistant's turn. */
+typedef struct takt_header {
+    uint32_t bytes;
+    char text[508];
+} takt_header;
+
 /* How a template writes the assistant's turns. */
 typedef struct takt_turn_style {
     bool has_marks;
     bool has_no_end; /* so the token that starts the next turn ends one */
     bool writes_tool_calls;
-    uint32_t header_bytes;
-    char header[1024];
+    takt_header headers[3]; /* of the last turn, of an earlier one, and after a tool's result */
 } takt_turn_style;
 
 /* Sets the places of each turn. */

@@ -25,6 +25,7 @@ uint32_t takt_emit(takt_emitter *emitter, takt_opcode opcode, uint32_t count, in
         return 0;
     }
     program->code = code;
+    program->most_operands = takt_max32(program->most_operands, count);
     code[program->code_count] =
         (takt_instruction){(uint16_t)opcode, (uint16_t)count, operand, emitter->lexer.line};
     return program->code_count++;

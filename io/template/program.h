@@ -52,7 +52,7 @@ typedef struct takt_instruction {
 enum {
     TAKT_TEMPLATE_MAX_VARIABLES = 1024,
     TAKT_TEMPLATE_MAX_NESTING = 64,   /* of blocks, and of an expression's open parts */
-    TAKT_TEMPLATE_MAX_OPERANDS = 512, /* of a list or a call */
+    TAKT_TEMPLATE_MAX_OPERANDS = UINT16_MAX, /* of a list or a call */
     TAKT_LOOP_VARIABLE = 0
 };
 
@@ -62,6 +62,7 @@ struct takt_template {
     takt_value *names;   /* of the variables */
     takt_value *globals; /* what each is before a rendering sets it */
     uint32_t code_count, constant_count, variable_count;
+    uint32_t most_operands;
     bool has_generation_marks;
 };
 

@@ -8,7 +8,7 @@
 enum {
     MAX_FRAMES = 128,
     MAX_LOCALS = 1024,
-    MAX_STACK = 1024,
+    MAX_STACK = 1024, /* beside the longest list */
     MOST_PUSHED = 8 /* by one instruction */
 };
 
@@ -37,7 +37,7 @@ typedef struct machine {
     uint32_t frame_count, local_count, stack_count, capture_count;
     frame frames[MAX_FRAMES];
     local locals[MAX_LOCALS];
-    takt_value stack[MAX_STACK + MOST_PUSHED];
+    takt_value stack[];
 } machine;
 
 static void push(machine *m, takt_value value)
@@ -469,7 +469,8 @@ static const takt_instruction *step(machine *m, const takt_instruction *at)
 takt_value takt_template_render(const takt_template *compiled, takt_render *render,
                                 takt_value variables)
 {
-    machine *m = takt_render_take(render, sizeof *m);
+    uint32_t most_stacked = MAX_STACK + compiled->most_operands;
+    machine *m = takt_render_take(render, sizeof *m + (most_stacked + MOST_PUSHED) * sizeof(takt_value));
     takt_value *globals = takt_render_take(render, compiled->variable_count * sizeof *globals);
     if (!m || !globals) {
         return takt_value_text("");
@@ -486,7 +487,7 @@ takt_value takt_template_render(const takt_template *compiled, takt_render *rend
     }
     for (const takt_instruction *at = compiled->code; at->opcode != TAKT_DO_END;) {
         const takt_instruction *next = step(m, at);
-        if (m->stack_count > MAX_STACK) {
+        if (m->stack_count > most_stacked) {
             refuse_depth(m);
         }
         if (!takt_render_spend(render, 1)) {

@@ -92,6 +92,16 @@ bool takt_point_is_space(int32_t point)
     return point == 0x85 || (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
 }
 
+bool takt_string_is_blank(takt_value string, uint32_t from, uint32_t to)
+{
+    while (from < to) {
+        if (!takt_point_is_space(takt_string_next(string, &from))) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static void fill(takt_buffer *buffer, takt_value piece, uint16_t turn)
 {
     uint16_t *origins = buffer->origins + buffer->used;

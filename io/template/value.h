@@ -172,6 +172,7 @@ static inline takt_value takt_string_part(takt_value string, uint32_t from, uint
 int32_t takt_string_next(takt_value string, uint32_t *at);
 int32_t takt_string_previous(takt_value string, uint32_t *at);
 bool takt_point_is_space(int32_t point);
+bool takt_string_is_blank(takt_value string, uint32_t from, uint32_t to);
 
 /* Copies the piece. Its bytes that no user wrote and no turn has go to the current turn. */
 void takt_string_append(takt_render *render, takt_value *string, takt_value piece);
