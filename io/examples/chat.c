@@ -51,18 +51,18 @@ typedef struct trial {
 #define SYSTEM "{\"role\":\"system\",\"content\":\"System\"},"
 #define QUESTION "{\"role\":\"user\",\"content\":\"Question\"}"
 #define ANSWER ",{\"role\":\"assistant\",\"content\":\"Answer\"}"
-#define PARTS(role, text) \
+#define PARTS(role, text)                                                                          \
     "{\"role\":\"" role "\",\"content\":[{\"type\":\"text\",\"text\":\"" text "\"}]}"
-#define CALL(arguments) \
-    ",{\"role\":\"assistant\",\"content\":null,\"tool_calls\":[{\"id\":\"123456789\"," \
+#define CALL(arguments)                                                                            \
+    ",{\"role\":\"assistant\",\"content\":null,\"tool_calls\":[{\"id\":\"123456789\","             \
     "\"type\":\"function\",\"function\":{\"name\":\"f\",\"arguments\":" arguments "}}]}"
 #define AS_OBJECT "{\"k\":\"Value\"}"
 #define AS_STRING "\"{\\\"k\\\": \\\"Value\\\"}\""
-#define RESULT(content) \
+#define RESULT(content)                                                                            \
     ",{\"role\":\"tool\",\"name\":\"f\",\"tool_call_id\":\"123456789\",\"content\":" content "}"
-#define TOOLS \
-    "\"tools\":[{\"type\":\"function\",\"function\":{\"name\":\"f\",\"description\":\"d\"," \
-    "\"parameters\":{\"type\":\"object\",\"required\":[\"k\"],\"properties\":{\"k\":" \
+#define TOOLS                                                                                      \
+    "\"tools\":[{\"type\":\"function\",\"function\":{\"name\":\"f\",\"description\":\"d\","        \
+    "\"parameters\":{\"type\":\"object\",\"required\":[\"k\"],\"properties\":{\"k\":"              \
     "{\"type\":\"string\",\"description\":\"d\"}}}}}],"
 
 static trial attempt(probe *p, takt_render *render, const char *messages, bool prompts)
@@ -73,8 +73,9 @@ static trial attempt(probe *p, takt_render *render, const char *messages, bool p
     char *json = takt_render_take(render, RECORD_BYTES);
     takt_json record = {0};
     if (json) {
-        (void)snprintf(json, RECORD_BYTES, "{%s\"messages\":[%s%s]}", p->form & WITH_TOOLS ? TOOLS : "",
-                       p->form & WITH_SYSTEM ? SYSTEM : "", messages);
+        (void)snprintf(json, RECORD_BYTES, "{%s\"messages\":[%s%s]}",
+                       p->form & WITH_TOOLS ? TOOLS : "", p->form & WITH_SYSTEM ? SYSTEM : "",
+                       messages);
         render->status = takt_json_parse(json, strlen(json), p->scratch, &record, p->error);
     }
     takt_conversation conversation = takt_conversation_read(render, record, &p->intake);
@@ -105,7 +106,8 @@ static trial try_messages(probe *p, const char *messages, bool prompts)
     if (!kept || !tried.turns) {
         return (trial){0};
     }
-    tried.text = takt_value_bytes(memmove(kept, tried.text.text, tried.text.count), tried.text.count, 0);
+    tried.text =
+        takt_value_bytes(memmove(kept, tried.text.text, tried.text.count), tried.text.count, 0);
     return tried;
 }
 
@@ -206,7 +208,8 @@ static takt_status probe_template(probe *p)
     earlier = holds(earlier, "Answer") ? earlier : last;
     probe_header(p, last, 1, QUESTION, &style->headers[0]);
     probe_header(p, earlier, 1, QUESTION, &style->headers[1]);
-    style->has_no_end = takt_string_is_blank(earlier.text, earlier.turns[1].own_to, earlier.turns[1].to);
+    style->has_no_end =
+        takt_string_is_blank(earlier.text, earlier.turns[1].own_to, earlier.turns[1].to);
     p->chat->intake.parts = are_same(
         last, try_messages(p, PARTS("user", "Question") "," PARTS("assistant", "Answer"), false));
     probe_tools(p);
@@ -226,7 +229,8 @@ takt_status takt_chat_open(takt_chat *chat, const takt_chat_files *files, takt_v
     uint64_t mark = memory->used;
     takt_error failure;
     probe p = {.chat = chat, .scratch = memory, .error = &failure};
-    p.intake = (takt_intake){.source = source, .parts = true, .argument_objects = true, .argument_strings = true};
+    p.intake = (takt_intake){
+        .source = source, .parts = true, .argument_objects = true, .argument_strings = true};
     status = probe_template(&p);
     takt_arena_rewind(memory, mark);
     if (p.lacks_memory) {

@@ -64,7 +64,7 @@ takt_value takt_record_text(takt_render *render, takt_json record, const char *k
 static bool is_blank(takt_value text)
 {
     return text.kind == TAKT_VALUE_STRING ? takt_string_is_blank(text, 0, text.count)
- : !takt_value_is_set(text);
+                                          : !takt_value_is_set(text);
 }
 
 /* The JSON that a string spells. Anything else stays as it is, and so does a string on failure. */
@@ -344,7 +344,8 @@ static void read_message(reading *r, takt_json json)
     takt_value name = role_of(r, role);
     put(r, &message, "role", name);
     turn->is_assistant = takt_value_spells(name, "assistant");
-    turn->is_result = !turn->is_assistant && !takt_value_spells(name, "user") && !takt_value_spells(name, "system");
+    turn->is_result = !turn->is_assistant && !takt_value_spells(name, "user") &&
+                      !takt_value_spells(name, "system");
     turn->is_excluded = has_no_weight(r->render, member(json, "weight"));
     alias_reasoning(r, &message, turn);
     calls = takt_json_equals(calls, "") ? (takt_json){0} : unquoted(r->render, calls);

@@ -166,8 +166,11 @@ static takt_example encode_conversation(takt_encoder *encoder, takt_render *rend
                             .learn = encoder->learn,
                             .text = text,
                             .encoding = tokenize(encoder, render, passage)};
-    return render->status == TAKT_OK ? takt_turns_mark(render, &conversation, &marking)
-                                     : (takt_example){0};
+    if (render->status != TAKT_OK) {
+        return (takt_example){0};
+    }
+    uint32_t shortened_count = takt_turns_mark(render, &conversation, &marking);
+    return (takt_example){marking.encoding.ids, marking.encoding.count, shortened_count};
 }
 
 /* A text and the end token, of which what follows `unlearnt_bytes` is learnt. */

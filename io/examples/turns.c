@@ -145,7 +145,8 @@ static void exclude_turns(takt_conversation *conversation, takt_learn learn)
     }
 }
 
-/* Marks may lie around a turn's text that was written for another message. */
+/* Marks may lie around a turn's text that was written for another message. They are then all that
+ * tells where the turn is. */
 static bool marks_borrowed_text(takt_value text)
 {
     for (uint32_t at = 0; at < text.count; at++) {
@@ -160,9 +161,8 @@ static bool marks_borrowed_text(takt_value text)
 /* Refuses a turn to learn that cannot be found, and excludes one of which only the frame is left.
  * Returns how many are not whole. */
 static uint32_t check_turns(takt_render *render, takt_conversation *conversation,
-                            const takt_marking *m)
+                            const takt_marking *m, bool trusts_marks)
 {
-    bool trusts_marks = m->style->has_marks && marks_borrowed_text(m->text);
     uint32_t shortened_count = 0;
     for (uint32_t n = 1; n <= conversation->messages.count; n++) {
         takt_turn *turn = &conversation->turns[n];
@@ -226,16 +226,16 @@ static void mark_turn(const takt_marking *m, const takt_turn *turn, uint8_t *lea
     }
 }
 
-takt_example takt_turns_mark(takt_render *render, takt_conversation *conversation,
-                             const takt_marking *marking)
+uint32_t takt_turns_mark(takt_render *render, takt_conversation *conversation,
+                         const takt_marking *marking)
 {
     takt_value text = marking->text;
-    takt_example example = {.tokens = marking->encoding.ids, .count = marking->encoding.count};
     exclude_turns(conversation, marking->learn);
-    example.shortened_count = check_turns(render, conversation, marking);
+    bool trusts_marks = marking->style->has_marks && marks_borrowed_text(text);
+    uint32_t shortened_count = check_turns(render, conversation, marking, trusts_marks);
     uint8_t *learnt = takt_render_take(render, (uint64_t)text.count + 1);
     if (!learnt) {
-        return (takt_example){0};
+        return 0;
     }
     memset(learnt, 0, (size_t)text.count + 1);
     bool learns_all = marking->learn == TAKT_LEARN_ALL;
@@ -247,8 +247,13 @@ takt_example takt_turns_mark(takt_render *render, takt_conversation *conversatio
     for (uint32_t n = 1; n <= conversation->messages.count; n++) {
         mark_turn(marking, &conversation->turns[n], learnt);
     }
-    for (uint32_t i = 1; i < example.count; i++) {
-        example.tokens[i] |= is_learnt(marking, learnt, i) ? TAKT_TOKEN_LEARNT : 0;
+    bool is_next_learnt = false;
+    for (uint32_t i = marking->encoding.count; i-- > 1;) {
+        bool learns = is_learnt(marking, learnt, i);
+        marking->encoding.ids[i] |=
+            (learns ? TAKT_TOKEN_LEARNT : 0) |
+            (learns && !is_next_learnt && trusts_marks ? TAKT_TOKEN_ENDS_TURN : 0);
+        is_next_learnt = learns;
     }
-    return example;
+    return shortened_count;
 }

@@ -3,7 +3,8 @@
 #define TAKT_IO_EXAMPLES_TURNS_H
 
 #include "io/examples/conversation.h"
-#include "io/examples/encoder.h"
+#include "io/tokenizer/tokenizer.h"
+#include "takt_examples.h"
 
 /* What a prompt spells of the assistant's turn. */
 typedef struct takt_header {
@@ -34,8 +35,9 @@ typedef struct takt_marking {
     takt_encoding encoding;
 } takt_marking;
 
-/* Marks the encoding's ids where they lie. The turns have been located. */
-takt_example takt_turns_mark(takt_render *render, takt_conversation *conversation,
-                             const takt_marking *marking);
+/* Marks the encoding's ids where they lie. The turns have been located. Returns how many turns to
+ * learn the template has shortened. */
+uint32_t takt_turns_mark(takt_render *render, takt_conversation *conversation,
+                         const takt_marking *marking);
 
 #endif

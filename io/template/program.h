@@ -51,7 +51,7 @@ typedef struct takt_instruction {
 
 enum {
     TAKT_TEMPLATE_MAX_VARIABLES = 1024,
-    TAKT_TEMPLATE_MAX_NESTING = 64,   /* of blocks, and of an expression's open parts */
+    TAKT_TEMPLATE_MAX_NESTING = 64,          /* of blocks, and of an expression's open parts */
     TAKT_TEMPLATE_MAX_OPERANDS = UINT16_MAX, /* of a list or a call */
     TAKT_LOOP_VARIABLE = 0
 };

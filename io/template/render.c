@@ -9,7 +9,7 @@ enum {
     MAX_FRAMES = 128,
     MAX_LOCALS = 1024,
     MAX_STACK = 1024, /* beside the longest list */
-    MOST_PUSHED = 8 /* by one instruction */
+    MOST_PUSHED = 8   /* by one instruction */
 };
 
 /* A scope: a loop, a block that is captured, or a call of a macro. */
@@ -470,7 +470,8 @@ takt_value takt_template_render(const takt_template *compiled, takt_render *rend
                                 takt_value variables)
 {
     uint32_t most_stacked = MAX_STACK + compiled->most_operands;
-    machine *m = takt_render_take(render, sizeof *m + (most_stacked + MOST_PUSHED) * sizeof(takt_value));
+    machine *m =
+        takt_render_take(render, sizeof *m + (most_stacked + MOST_PUSHED) * sizeof(takt_value));
     takt_value *globals = takt_render_take(render, compiled->variable_count * sizeof *globals);
     if (!m || !globals) {
         return takt_value_text("");

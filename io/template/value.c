@@ -129,6 +129,7 @@ void takt_string_append(takt_render *render, takt_value *string, takt_value piec
     if (!buffer || string->text + string->count != buffer->text + buffer->used ||
         piece.count > buffer->capacity - buffer->used) {
         uint32_t capacity = (uint32_t)bytes + (buffer ? takt_max32(string->count, 128) : 128);
+        capacity = takt_min32(capacity, TAKT_VALUE_MAX_BYTES);
         buffer = takt_render_take(render, sizeof *buffer + 3 * (uint64_t)capacity);
         if (!buffer) {
             return;

@@ -92,6 +92,30 @@ def gguf() -> Iterator[bytes]:
         yield random_gguf.write(path, vocabulary, each).read_bytes()
 
 
+def template() -> Iterator[bytes]:
+    expected = json.loads((DATA / "templates/expected.json").read_text())
+    variables = json.dumps(expected["variables"]).encode()
+    yield from (case["source"].encode() + SEPARATOR + variables for case in expected["jinja"])
+    for path in sorted(DATA.glob("templates/*.jinja")):
+        yield path.read_bytes() + SEPARATOR + json.dumps(expected["conversations"][4]).encode()
+
+
+def record() -> Iterator[bytes]:
+    records = json.loads((DATA / "templates/expected.json").read_text())["conversations"]
+    call = json.dumps({"name": "f", "arguments": '{"a": 1}'})
+    records += [
+        {"conversations": [{"from": "human", "value": ["a", "b"]}, {"from": "function_call", "value": call}]},
+        {"system": "s", "history": [["a", "b"]], "instruction": "c", "input": "d", "output": 1},
+        {"prompt": "a", "completion": "b"},
+        {"prompt": records[0]["messages"], "completion": "b", "tools": "[]"},
+        {"text": "a\u0000<|im_end|>"},
+    ]
+    for index, path in enumerate(sorted(DATA.glob("templates/*.jinja"))):
+        marked = path.read_bytes()
+        source = re.sub(rb"\{%- (end)?generation -%\}", b"", marked) if index else marked
+        yield from (SEPARATOR.join([json.dumps(item).encode(), source, b"0"]) for item in records)
+
+
 def manifest() -> Iterator[bytes]:
     whole = (STEP / "manifest.json").read_bytes()
     shard = iter([b"@0", b"@1"])
@@ -191,6 +215,8 @@ def examples() -> Iterator[bytes]:
 
 JSON = ["io/format/json*.c"]
 FUZZERS = {
+    "template": (template, ["io/template/*.c"]),
+    "record": (record, [*JSON, "io/examples/conversation.c", "io/examples/encoder.c"]),
     "config": (config, [*JSON, "runtime/models/config.c", "runtime/model/costs.c"]),
     "safetensors": (
         safetensors,

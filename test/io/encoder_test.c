@@ -15,8 +15,10 @@
 #define ASKED OPEN "user\nQ" END "\n" OPEN "assistant\n"
 #define WRITTEN ASKED "«A" END "¶»\n"
 #define CALLS(arguments) "'tool_calls':[{'function':{'name':'f','arguments':" arguments "}}]"
-#define CALLING(content, arguments) \
-    "{'messages':[{'role':'user','content':'Q'},{'role':'assistant'," content CALLS(arguments) "}]}"
+#define CALLING(content, arguments)                                                                \
+    "{'messages':[{'role':'user','content':'Q'},{'role':'assistant'," content CALLS(arguments) "}" \
+                                                                                               "]" \
+                                                                                               "}"
 
 enum {
     END_ID = 2,
@@ -104,8 +106,8 @@ static const char *show(rig *r, bool shows_ends)
         uint32_t token = r->example.tokens[i];
         bool is_learnt = token & TAKT_TOKEN_LEARNT;
         size_t bytes = 0;
-        const char *text =
-            takt_tokenizer_decode(takt_encoder_tokenizer(r->encoder), token & TAKT_TOKEN_ID, &bytes);
+        const char *text = takt_tokenizer_decode(takt_encoder_tokenizer(r->encoder),
+                                                 token & TAKT_TOKEN_ID, &bytes);
         REQUIRE(at + bytes + 8 < r->shown + TEXT_BYTES);
         at = stpcpy(at, is_learnt == was_learnt ? "" : is_learnt ? "«" : "»");
         at = mempcpy(at, text, bytes);
@@ -190,12 +192,14 @@ TEST(each_form_gives_the_conversation_that_it_spells)
         "{\\'role\\':\\'assistant\\',\\'content\\':\\'A\\'}]'}",
         "{'instruction':'Q','input':'','output':'A','text':'no'}",
         "{'instruction':'Q','input':null,'output':'A','messages':null}",
-        "{'prompt':[{'role':'user','content':'Q'}],'completion':[{'role':'assistant','content':'A'}]}",
+        "{'prompt':[{'role':'user','content':'Q'}],'completion':[{'role':'assistant','content':'A'}"
+        "]}",
     };
     for (size_t i = 0; i < TAKT_COUNT_OF(records); i++) {
         CU_ASSERT(gives(r, records[i], WRITTEN));
     }
-    CU_ASSERT(gives(r, "{'system':'S','history':[['Q','A']],'instruction':'I','input':'X','output':4}",
+    CU_ASSERT(gives(r,
+                    "{'system':'S','history':[['Q','A']],'instruction':'I','input':'X','output':4}",
                     OPEN "system\nS" END "\n" WRITTEN OPEN "user\nI\n\nX" END "\n" OPEN
                          "assistant\n«4" END "¶»\n"));
     CU_ASSERT(gives(r, "{'messages':[{'role':'developer','content':'S'}," EXCHANGE "]}",
@@ -241,23 +245,26 @@ TEST(learn_and_weights_choose_the_turns_by_position)
     CU_ASSERT(gives(r, "{'prompt':'1+1=','completion':'2'}", "1«+1=2" END "¶»"));
 }
 
-/* Wherever users spell a token, and however they cut it up, the template's own are the only ones. */
+/* Wherever users spell a token, and however they cut it up, the template's own are the only ones.
+ */
 TEST(a_special_token_in_users_text_stays_text)
 {
     rig *r = new_rig();
     uint64_t state = test_seed();
     char record[1024];
     for (size_t i = 0; i < TAKT_COUNT_OF(template_names); i++) {
-        REQUIRE_OK(use_template(r, without_marks(read_file(TEMPLATES, template_names[i]))), &r->error);
+        REQUIRE_OK(use_template(r, without_marks(read_file(TEMPLATES, template_names[i]))),
+                   &r->error);
         uint32_t counts[2] = {0};
         for (int round = 0; round < 12; round++) {
             const char *word = round == 0 ? "plain words" : round % 2 ? END : OPEN;
             int cut = (int)test_below(&state, 10);
-            (void)snprintf(record, sizeof record,
-                           "{'tools':[{'function':{'%s':'%s'}}],'messages':[{'role':'system','content':'%s'},"
-                           "{'role':'user','content':['%.*s','%s']},{'role':'assistant','content':'',"
-                           "'reasoning_content':'%s','tool_calls':[{'name':'%s','arguments':{'%s':1}}]}]}",
-                           word, word, word, cut, word, word + cut, word, word, word);
+            (void)snprintf(
+                record, sizeof record,
+                "{'tools':[{'function':{'%s':'%s'}}],'messages':[{'role':'system','content':'%s'},"
+                "{'role':'user','content':['%.*s','%s']},{'role':'assistant','content':'',"
+                "'reasoning_content':'%s','tool_calls':[{'name':'%s','arguments':{'%s':1}}]}]}",
+                word, word, word, cut, word, word + cut, word, word, word);
             REQUIRE_OK(encode(r, record), &r->error);
             counts[round > 0] = count_of(r, TAKT_TOKEN_ID, 1) + count_of(r, TAKT_TOKEN_ID, END_ID);
             REQUIRE(round == 0 || (counts[1] == counts[0] && strstr(show(r, false), word)));
@@ -273,7 +280,8 @@ TEST(any_conversation_learns_its_answers_and_nothing_of_the_rest)
     uint64_t state = test_seed();
     char record[2048];
     for (size_t i = 0; i < TAKT_COUNT_OF(template_names); i++) {
-        REQUIRE_OK(use_template(r, without_marks(read_file(TEMPLATES, template_names[i]))), &r->error);
+        REQUIRE_OK(use_template(r, without_marks(read_file(TEMPLATES, template_names[i]))),
+                   &r->error);
         for (int round = 0; round < 60; round++) {
             uint32_t answers = 0;
             char *at = stpcpy(record, "{'messages':[");
@@ -281,9 +289,12 @@ TEST(any_conversation_learns_its_answers_and_nothing_of_the_rest)
                 uint32_t kind = test_below(&state, 4);
                 answers += kind == 0;
                 at += snprintf(at, 200, "{'role':'%s','weight':%d,'content':'%sx%c\\tx%s'}%s",
-                               kind < 2 ? "assistant" : kind == 2 ? "user" : "tool", kind != 1,
-                               edges[test_below(&state, TAKT_COUNT_OF(edges))], kind ? '9' : '7',
-                               edges[test_below(&state, TAKT_COUNT_OF(edges))], left > 1 ? "," : "]}");
+                               kind < 2    ? "assistant"
+                               : kind == 2 ? "user"
+                                           : "tool",
+                               kind != 1, edges[test_below(&state, TAKT_COUNT_OF(edges))],
+                               kind ? '9' : '7', edges[test_below(&state, TAKT_COUNT_OF(edges))],
+                               left > 1 ? "," : "]}");
             }
             REQUIRE_OK(encode(r, record), &r->error);
             bool is_learnt = false;
@@ -353,7 +364,8 @@ TEST(turns_are_found_in_a_text_that_is_gathered_or_written_without_a_loop)
                                "{% endfor %}{{ n.t }}"),
                &r->error);
     CU_ASSERT(gives(r, "{'messages':[" EXCHANGE "," EXCHANGE "]}", WRITTEN WRITTEN));
-    REQUIRE_OK(use_template(r, "{{ messages[0].content }}={{ messages[-1].content }}" END), &r->error);
+    REQUIRE_OK(use_template(r, "{{ messages[0].content }}={{ messages[-1].content }}" END),
+               &r->error);
     CU_ASSERT(gives(r, CHAT, "Q=«A" END "¶»"));
 }
 
@@ -421,10 +433,12 @@ TEST(too_little_memory_for_an_example_is_reported_wherever_it_runs_out)
         status = takt_encoder_encode(r->encoder, record, &scratch, &r->example, &r->error);
     }
     REQUIRE_OK(status, &r->error);
-    CU_ASSERT(reads(show(r, true), ASKED "«A<call>{\"name\": \"f\", \"with\": {}}</call>" END "¶»\n"));
+    CU_ASSERT(
+        reads(show(r, true), ASKED "«A<call>{\"name\": \"f\", \"with\": {}}</call>" END "¶»\n"));
 }
 
-#define SAYING(word) word "{{ bos_token }}{% for m in messages %}{{ m.content + eos_token }}{% endfor %}"
+#define SAYING(word)                                                                               \
+    word "{{ bos_token }}{% for m in messages %}{{ m.content + eos_token }}{% endfor %}"
 #define SAID(word) word "Q" END "«A" END "¶»"
 
 static void change_model(rig *r, const char *name, const char *text)
@@ -446,9 +460,11 @@ TEST(the_template_and_the_special_tokens_are_found_where_models_keep_them)
     change_model(r, "chat_template.json", json("{'chat_template':'" SAYING("1") "'}"));
     CU_ASSERT(gives(r, CHAT, SAID("1")));
     uint64_t identity = takt_encoder_identity(r->encoder);
-    change_model(r, "tokenizer_config.json",
-                 json("{'bos_token':'" OPEN "','add_bos_token':true,'chat_template':[{'name':'tool_use','template':'" SAYING("3")
-                      "'},{'name':'default','template':'" SAYING("2") "'}]}"));
+    change_model(
+        r, "tokenizer_config.json",
+        json("{'bos_token':'" OPEN
+             "','add_bos_token':true,'chat_template':[{'name':'tool_use','template':'" SAYING(
+                 "3") "'},{'name':'default','template':'" SAYING("2") "'}]}"));
     CU_ASSERT(takt_encoder_identity(r->encoder) != identity);
     CU_ASSERT(gives(r, CHAT, SAID("2" OPEN)));
     CU_ASSERT_EQUAL(count_of(r, TAKT_TOKEN_ID, 1), 1);
@@ -456,15 +472,18 @@ TEST(the_template_and_the_special_tokens_are_found_where_models_keep_them)
     change_model(r, "chat_template.jinja", SAYING("4") "\n");
     CU_ASSERT(gives(r, CHAT, SAID("4" OPEN)));
     change_model(r, "chat_template.jinja", "\n{% import 'x' %}");
-    EXPECT_ERROR(encode(r, CHAT), TAKT_INVALID, &r->error, "chat_template.jinja: line 2: takt does");
+    EXPECT_ERROR(encode(r, CHAT), TAKT_INVALID, &r->error,
+                 "chat_template.jinja: line 2: takt does");
     CU_ASSERT(gives(r, "{'text':'1'}", "1«" END "»"));
 }
 
 TEST(a_given_template_is_read_as_people_save_it)
 {
     rig *r = new_rig();
-    CU_ASSERT(use_template(r, "\xef\xbb\xbf" SAYING("1\r\n") "\r\n") == TAKT_OK && gives(r, CHAT, SAID("1\n")));
-    CU_ASSERT(use_template(r, json("'" SAYING("2\\n") "'\n")) == TAKT_OK && gives(r, CHAT, SAID("2\n")));
+    CU_ASSERT(use_template(r, "\xef\xbb\xbf" SAYING("1\r\n") "\r\n") == TAKT_OK &&
+              gives(r, CHAT, SAID("1\n")));
+    CU_ASSERT(use_template(r, json("'" SAYING("2\\n") "'\n")) == TAKT_OK &&
+              gives(r, CHAT, SAID("2\n")));
     CU_ASSERT(use_template(r, json("{'chat_template':'" SAYING("3") "'}")) == TAKT_OK &&
               gives(r, CHAT, SAID("3")));
     EXPECT_ERROR(use_template(r, "\xff\xfe{"), TAKT_INVALID, &r->error, "not text in UTF-8");

@@ -113,7 +113,8 @@ TEST(what_is_not_supported_is_named_with_its_line)
 
 TEST(depth_steps_and_output_are_bounded)
 {
-    rig *r = new_rig(160 << 20);
+    rig *r = new_rig(64 << 20);
+    give(r, "full", takt_value_bytes(test_memory(TAKT_VALUE_MAX_BYTES), TAKT_VALUE_MAX_BYTES, 0));
     const char *const cases[][2] = {
         {repeated("{{ ", "(", 100, "1"), "an expression lies more than 64 deep"},
         {repeated("", "{% if 1 %}", 100, ""), "blocks lie more than 64 deep"},
@@ -124,7 +125,7 @@ TEST(depth_steps_and_output_are_bounded)
          "values lie more than 64 deep"},
         {"{% set a = 'a' * 99999 %}{% for i in range(99999) %}{{ '' if 'b' in a }}{% endfor %}",
          "more than 67108864 steps"},
-        {"{{ ('a' * 999999) * 17 }}", "a text of more than 16"},
+        {"{{ full }}{{ 1 }}", "a text of more than 16"},
         {"{{ [1] * 2000000 }}", "a list of more than"},
         {"{{ 2 ** 63 }}", "passes 64 bits"},
     };
@@ -149,9 +150,10 @@ TEST(a_text_that_is_gathered_piece_by_piece_takes_linear_memory)
 TEST(too_little_memory_is_reported_wherever_it_runs_out)
 {
     rig *r = new_rig(1 << 20);
-    const char *source = "{% macro m(a) %}{{ a | tojson(indent=1, sort_keys=true) }}{% endmacro %}"
-                         "{% set n = namespace() %}{% for w in 'b a'.split() | sort if w %}"
-                         "{% set n.v = {w: [w | upper, '7' | int][::-1]} %}{% endfor %}{{ m(n.v) }}";
+    const char *source =
+        "{% macro m(a) %}{{ a | tojson(indent=1, sort_keys=true) }}{% endmacro %}"
+        "{% set n = namespace() %}{% for w in 'b a'.split() | sort if w %}"
+        "{% set n.v = {w: [w | upper, '7' | int][::-1]} %}{% endfor %}{{ m(n.v) }}";
     takt_status status = TAKT_NO_SPACE;
     uint64_t mark = r->arena.used;
     for (uint64_t bytes = mark; status == TAKT_NO_SPACE && bytes < 1 << 20; bytes += 24) {
@@ -168,21 +170,37 @@ TEST(the_date_is_the_start_of_the_given_day)
     rig *r = new_rig(1 << 20);
     const char *source = "{{ strftime_now('%A %a %-d %d %e %B %b %m %Y %y %j %F %H:%M %%') }}";
     r->render.day = 19782;
-    CU_ASSERT(gives(r, source, "Thursday Thu 29 29 29 February Feb 02 2024 24 060 2024-02-29 00:00 %"));
+    CU_ASSERT(
+        gives(r, source, "Thursday Thu 29 29 29 February Feb 02 2024 24 060 2024-02-29 00:00 %"));
     r->render.day = 47791;
-    CU_ASSERT(gives(r, source, "Saturday Sat 6 06  6 November Nov 11 2100 00 310 2100-11-06 00:00 %"));
+    CU_ASSERT(
+        gives(r, source, "Saturday Sat 6 06  6 November Nov 11 2100 00 310 2100-11-06 00:00 %"));
 }
 
 /* Only the users write q's and only the template writes z's, so each byte shows its own origin. */
 TEST(every_byte_keeps_its_origin_through_any_chain_of_filters)
 {
-    static const char *const steps[] = {
-        "|trim",           "|upper",          "|lower",           "|title",
-        "|tojson",         "|reverse",        "|replace(' ','z')", "|indent('z')",
-        "|list|join('z')", "|list|sort|join", "|list|string",     "|e",
-        "[1:]",            "[::2]",           "~'z'~u",           "*2",
-        ".split()|join",   ".partition(' ')|join('z')",           ".rstrip('zq')",
-        "|map('upper')|unique|join",          ".splitlines()|tojson(indent='z')"};
+    static const char *const steps[] = {"|trim",
+                                        "|upper",
+                                        "|lower",
+                                        "|title",
+                                        "|tojson",
+                                        "|reverse",
+                                        "|replace(' ','z')",
+                                        "|indent('z')",
+                                        "|list|join('z')",
+                                        "|list|sort|join",
+                                        "|list|string",
+                                        "|e",
+                                        "[1:]",
+                                        "[::2]",
+                                        "~'z'~u",
+                                        "*2",
+                                        ".split()|join",
+                                        ".partition(' ')|join('z')",
+                                        ".rstrip('zq')",
+                                        "|map('upper')|unique|join",
+                                        ".splitlines()|tojson(indent='z')"};
     rig *r = new_rig(16 << 20);
     give(r, "u", takt_value_bytes(" q\nqq é'q ", strlen(" q\nqq é'q "), TAKT_ORIGIN_USERS));
     uint64_t state = test_seed();

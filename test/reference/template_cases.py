@@ -29,7 +29,7 @@ PARAMETERS = {
     "exact": {"type": "boolean", "description": "or <roughly>", "default": False},
 }
 SCHEMA = {"type": "object", "properties": PARAMETERS, "required": ["city"]}
-FUNCTION = {"name": "weather", "description": "Tells the weather & \"more\"", "parameters": SCHEMA}
+FUNCTION = {"name": "weather", "description": 'Tells the weather & "more"', "parameters": SCHEMA}
 TOOLS = [{"type": "function", "function": FUNCTION}]
 CALLS = calls("weather", {"city": "Zürich", "days": [1, 2], "exact": True, "margin": 0.5})
 RESULT = says("tool", '{"sky": "result0"}', name="weather", tool_call_id="call00001")
@@ -85,14 +85,16 @@ n | tojson(indent='\t'), n | tojson(indent=0), n | tojson(false, 1, (';', '='))
 s.strip(), s.lstrip(), s.rstrip(), s.strip('\n H\u00a0京'), s | trim, none | trim, x | trim, 'xax' | trim('x')
 s.upper(), s | lower, s.title(), "it's a-b (c" | title, "it's".title(), 'éA b' | capitalize, 'ß' | upper
 s.split(), s.split('l'), s.split('l', 1), s.rsplit('l', 1), s.split(none, 1), s.rsplit(maxsplit=1), ''.split()
-''.split(','), 'a\r\nb\n\nc\n'.splitlines(), 'a\nb'.splitlines(true), 'a=b=c'.partition('='), 'a'.rpartition('=')
+''.split(','), 'a\r\nb\n\nc\n'.splitlines(), 'a\nb'.splitlines(true)
+'a=b=c'.partition('='), 'a'.rpartition('=')
 s.startswith(' H'), s.endswith(('x', '\n')), s.startswith('é', 2), s.find('w'), s.rfind('l'), s.find('z')
 s.count('l'), s.index('東'), s.find('l', 5), n.index(2), n.count(1), 'abc'.removeprefix('a').removesuffix('x')
-s.replace('l', 'LL'), s.replace('l', '', 2), 'aé'.replace('', '-'), 11 | replace(1, 2), 'aaa'.replace('aa', '')
+s.replace('l', 'LL'), s.replace('l', '', 2), 'aé'.replace('', '-')
+11 | replace(1, 2), 'aaa'.replace('aa', '')
 '12'.isdigit(), ''.isdigit(), 'é'.isalpha(), 'a1'.isalnum(), ' \n'.isspace(), 'a1'.islower(), '1'.isupper()
 'a\nb\n\nc' | indent, 'a\nb\n' | indent(1, true), 'a\n\nb' | indent('>', blank=true)
 '{} {}{{}}'.format(1, 'a'), '{1}{0}{k}'.format(1, 2, k=[3]), '%s=%d%%' % ('a', 1), '%r' | format('a')
-odd | e, '<' + '<' | safe, ('<' | safe) + '>', '<' ~ '<' | safe
+odd | e ~ ('<' + '<' | safe) ~ (('<' | safe) + '>') ~ '<' ~ '<' | safe
 n | join(', '), '-'.join(['a', 'b']), people | join('/', attribute='name'), 'abc' | join('.'), x | join
 n | first, n | last, [] | first, 'ab' | last, n | reverse | list, 'ab' | reverse, s | length, x | length
 n | sort, n | sort(reverse=true), people | sort(attribute='name') | map(attribute='name') | list
@@ -103,7 +105,8 @@ people | selectattr('age', 'defined') | rejectattr('age', 'lt', 9) | list, peopl
 people | map(attribute='age', default=0) | list, people[1:2] | map(attribute='pet.kind') | list
 n | map('string') | map('replace', '1', 'x') | list, 1 if [] | select else 0, none | select | list
 x | default(1), none | default(1), '' | d('z', true), x | default, 0 | default(1, boolean=true)
-'12' | int, ' -07 ' | int, '1.9' | int, 'x' | int, 'x' | int(5), 2.9 | int, '2.5' | float, 2 | float, none | int
+'12' | int, ' -07 ' | int, '1.9' | int, 'x' | int, 'x' | int(5), 2.9 | int
+'2.5' | float, 2 | float, none | int
 -3 | abs, 2.5 | round, 3.5 | round, 2.675 | round(2), 0.15 | round(1), 2.1 | round(0, 'ceil'), 3 | round
 range(3) | list, range(1, 8, 3) | list, range(3, 0, -1) | list, range(2, 1) | list, dict(a=1), dict(d, b=2).b
 x is defined, x is undefined, none is none, 1 is boolean, true is number, true is integer, 1.0 is float
@@ -204,7 +207,9 @@ def main() -> None:
         lists[path.name] = [marked(tokenizer, path.read_text(), record) for record in CONVERSATIONS]
     members = [f'"variables": {json.dumps(VARIABLES)}']
     for key, items in lists.items():
-        members.append(f'"{key}": [\n' + ",\n".join(json.dumps(item, ensure_ascii=False) for item in items) + "\n]")
+        members.append(
+            f'"{key}": [\n' + ",\n".join(json.dumps(item, ensure_ascii=False) for item in items) + "\n]"
+        )
     (DATA / "templates/expected.json").write_text("{\n" + ",\n".join(members) + "\n}\n")
 
 
