@@ -114,6 +114,12 @@ bool takt_config_freezes_model(const takt_config *config)
     return config->lora.rank > 0 || (config->evaluates_only && !config->checkpoint_folder);
 }
 
+bool takt_config_spares_disk(const takt_config *config)
+{
+    return takt_config_swap_place(config) && !config->swap_device && !config->swap_folders[0] &&
+           config->swap == TAKT_SWAP_AUTO && !takt_board_has_device();
+}
+
 bool takt_config_may_move(const takt_config *config)
 {
     return takt_config_may_swap(config) || (TAKT_WITH_SWAP && config->weight_map);

@@ -21,6 +21,10 @@ uint64_t takt_config_step_sequences(const takt_config *config);
 /* Whether there is anywhere to swap to. */
 bool takt_config_may_swap(const takt_config *config);
 
+/* Whether it may swap only because it has a folder for checkpoints. Nobody chose that disk to be
+ * worn, so what can be recomputed is not written. */
+bool takt_config_spares_disk(const takt_config *config);
+
 /* Whether it may swap, or stream weights from the model's files. */
 bool takt_config_may_move(const takt_config *config);
 

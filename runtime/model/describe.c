@@ -33,6 +33,7 @@ static takt_status describe_layers(takt_description *out, const takt_graph *plan
     };
     graph->replicas = layout.dp * layout.sp;
     graph->has_peers = graph->replicas * layout.tp > 1;
+    graph->spares_disk = takt_config_spares_disk(config);
     graph->shares_files =
         config->weight_map && takt_layout_ranks(&layout) > 1 && !takt_board_has_device();
     takt_targets targets = {.lora = config->lora};

@@ -62,7 +62,9 @@ bool takt_candidate_drops(const takt_choice *choice, const takt_candidate *candi
 bool takt_candidate_sheds(const takt_choice *choice, const takt_candidate *candidate,
                           unsigned holding)
 {
-    return candidate->policy->spills || takt_choice_swaps(choice, holding) ||
+    bool spills =
+        candidate->policy->spills && (holding != TAKT_HOLDING_KEPT || !choice->graph->spares_disk);
+    return spills || takt_choice_swaps(choice, holding) ||
            (holding == TAKT_HOLDING_FROZEN && choice->may_stream) ||
            (holding == TAKT_HOLDING_KEPT && takt_candidate_drops(choice, candidate));
 }

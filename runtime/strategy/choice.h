@@ -50,9 +50,7 @@ typedef struct takt_choice {
     uint32_t rank_count, microbatch_count;
     bool limited;    /* in memory, on a rank or on the machine */
     bool may_stream; /* it is limited, and has weights that can stream */
-    /* It may swap, but nobody named a disk for it. So it recomputes rather than writes what it
-     * could, and always gives a little time for less writing. */
-    bool spares_disk;
+
     takt_arena *arena;
     takt_error *error;
 

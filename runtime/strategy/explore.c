@@ -213,10 +213,11 @@ static takt_status vary(const tour *self, entry *own, uint32_t swap, bool again)
     takt_status status = again ? TAKT_OK : search(self, own, given->recompute, swap);
     bool open = given->recompute == TAKT_RECOMPUTE_AUTO && !self->judge->choice->graph->evaluates &&
                 (self->judge->choice->limited || given->recompute_mask);
+    bool spares = self->judge->choice->graph->spares_disk;
     bool only_late =
-        self->judge->choice->rank_count == 1 && is_spent(self->judge, ORDER_WORK_LIMIT);
+        self->judge->choice->rank_count == 1 && (spares || is_spent(self->judge, ORDER_WORK_LIMIT));
     takt_recompute last = only_late ? TAKT_RECOMPUTE_FULL : TAKT_RECOMPUTE_BUBBLE;
-    bool may_keep_all = !given->recompute_mask && !self->judge->choice->spares_disk;
+    bool may_keep_all = !given->recompute_mask && !spares;
     for (takt_recompute mode = may_keep_all ? TAKT_RECOMPUTE_NONE : TAKT_RECOMPUTE_FULL;
          open && status == TAKT_OK && mode <= last; mode++) {
         status = search(self, own, mode, swap);
@@ -234,7 +235,7 @@ takt_status takt_explore(takt_explorer *explorer, takt_goal goal)
     judge->work = judge->packed_jobs = 0;
     list_orders(&self);
     bool swaps = judge->choice->limited && given->swap == TAKT_SWAP_AUTO &&
-                 takt_config_may_swap(given) && !judge->choice->spares_disk;
+                 takt_config_may_swap(given) && !judge->choice->graph->spares_disk;
     uint32_t swap_orders = swaps ? takt_min32(self.count, SWAP_ORDERS) : 0;
     judge->progress_total = 2 * self.count + swap_orders;
     judge->progress_done = 0;
@@ -278,8 +279,7 @@ takt_status takt_explorer_open(takt_explorer *explorer, takt_plan *plan, uint64_
         .rank_count = config->pp,
         .microbatch_count = config->microbatch_count,
         .limited = config->memory_limit_bytes || total_bytes,
-        .spares_disk = !config->swap_folders[0] && !config->swap_device &&
-                       takt_config_swap_place(config) && !takt_board_has_device(),
+
         .arena = arena,
         .error = error,
     };

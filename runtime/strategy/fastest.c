@@ -202,7 +202,8 @@ static takt_status try_policies(steering *self)
                                                                          : TAKT_SPILL_POLICIES;
     for (unsigned i = 0; status == TAKT_OK && i < count; i++) {
         policy = takt_policy_on_disk(i);
-        status = policy.drops || !judge->choice->spares_disk ? fit_anew(self, policy) : TAKT_OK;
+        status =
+            policy.drops || !judge->choice->graph->spares_disk ? fit_anew(self, policy) : TAKT_OK;
     }
     if (status == TAKT_OK && may_spill && !is_planned(self) && !judge->choice->chooses_drops) {
         status = fit_anew(self, takt_policy_on_disk(TAKT_SPILL_POLICIES - 1));

@@ -38,7 +38,8 @@ void takt_judge_reserve(takt_judge *judge, takt_plan *plan, const takt_choice *c
 void takt_judge_begin(takt_judge *judge)
 {
     judge->tried.count = 0;
-    if (!judge->choice->spares_disk || !judge->best.outcome.fits) {
+    /* To spare the disk, a plan may also win from another choice by writing less. */
+    if (!judge->choice->graph->spares_disk || !judge->best.outcome.fits) {
         takt_best_begin(&judge->best);
     }
 }

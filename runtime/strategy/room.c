@@ -81,7 +81,8 @@ static void share_rank(const takt_choice *choice, takt_candidate *candidate,
     candidate->hopeless |= certain - certain / 4 > candidate->allowance->limit_bytes;
     /* Where the disk takes what does not fit, the order need not save activations. */
     bool overflows = takt_choice_swaps(choice, TAKT_HOLDING_KEPT) ||
-                     (candidate->policy->spills && !takt_candidate_drops(choice, candidate));
+                     (takt_candidate_sheds(choice, candidate, TAKT_HOLDING_KEPT) &&
+                      !takt_candidate_drops(choice, candidate));
     candidate->activation_room[rank] =
         overflows && left == 0 ? UINT64_MAX : takt_excess(candidate->allowance->room[rank], state);
 }

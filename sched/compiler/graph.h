@@ -121,6 +121,7 @@ typedef struct takt_graph {
     uint32_t replicas;   /* the ranks that share out each weight's state; 0 means 1 */
     bool has_peers;      /* other ranks run each stage too */
     bool shares_files;   /* a machine's ranks hold the weights from files together */
+    bool spares_disk;    /* of the activations, only those between layers may swap */
     bool evaluates;      /* no weight is trainable, and the result is each microbatch's loss */
     /* Where each plane lies in one microbatch's inputs, and the size of those. */
     uint64_t plane_offsets[TAKT_GRAPH_PLANES];

@@ -50,6 +50,9 @@ static takt_touch resolve(takt_lowering *lowering, takt_touch touch, bool rebuil
     case TAKT_ROLE_BUFFER:
         touch.target =
             takt_lower_buffer(lowering, own, TAKT_PURPOSE_ACTIVATIONS, tensor->bytes, false);
+        if (graph->spares_disk && lowering->out->buffers) {
+            lowering->out->buffers[touch.target].swaps = false;
+        }
         break;
     case TAKT_ROLE_INPUT:
     case TAKT_ROLE_INPUT_GRADIENT:
