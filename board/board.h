@@ -5,6 +5,9 @@
  * event is such a count. The link has no tags and may buffer nothing: the nth send to a peer meets
  * its nth receive, and all members of a group call its collectives in one order.
  *
+ * On a board without a device, what a kernel or a collective only reads may also lie in the memory
+ * that ranks share.
+ *
  * Unless a function says otherwise, only the ticking thread calls it, and it does not wait. */
 #ifndef TAKT_BOARD_BOARD_H
 #define TAKT_BOARD_BOARD_H

@@ -115,9 +115,9 @@ takt_weight takt_layer_weight(takt_layer *layer, const takt_weight_spec *spec)
     uint64_t elements = takt_rectangle_elements(entry.part);
     uint64_t bytes = takt_size_multiply(elements, takt_weight_element_bytes(&entry));
     takt_weight weight = {0};
-    bool in_file = TAKT_WITH_MODEL_FOLDERS && layer->config->weight_map &&
-                   spec->source == TAKT_WEIGHT_FROM_MODEL && spec->type == TAKT_WEIGHT_FP32;
-    if (in_file && layer->status == TAKT_OK) {
+    bool in_file = layer->config->weight_map && spec->source == TAKT_WEIGHT_FROM_MODEL &&
+                   spec->type == TAKT_WEIGHT_FP32;
+    if (TAKT_WITH_MODEL_FOLDERS && in_file && layer->status == TAKT_OK) {
         keep_stored(layer, &entry, &bytes, &weight.stored);
     }
     weight.value = add_tensor(layer, TAKT_ROLE_WEIGHT, index, bytes);

@@ -1,5 +1,5 @@
-/* Times the swapper over one file, and prints the figures as JSON.
- * swap_bench.py runs it beside fio. */
+/* Times the swapper, and the streaming of weights, each over one file, and prints the figures as
+ * JSON. swap_bench.py runs it beside fio. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +8,7 @@
 
 #include "arena/mix.h"
 #include "io/swap/swap.h"
+#include "io/tensors/weight_reader.h"
 
 #define MIB ((uint64_t)1 << 20)
 
@@ -125,6 +126,49 @@ static void time_swap(bench *run)
     (void)takt_swap_close(&swap);
 }
 
+static takt_mapped_file make_model(bench *run, char path[TAKT_PATH_BYTES])
+{
+    takt_mapped_file mapped = {.path = path};
+    must(run, takt_access_join(path, run->folder, "model", &run->error));
+    int file = takt_fs_open(NULL, path, TAKT_OPEN_CREATE | TAKT_OPEN_DIRECT);
+    int64_t result = file < 0 ? file : takt_fs_allocate(NULL, file, (run->tiles + 1) * TILE_BYTES);
+    for (uint64_t i = 0; result >= 0 && i <= run->tiles; i++) {
+        result = takt_fs_write(NULL, file, tile(run, i), TILE_BYTES, i * TILE_BYTES);
+    }
+    result = result < 0 ? result : takt_fs_describe(NULL, file, &mapped.facts);
+    must(run, result < 0 ? takt_fs_fail(&run->error, (int)result, "write", path) : TAKT_OK);
+    (void)takt_fs_close(NULL, file);
+    return mapped;
+}
+
+/* As a step does: one weight after another, at GGUF's alignment, each to its own place in memory.
+ * The sizes are those of a layer of Llama-3-8B as Q4_K_M. */
+static void time_stream(bench *run)
+{
+    static const uint32_t weight_kib[] = {9216, 2304, 3360, 9216, 32256, 32256, 47040};
+    static takt_weight_reader reader;
+    const uint64_t lead = 32;
+    char path[TAKT_PATH_BYTES];
+    takt_mapped_file file = make_model(run, path);
+    takt_weight_map model = {.files = &file, .file_count = 1};
+    takt_weight_reader_reserve(&reader, &run->arena, &model, run->tiles * TILE_BYTES);
+    must(run, takt_weight_reader_open(
+                  &reader, &model, &(takt_disk_options){.settings = run->settings}, &run->error));
+    moment start = now();
+    for (uint64_t done = 0, turn = 0; done < run->tiles * TILE_BYTES; turn++) {
+        uint64_t bytes = takt_min((uint64_t)weight_kib[turn % TAKT_COUNT_OF(weight_kib)] << 10,
+                                  run->tiles * TILE_BYTES - done);
+        unsigned char *memory = tile(run, turn % 2 * (RESIDENT_TILES / 2)) + lead;
+        takt_status status =
+            takt_weight_reader_start(&reader, 0, lead + done, bytes, memory, &run->error);
+        must(run, takt_weight_reader_finish(&reader, 0, status, &run->error));
+        done += bytes;
+    }
+    report(run, "stream", start);
+    (void)takt_weight_reader_close(&reader);
+    (void)takt_fs_remove(NULL, path);
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 8) {
@@ -145,9 +189,10 @@ int main(int argc, char **argv)
         uint64_t word = takt_mix(i);
         memcpy(run.tensors + i * sizeof word, &word, sizeof word);
     }
-    uint64_t arena_bytes = (uint64_t)run.buffer_count * run.buffer_bytes + MIB;
+    uint64_t arena_bytes = (uint64_t)run.buffer_count * run.buffer_bytes + 4 * MIB;
     run.arena = takt_arena_over(map(arena_bytes, huge_pages), arena_bytes);
     printf("{");
+    time_stream(&run);
     time_swap(&run);
     printf("}\n");
     return 0;

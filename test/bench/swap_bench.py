@@ -2,7 +2,7 @@
 
 Both overwrite a file that they have just written once, then read it, in order, with the same engine,
 transfer size, queue depth and page size. The swapper also copies and checksums every byte; fio does
-neither.
+neither. Streaming a model's weights has no settings: fio reads with its 16 transfers of 1 MiB.
 """
 
 import argparse
@@ -46,9 +46,15 @@ def run_fio(options: argparse.Namespace, folder: Path, engine: str) -> dict[str,
         command = ["env", HUGE_HEAP, *command, "--iomem_align=32m"]
     for name, direction in [("first", "write"), ("again", "write"), ("back", "read")]:
         command += [f"--name={name}", f"--rw={direction}", "--stonewall"]
+    command += ["--name=stream", "--rw=read", "--stonewall", "--bs=1m"]
+    command += [] if engine == "pwrite" else ["--iodepth=16"]
     jobs = output_of(command)["jobs"]
     (folder / "fio").unlink()
-    return {"write": jobs[1]["write"]["bw_bytes"], "read": jobs[2]["read"]["bw_bytes"]}
+    return {
+        "write": jobs[1]["write"]["bw_bytes"],
+        "read": jobs[2]["read"]["bw_bytes"],
+        "stream": jobs[3]["read"]["bw_bytes"],
+    }
 
 
 def parse_options() -> argparse.Namespace:
@@ -86,7 +92,7 @@ def main() -> None:
     print(f"{probe['engine']}, {options.buffers} x {options.buffer_kib} KiB, {options.pages} pages,", end=" ")
     print(f"{options.mib} MiB, medians of {options.rounds} interleaved rounds; the target is {TARGET:.2f}")
     print(f"{'':20} {'takt MiB/s':>10} {'fio MiB/s':>10} {'ratio':>6} {'range':>10} {'CPU s/GiB':>10}")
-    rows = [("write", "write", "write"), ("read", "read", "read")]
+    rows = [("stream weights", "stream", "stream"), ("write", "write", "write"), ("read", "read", "read")]
     for label, key, fio_key in [*rows, (f"read, {options.read_mib} MiB a call", "short_read", "read")]:
         ratios = [takt[key] / fio[fio_key] for takt, fio in zip(ours, theirs, strict=True)]
         ratio = statistics.median(ratios)

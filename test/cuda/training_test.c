@@ -291,6 +291,47 @@ TEST(the_two_limits_bound_the_device_and_the_arena)
     rig_close(job);
 }
 
+static rig *with_adapters(uint64_t seed, bool maps)
+{
+    rig *job = rig_new("fixture/untied", seed);
+    job->config.lora.rank = 2;
+    job->config.sequence_length = 8;
+    job->config.microbatch_size = 1;
+    job->config.microbatch_count = 2;
+    REQUIRE_OK(takt_llama_model(&job->config.model, &job->llama, &job->shape, job->errors),
+               job->errors);
+    if (maps) {
+        REQUIRE_OK(takt_weight_map_read(&job->config, job->model, TAKT_WEIGHTS_REQUIRED,
+                                        test_memory(1 << 16), 1 << 16,
+                                        test_memory(TAKT_FILE_SCRATCH_BYTES),
+                                        TAKT_FILE_SCRATCH_BYTES, job->errors),
+                   job->errors);
+    }
+    return job;
+}
+
+TEST(frozen_weights_stream_through_both_levels_to_the_same_bits)
+{
+    uint64_t digests[3];
+    for (unsigned i = 0; i < TAKT_COUNT_OF(digests); i++) {
+        rig *job = with_adapters(i, i > 0);
+        if (i == 2) {
+            job->config.swap = TAKT_SWAP_WEIGHTS;
+            job->config.filesystem = &checked_files;
+            job->config.host_memory_limit_bytes =
+                least_limit(job, &job->config.host_memory_limit_bytes);
+        }
+        rig_start(job);
+        REQUIRE_OK(rig_run(job, takt_step_begin), job->errors);
+        takt_statistics statistics;
+        takt_statistics_read(job->ranks[0], &statistics);
+        CU_ASSERT_EQUAL(statistics.stream.read_bytes > 0, i == 2);
+        digests[i] = rig_digest(job);
+        CU_ASSERT_EQUAL(digests[i], digests[0]);
+        rig_close(job);
+    }
+}
+
 TEST(what_the_planner_chooses_for_both_limits_follows_the_oracle)
 {
     rig *job = rig_new("fixture/untied", 0);

@@ -1,5 +1,5 @@
 # Defining board.h's functions first keeps the host's board out of the program.
-$(BUILD)/test/runtime/simulation_test: $(call objects,test/runtime/stand_in_board.c)
+$(addprefix $(BUILD)/test/runtime/,simulation_test streaming_test): $(call objects,test/runtime/stand_in_board.c)
 
 .PHONY: simulate
 ## Train 10,000 seeded layouts and schedules on a board that delays its lanes at random

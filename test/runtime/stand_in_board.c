@@ -272,7 +272,8 @@ static void run_kernel(takt_board *board, const takt_board_job *job)
     takt_operand_use uses[TAKT_KERNEL_OPERANDS];
     DEMAND(takt_kernel_uses(&job->kernel, uses));
     for (unsigned i = 0; i < TAKT_KERNEL_OPERANDS && uses[i].access != TAKT_ACCESS_NONE; i++) {
-        DEMAND(in_block(board, job->call.operands[i], uses[i].bytes));
+        bool may_be_shared = !world.has_device && uses[i].access == TAKT_ACCESS_READ;
+        DEMAND(may_be_shared || in_block(board, job->call.operands[i], uses[i].bytes));
     }
     DEMAND(in_block(board, job->call.numbers, sizeof *job->call.numbers));
     takt_kernel kernel = job->kernel;
