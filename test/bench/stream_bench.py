@@ -102,7 +102,7 @@ def main() -> None:
     with workplace(args, f"{args.like} as Q4_K_M, {run}") as folder:
         model = make_model(args, folder / "model.gguf", "--hollow")
         flags: list[object] = [*run.split(), "--model", model, "--data", make_tokens(folder / "tokens.u32")]
-        flags += ["--data-format", "u32"]
+        flags += ["--data-format", "uint32"]
         plan = output_of(args.takt, "plan", *flags, "--total-memory", limit)
         print(plan[plan.index("\nmodel ") : plan.index("\nstage ")], flush=True)
         if shutil.disk_usage(folder).free < model.stat().st_size + 8 * limit:

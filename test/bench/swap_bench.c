@@ -143,27 +143,33 @@ static takt_mapped_file make_model(bench *run, char path[TAKT_PATH_BYTES])
 
 /* As a step does: one weight after another, at GGUF's alignment, each to its own place in memory.
  * The sizes are those of a layer of Llama-3-8B as Q4_K_M. */
-static void time_stream(bench *run)
+static void read_weights(bench *run, takt_weight_reader *reader)
 {
     static const uint32_t weight_kib[] = {9216, 2304, 3360, 9216, 32256, 32256, 47040};
-    static takt_weight_reader reader;
     const uint64_t lead = 32;
+    for (uint64_t done = 0, turn = 0; done < run->tiles * TILE_BYTES; turn++) {
+        uint64_t bytes = takt_min((uint64_t)weight_kib[turn % TAKT_COUNT_OF(weight_kib)] << 10,
+                                  run->tiles * TILE_BYTES - done);
+        unsigned char *memory = tile(run, turn % 2 * (RESIDENT_TILES / 2)) + lead;
+        takt_status status =
+            takt_weight_reader_start(reader, 0, lead + done, bytes, memory, &run->error);
+        must(run, takt_weight_reader_finish(reader, 0, status, &run->error));
+        done += bytes;
+    }
+}
+
+static void time_stream(bench *run)
+{
+    static takt_weight_reader reader;
     char path[TAKT_PATH_BYTES];
     takt_mapped_file file = make_model(run, path);
     takt_weight_map model = {.files = &file, .file_count = 1};
     takt_weight_reader_reserve(&reader, &run->arena, &model, run->tiles * TILE_BYTES);
     must(run, takt_weight_reader_open(
                   &reader, &model, &(takt_disk_options){.settings = run->settings}, &run->error));
+    read_weights(run, &reader); /* every step but the first reads again, and so does fio */
     moment start = now();
-    for (uint64_t done = 0, turn = 0; done < run->tiles * TILE_BYTES; turn++) {
-        uint64_t bytes = takt_min((uint64_t)weight_kib[turn % TAKT_COUNT_OF(weight_kib)] << 10,
-                                  run->tiles * TILE_BYTES - done);
-        unsigned char *memory = tile(run, turn % 2 * (RESIDENT_TILES / 2)) + lead;
-        takt_status status =
-            takt_weight_reader_start(&reader, 0, lead + done, bytes, memory, &run->error);
-        must(run, takt_weight_reader_finish(&reader, 0, status, &run->error));
-        done += bytes;
-    }
+    read_weights(run, &reader);
     report(run, "stream", start);
     (void)takt_weight_reader_close(&reader);
     (void)takt_fs_remove(NULL, path);

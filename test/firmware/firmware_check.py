@@ -6,6 +6,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -243,6 +244,27 @@ class Configuring(BuildTest):
         self.assertEqual(traces_in(firmware, "PLANNER"), [])
         header.write_text(header.read_text() + define(MICROBATCHES=4))
         self.assertIn("--freeze", self.stopped(self.make(header, build="frozen"), "8 microbatches"))
+
+    def test_a_frozen_model_streams_and_one_in_wider_types_is_refused(self) -> None:
+        def generate(types: str) -> None:
+            generator = ROOT / "test" / "bench" / "random_gguf.py"
+            self.runs(Path(sys.executable), generator, model, "--layers 4 --types", types)
+
+        model = self.folder / "model.gguf"
+        generate("Q4_0")
+        run = ("--model", model, "--lora 2 --steps 2 --seq 8 --threads 1 --no-save --json --data", TEXT)
+        limited = (run, "--memory", self.train(run).done["arena_bytes"] - model.stat().st_size // 2)
+        header = self.header(limited, "--freeze")
+        self.assertIn("TAKT_FROZEN_STREAM", header.read_text())
+        firmware = self.firmware(header, build="frozen")
+        self.same_run(self.runs(firmware), self.train(limited))
+        model.unlink()
+        header.write_text(header.read_text() + define(PRINT_EVERY=1))
+        self.assertIn("first checked at boot", self.succeeded(self.make(header, "firmware", build="frozen")).err)
+        generate("F16")
+        result = self.launch(firmware).finish()
+        self.assertEqual(result.status, 2, result)
+        self.assertIn("anew", result.err)
 
     def test_a_header_whose_sizes_no_longer_fit_is_to_be_written_anew(self) -> None:
         header = self.header(RUN)
