@@ -25,7 +25,9 @@ LENGTH = 512
 
 def make_model(args: argparse.Namespace, path: Path, *more: str) -> Path:
     cut = ["--layers", args.layers] if args.layers else []
-    output_of(sys.executable, Path(__file__).with_name("random_gguf.py"), path, "--like", args.like, *cut, *more)
+    output_of(
+        sys.executable, Path(__file__).with_name("random_gguf.py"), path, "--like", args.like, *cut, *more
+    )
     return path
 
 
@@ -76,7 +78,9 @@ def compare(args: argparse.Namespace, model: Path, flags: list[object], limit: i
     for _ in range(args.rounds):
         streamed.append(train(args, model, [*flags, "--total-memory", limit]))
         resident += [train(args, model, [*flags, "--total-memory", whole])] if fits else []
-    print(f"{'':10} {'tokens/s':>9} {'peak MiB':>9} {'MiB read':>9} {'MiB written':>10} {'s waited':>7}  digest")
+    print(
+        f"{'':10} {'tokens/s':>9} {'peak MiB':>9} {'MiB read':>9} {'MiB written':>10} {'s waited':>7}  digest"
+    )
     rate = show("streamed", streamed, args.steps)
     peak = max(run["peak"] for run in streamed)
     met = peak <= limit
@@ -98,7 +102,9 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=1)
     args = parser.parse_args()
     limit = args.mib * MIB if args.mib else LIMITS[args.like]
-    run = f"--lora 16 --seq {LENGTH} --micro-batch 1 --microbatches 1 --recompute full --threads 2 {args.shape}"
+    run = (
+        f"--lora 16 --seq {LENGTH} --micro-batch 1 --microbatches 1 --recompute full --threads 2 {args.shape}"
+    )
     with workplace(args, f"{args.like} as Q4_K_M, {run}") as folder:
         model = make_model(args, folder / "model.gguf", "--hollow")
         flags: list[object] = [*run.split(), "--model", model, "--data", make_tokens(folder / "tokens.u32")]

@@ -17,7 +17,9 @@ RUN = ("--model model.gguf --lora 2 --steps 2", BATCH, "--data", TEXT)
 class Streaming(TaktTest):
     def generate(self, flags):
         generator = ROOT / "test" / "bench" / "random_gguf.py"
-        subprocess.run([sys.executable, generator, *flags.split()], cwd=self.folder, check=True, capture_output=True)
+        subprocess.run(
+            [sys.executable, generator, *flags.split()], cwd=self.folder, check=True, capture_output=True
+        )
 
     def plan(self, *flags):
         return strict_json(self.takt("plan --json", flags).out)
@@ -85,12 +87,16 @@ class Streaming(TaktTest):
         self.assertEqual(bare["frozen_bytes"], whole["frozen_bytes"])
         config = json.loads((source / "config.json").read_text()) | {"dtype": "float32"}
         (self.folder / "bare" / "config.json").write_text(json.dumps(config))
-        self.assertGreater(self.plan("--lora 2 --model bare", BATCH)["frozen_bytes"], 1.9 * bare["frozen_bytes"])
+        self.assertGreater(
+            self.plan("--lora 2 --model bare", BATCH)["frozen_bytes"], 1.9 * bare["frozen_bytes"]
+        )
 
     def test_a_frozen_strategy_keeps_what_streams(self):
         self.generate("model.gguf --layers 4")
         run = ("plan", RUN, "--no-save --schedule 1f1b")
-        self.assertIn("#define TAKT_FROZEN_STREAM ", self.takt(run, self.least(run), "--format header --freeze").out)
+        self.assertIn(
+            "#define TAKT_FROZEN_STREAM ", self.takt(run, self.least(run), "--format header --freeze").out
+        )
 
 
 if __name__ == "__main__":

@@ -260,7 +260,9 @@ class Configuring(BuildTest):
         self.same_run(self.runs(firmware), self.train(limited))
         model.unlink()
         header.write_text(header.read_text() + define(PRINT_EVERY=1))
-        self.assertIn("first checked at boot", self.succeeded(self.make(header, "firmware", build="frozen")).err)
+        self.assertIn(
+            "first checked at boot", self.succeeded(self.make(header, "firmware", build="frozen")).err
+        )
         generate("F16")
         result = self.launch(firmware).finish()
         self.assertEqual(result.status, 2, result)
