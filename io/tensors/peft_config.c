@@ -43,10 +43,8 @@ static bool is_among(takt_json value, const char (*words)[24], size_t count)
 static bool is_unset(takt_json value)
 {
     bool flag = true;
-    double number = 1;
     return !takt_json_is_set(value) || (value.kind >= TAKT_JSON_ARRAY && value.count == 0) ||
-           (takt_json_boolean(value, &flag) && !flag) ||
-           (takt_json_double(value, &number) && number == 0) || takt_json_equals(value, "none");
+           (takt_json_boolean(value, &flag) && !flag) || takt_json_equals(value, "none");
 }
 
 static takt_status refuse(takt_json config, const char *key, const char *remedy, takt_error *error)
@@ -81,7 +79,9 @@ static takt_status check_kind(takt_json config, bool trains, takt_error *error)
                              takt_json_words(takt_json_value(key)).text);
         }
     }
-    if (trains && !is_unset(takt_json_member(config, "lora_dropout"))) {
+    takt_json dropout = takt_json_member(config, "lora_dropout");
+    double rate = 1;
+    if (trains && takt_json_is_set(dropout) && !(takt_json_double(dropout, &rate) && rate == 0)) {
         return refuse(config, "lora_dropout",
                       "takt trains adapters without dropout, so set it to 0 to go on", error);
     }

@@ -119,6 +119,19 @@ TEST(a_pipeline_that_recomputes_follows_the_oracle)
            (way){.pp = 3, .recompute = TAKT_RECOMPUTE_FULL});
 }
 
+TEST(adapters_follow_peft)
+{
+    rig *job = rig_new("fixture/tied", 0);
+    job->start.adapter_folder = job->model = "test/data/adapters/head";
+    job->config.lora = (takt_lora){3, true, 5, "k_proj,down_proj,lm_head"};
+    job->config.sequence_length = 32;
+    job->config.microbatch_size = 2;
+    job->config.microbatch_count = 2;
+    start(job, (way){.pp = amount(1, 2), .tp = 2, .recompute = TAKT_RECOMPUTE_FULL});
+    rig_follow_oracle(job, amount(2, 20));
+    rig_close(job);
+}
+
 TEST(replicas_follow_the_oracle)
 {
     follow(amount(0, 1) ? "awkward/odd" : "awkward/wide", (way){.dp = amount(3, 5)});

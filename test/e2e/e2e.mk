@@ -1,4 +1,4 @@
-.PHONY: test-kills test-export
+.PHONY: test-kills test-export test-peft
 
 ## Kill a real run at random 100 times, and compare its digest with an unbroken one's
 test-kills: all
@@ -7,3 +7,7 @@ test-kills: all
 ## Check that transformers loads an export and computes takt's loss; installs PyTorch unless PYTHON= has it
 test-export: all $(peer_environment)
 	@$(test_environment) $(firstword $(peer_pythons)) test/e2e/transformers_check.py
+
+## Check that PEFT loads exported adapters, and transformers merged ones, with takt's loss; installs them likewise
+test-peft: all $(peer_environment)
+	@$(test_environment) $(firstword $(peer_pythons)) test/e2e/peft_check.py

@@ -116,6 +116,14 @@ def record() -> Iterator[bytes]:
         yield from (SEPARATOR.join([json.dumps(item).encode(), source, b"0"]) for item in records)
 
 
+def adapter() -> Iterator[bytes]:
+    for path in sorted(DATA.glob("adapters/*/adapter_config.json")):
+        header = header_of(path.with_name("adapter_model.safetensors"))
+        few = {key: entry for key, entry in header.items() if "layers.1." in key or "lm_head.lora" in key}
+        small = {key: {"shape": [2, 2], "data_offsets": [0, 16]} for key in few}
+        yield SEPARATOR.join([path.read_bytes(), packed(small)])
+
+
 def manifest() -> Iterator[bytes]:
     whole = (STEP / "manifest.json").read_bytes()
     shard = iter([b"@0", b"@1"])
@@ -125,6 +133,7 @@ def manifest() -> Iterator[bytes]:
     for name in (b"", b"step-00000003.g1", b"step-00000003.partial"):
         yield SEPARATOR.join([bare, *few, name])
     yield whole
+    yield (DATA / "checkpoint-v2/saved/step-00000003/manifest.json").read_bytes()[30:]
     halves = []
     for half in ("0:2/4", "2:4/4"):
         header = {}
@@ -223,6 +232,7 @@ FUZZERS = {
         [*JSON, "io/format/safetensors.c", "io/format/element.c", "io/tensors/model_folder.c"],
     ),
     "gguf": (gguf, ["io/format/gguf.[ch]", "io/tensors/gguf_source.c", "runtime/models/gguf.c"]),
+    "adapter": (adapter, [*JSON, "io/tensors/peft*.c", "io/takt_lora.h"]),
     "manifest": (
         manifest,
         [*JSON, "io/checkpoint/manifest.c", "io/checkpoint/piece_key.c", "io/checkpoint/listing.[ch]"],

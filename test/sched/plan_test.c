@@ -198,7 +198,8 @@ static bool swap_two_sends(subject *s)
         return false;
     }
     /* Two peers need not wait for each other where no gradient comes back, or for a weight. */
-    bool is_free = s->run->config.fixed_layers > 0 || one->action == 0 || other->action == 0;
+    bool is_free = s->run->config.fixed_layers > 0 || s->run->config.lora.rank > 0 ||
+                   one->action == 0 || other->action == 0;
     if (is_free && one->subject != other->subject) {
         return false;
     }

@@ -40,6 +40,11 @@ void test_draw_training(test_run *run, uint64_t *random)
         config->microbatch_count = 2;
     }
     config->fixed_layers = one_in(random, 3) ? test_below(random, shape.layers + 2) : 0;
+    if (one_in(random, 4)) {
+        const char *const targets[] = {"all-linear,lm_head", "lm_head", "v_proj,down_proj", NULL};
+        config->lora.rank = 1 + test_below(random, 3);
+        config->lora.targets = targets[test_below(random, config->fixed_layers ? 2 : 4)];
+    }
     test_run_use_llama(run, shape);
 }
 

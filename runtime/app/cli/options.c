@@ -198,6 +198,11 @@ takt_status options_parse(cli_options *options, char **arguments, takt_error *er
     if (status == TAKT_OK) {
         status = check_combinations(&options->parser, error);
     }
+    if (status == TAKT_OK && flags_given(&options->parser, "--lora-alpha") &&
+        options->config.lora.alpha == 0) {
+        return refuse(error,
+                      "--lora-alpha is 0, so the adapters would do nothing; give a larger number");
+    }
     options->export.has_step = flags_given(&options->parser, "--step") != NULL;
     options->config.trace = options->trace != NULL;
     status = status == TAKT_OK ? complete_length(options, error) : status;
