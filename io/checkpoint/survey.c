@@ -65,10 +65,11 @@ takt_status takt_survey_folder(takt_disk *disk, const char *path, takt_folder_ki
     found |= is_staging_path(path);
     *kind = found ? TAKT_FOLDER_OF_UNFINISHED_STEP : TAKT_FOLDER_OF_ONE_STEP;
     if (status == TAKT_OK && !found && step != TAKT_STEP_COMMITTED) {
-        return takt_fail(error, TAKT_INVALID,
-                         "%s holds no checkpoint and no model; name a folder that was given to "
-                         "--checkpoint-dir, or one that holds config.json",
-                         path);
+        (void)takt_access_exists(disk, path, TAKT_ADAPTER_NAME, &found, error);
+        return takt_fail(error, TAKT_INVALID, "%s holds no checkpoint and no model; %s", path,
+                         found ? "it is an adapter, which train and eval take as --adapter"
+                               : "name a folder that was given to --checkpoint-dir, or one that "
+                                 "holds config.json");
     }
     return status;
 }

@@ -1,4 +1,4 @@
-"""Adapters: their arithmetic beside PEFT's, their checkpoints, and the folders that they come from and go to."""
+"""Adapters: their arithmetic beside PEFT's, their checkpoints, and their folders."""
 
 import json
 import math
@@ -132,8 +132,9 @@ class Checkpoints(AdapterTest):
 
     def test_a_fresh_model_is_drawn_again_from_its_first_seed(self):
         run = (TINY, "--lora 2 --seed 5 --lr 0.01")
-        self.train(run, "--checkpoint-dir run --steps 2")
-        self.assertEqual(self.loss("run"), self.loss("run --pp 2"))
+        first = self.train(run, "--checkpoint-dir run --steps 2 --eval-batches 1 --eval-data", TEXT)
+        again = self.takt("eval run --json --seq 16 --micro-batch 1 --eval-batches 1 --data", TEXT)
+        self.assertEqual(again.done["loss"], first.steps[-1]["val_loss"])
         resumed = self.train(self.RESUME, "--steps 4 --seed 6 --allow-change recipe")
         self.assertEqual(resumed.done["digest"], self.train(run, "--no-save --steps 4").done["digest"])
         self.refused("export run out --merge", "fresh model")

@@ -1,4 +1,4 @@
-"""PEFT loads takt's adapters, and transformers its merged models, with takt's loss. Needs torch, transformers and peft."""
+"""PEFT loads takt's adapters, and transformers its merged models, with takt's loss. Needs peft."""
 
 import torch
 from driver import DATA, TEXT, TaktTest

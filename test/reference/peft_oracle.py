@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """The right answer for `takt train --adapter`: PEFT's LoRA under PyTorch's AdamW, in float64.
 
-`make` has PEFT save an adapter with random values in B too, for any Hugging Face folder. `train` goes on from it by
-the recipe in docs/cli.md, and prints one JSON line a step. Needs torch, transformers and peft.
+`make` has PEFT save an adapter with random values in B too, for any Hugging Face folder. `train` goes on
+from it by the recipe in docs/cli.md, and prints one JSON line a step. Needs peft.
 """
 
 import argparse

@@ -86,7 +86,7 @@ static void describe_own(const void *context, takt_layer *layer, const takt_laye
     const uint64_t bytes = CELLS * sizeof(float);
     bool is_first = info->index == 0;
     takt_linear_spec spec = {
-        {is_first ? "net.in" : "net.out.weight", WIDTH, WIDTH, .deviation = 0.3F}};
+        .weight = {is_first ? "net.in" : "net.out.weight", WIDTH, WIDTH, .deviation = 0.3F}};
     takt_linear map = takt_layer_linear(layer, &spec);
     takt_flow own = {takt_layer_buffer(layer, bytes), takt_layer_buffer(layer, bytes)};
     takt_flow x = is_first ? own : takt_layer_input(layer);
@@ -171,7 +171,7 @@ TEST(its_adapters_go_to_a_peft_folder_and_come_back)
     run->config.checkpoint_folder = NULL;
     run->config.lora = (takt_lora){0};
     run->start.adapter_folder = out;
-    EXPECT_ERROR(test_run_train(run, 0), TAKT_INVALID, &run->error, "config.lora.rank 2");
+    EXPECT_ERROR(test_run_train(run, 0), TAKT_INVALID, &run->error, "--lora 2");
     REQUIRE(test_run_close(run));
     run->config.lora = takt_lora_of(&record);
     CU_ASSERT_EQUAL(test_run_result(run, 0).digest, digest);
