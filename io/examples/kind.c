@@ -1,6 +1,7 @@
 #include "io/examples/kind.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -111,7 +112,9 @@ takt_status takt_example_file_open(takt_example_file *file, const takt_file_data
                      : takt_fs_describe(settings->filesystem, file->handle, &file->facts);
     takt_status status = TAKT_OK;
     if (result < 0) {
-        status = takt_fs_fail(error, result, "open", path);
+        char action[96];
+        (void)snprintf(action, sizeof action, "open %.64s", takt_named(settings->flag).text);
+        status = takt_fs_fail(error, result, action, path);
     } else if (file->facts.kind != TAKT_FILE_REGULAR) {
         status = takt_fail(
             error, TAKT_INVALID, "%s %s is %s", takt_named(settings->flag).text, path,

@@ -5,11 +5,15 @@ peer_environment := $(if $(PYTHON),,build/venv/peer/installed)
 peer_pythons := $(or $(PYTHON),build/venv/peer/bin/python)
 bench = python3 test/bench/$(1)_bench.py --takt $(BUILD)/takt $(BENCH)
 
-.PHONY: bench bench-scaling bench-prepare bench-memory bench-checkpoint bench-predict
+.PHONY: bench bench-chats bench-scaling bench-prepare bench-memory bench-checkpoint bench-predict
 
 ## Compare training speed and memory with PyTorch's best mode; installs it unless PYTHON= has it
 bench: all $(peer_environment)
 	@$(call bench,train) --python $(peer_pythons)
+
+## Compare the learnt tokens a second on short conversations with transformers' padded batches
+bench-chats: all $(peer_environment)
+	@$(call bench,chat) --python $(firstword $(peer_pythons))
 
 ## Compare time and memory with the work, at ten times the layers, sequence and microbatches
 bench-scaling: all

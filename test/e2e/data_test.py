@@ -118,9 +118,9 @@ class Tokenizer(DataTest):
         self.assertEqual(count, len(files))
         return files
 
-    def test_text_is_refused_unless_it_is_meant(self):
+    def test_text_is_never_bytes_unless_that_is_meant_even_if_the_tokenizer_is_broken(self):
         text = ("train --model model", BATCH, "--data", TEXT)
-        self.refused(text, "tokenizer.json", "docs/fine-tuning.md", "--data-format text")
+        self.refused(text, "model/tokenizer.json")
         self.takt(text, "--data-format text")
         for name in self.files.keys() - {"generation_config.json"}:
             (self.folder / "model" / name).unlink()

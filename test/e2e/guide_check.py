@@ -1,4 +1,4 @@
-"""Follows docs/fine-tuning.md. Needs torch, transformers and the Hugging Face hub."""
+"""Follows docs/fine-tuning.md. Needs curl, the Hugging Face hub, and to check the result, transformers."""
 
 import json
 import os
@@ -35,10 +35,11 @@ def follow(folder: Path, first: str, before: str | None = None) -> str:
 
 
 class Guide(FolderTest):
-    def test_the_tuned_model_recites_the_text_and_keeps_its_tokenizer(self) -> None:
+    def test_the_tuned_model_gives_the_answer_and_keeps_its_tokenizer(self) -> None:
         (promised,) = re.findall(r"(?s)```text\n(.*?)\n```", PAGE)
-        printed = follow(self.folder, "Download the model")
-        self.assertIn(promised, printed)
+        self.assertNotRegex(PAGE[: PAGE.index("## Check the result")], r"\b(python3?|pip) ")
+        printed = follow(self.folder, "Download the model", "Check the result")
+        self.assertIn(promised, follow(self.folder, "Check the result"))
         loss_before, loss_after = map(float, re.findall(r"(?m)^loss +(.*)", printed))
         self.assertLess(loss_after, loss_before / 10)
         original, tuned = self.folder / "smol", self.folder / "tuned"

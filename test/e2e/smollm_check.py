@@ -3,9 +3,12 @@
 import subprocess
 import sys
 
+import numpy
+from chatting import chats, write_lines
 from driver import Argument, Result, TaktTest, strict_json
 from guide_check import LIMIT_S, follow
 from harness import ROOT, main
+from tokenizers import Tokenizer
 
 RECIPE = "--seq 64 --micro-batch 1 --microbatches 2 --lr 1e-4"
 LAYOUTS = ["--pp 4", "--dp 2", "--tp 3 --pp 2"]
@@ -20,6 +23,10 @@ def print_memory(flags: str, result: Result) -> None:
 
 
 class SmolLM2(TaktTest):
+    def setUp(self) -> None:
+        super().setUp()
+        follow(self.folder, "Download the model", "Train")
+
     def python(self, *arguments: str) -> str:
         command = [sys.executable, *arguments]
         return subprocess.check_output(command, cwd=self.folder, text=True, timeout=LIMIT_S)
@@ -27,21 +34,38 @@ class SmolLM2(TaktTest):
     def finished(self, *arguments: Argument) -> Result:
         return self.succeeded(self.start(*arguments, "--json --timeout 600").finish(LIMIT_S))
 
+
+class Conversations(SmolLM2):
+    def test_the_loss_is_that_of_transformers_on_each_conversation_alone(self) -> None:
+        instructed = chats(2, seed=2, words=12)
+        for chat in instructed:
+            chat["messages"].insert(0, {"role": "system", "content": "Answer in 12 words:\n\n12345 café ☕"})
+        more = chats(8, words=20) + chats(3, seed=1, exchanges=3, words=8) + instructed
+        write_lines(self.folder / "chats.jsonl", more, "a")
+        peer = strict_json(
+            self.python(str(ROOT / "test/reference/chat_peer.py"), "eval", "smol", "chats.jsonl")
+        )
+        for flags in ("", "--seq 201 --micro-batch 3 --microbatches 1", "--seq 1024 --pp 2"):
+            ours = self.finished("eval smol --data chats.jsonl", flags).done
+            print(
+                f"{flags or 'defaults'}: loss {ours['loss']}, apart by {abs(ours['loss'] - peer['loss']):.1e}"
+            )
+            self.assertEqual(ours["tokens"], peer["tokens"])
+            self.assertAlmostEqual(ours["loss"], peer["loss"], delta=1e-4)
+
+
+class Training(SmolLM2):
     def tune(self, *arguments: Argument) -> Result:
         return self.finished("train --model smol --data tokens.npy --no-save", RECIPE, *arguments)
 
     def test_the_default_recipe_learns_new_text_and_spares_other_text(self) -> None:
-        follow(self.folder, "Download the model", "Train")
-        texts = {
-            "new": "docs/design.md docs/memory.md docs/parallel.md docs/schedules.md docs/kernels.md",
-            "held": "docs/checkpoints.md docs/seal.md",
-            "other": "LICENSE",
-        }
-        for name, paths in texts.items():
-            self.python("make_tokens.py", "smol", f"{name}.npy", *(str(ROOT / p) for p in paths.split()))
-        done = self.finished("train --model smol --data new.npy --eval-data held.npy --steps 10").done
+        new = tuple(
+            ROOT / "docs" / f"{name}.md" for name in ("design", "memory", "parallel", "schedules", "kernels")
+        )
+        held = (ROOT / "docs" / "checkpoints.md", ROOT / "docs" / "seal.md")
+        done = self.finished("train --model smol --seq 256 --steps 10 --data", new, "--eval-data", held).done
         before, after = (
-            self.finished("eval --data other.npy", path).done["loss"]
+            self.finished("eval", path, "--data", ROOT / "LICENSE").done["loss"]
             for path in ("smol", done["checkpoint_dir"])
         )
         print(f"held out: {done['val_loss_before']} to {done['val_loss']}; unrelated: {before} to {after}")
@@ -49,9 +73,10 @@ class SmolLM2(TaktTest):
         self.assertLess(after, before * 1.02)
 
     def test_it_follows_pytorch_in_any_memory_and_layout(self) -> None:
-        follow(self.folder, "Download the model", "Train")
-        # A document's end is this model's padding token, whose row gets no gradient from the lookup.
-        self.python("make_tokens.py", "smol", "tokens.npy", "notes.txt", str(ROOT / "LICENSE"))
+        tokenizer = Tokenizer.from_file(str(self.folder / "smol" / "tokenizer.json"))
+        # A turn's end is this model's padding token, whose row gets no gradient from the lookup.
+        text = (ROOT / "LICENSE").read_text().replace("\n\n", "<|im_end|>")
+        numpy.save(self.folder / "tokens.npy", numpy.array(tokenizer.encode(text).ids, dtype=numpy.uint32))
         oracle = (str(ROOT / "test/reference/oracle.py"), "train", "smol", "tokens.npy", "--float32")
         peer = [
             strict_json(line) for line in self.python(*oracle, *f"--steps 10 {RECIPE}".split()).splitlines()

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from building import BUILDS, TRACES, BuildTest, define, output, seal_macro, sizes, traces_in
+from chatting import chats, make_model, write_lines
 from driver import DATA, TAKT, TEXT, TINY, TINY_ON, WITHOUT_IPC_LOCK, Argument, Process, Result, wait_until
 from harness import ROOT, main
 from init_check import Init
@@ -108,6 +109,31 @@ class Training(BuildTest):
             self.assertEqual(digest, self.train(run, "--no-save").done["digest"])
             self.assertEqual(self.whole_steps(f"takt-runs/{day}"), [2])
         self.assertEqual(self.runs(self.firmware(self.header(run, "--no-save"))).done["saved_step"], 0)
+
+    def test_it_trains_sealed_from_json_lines_of_any_size_in_one_arena(self) -> None:
+        make_model(self)
+        run = "--json --model model --data chats.jsonl --eval-data chats.jsonl --epochs 2 --pp 2 --threads 1"
+        header = self.header(run, "--checkpoint-dir saved --allow-change data")
+        firmware = self.firmware(header)
+        first = self.runs(firmware)
+        self.same_run(first, self.train(run, "--checkpoint-dir other"))
+        self.assertEqual(self.runs(firmware).steps, [])
+
+        write_lines(self.folder / "chats.jsonl", chats(2000, seed=1), "a")
+        process = self.launch(firmware).read_lines(1)
+        for pid in (process.pid, *process.ranks()):
+            mode = re.findall(r"Seccomp:\s*(\d)", Path(f"/proc/{pid}/status").read_text())
+            self.assertEqual(mode, ["0" if "seccomp" in LACKING else "2"])
+        os.kill(process.pid, signal.SIGTERM)
+        done = self.succeeded(process.finish()).done
+        self.assertEqual(
+            (done["data"]["new_examples"], done["arena_bytes"]), (2000, first.done["arena_bytes"])
+        )
+
+        write_lines(self.folder / "chats.jsonl", chats(5, exchanges=30))
+        self.failed(self.launch(firmware).finish(), 2, "TAKT_DATA", "give TAKT_SEQ")
+        header.write_text(header.read_text() + define(WITH_EXAMPLES=0))
+        self.failed(self.launch(self.firmware(header, build="feature")).finish(), 2, "TAKT_WITH_EXAMPLES")
 
     def test_the_total_limits_the_plan_as_on_the_command_line(self) -> None:
         run = (RUN, "--seq 256 --micro-batch 16 --schedule gpipe --steps 1")
