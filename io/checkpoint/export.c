@@ -479,13 +479,14 @@ static takt_status write_export(exporter *self, const char *path,
 {
     char copy[TAKT_PATH_BYTES];
     const bool has_copy = takt_tokenizer_locate(self->disk, path, copy);
-    const char *origin = settings->merges        ? self->adapted.base->folder
+    const takt_source *base = settings->merges ? self->adapted.base : NULL;
+    const char *origin = base                    ? base->folder
                          : self->adapted.adapter ? NULL
                          : self->out.tokenizer   ? self->out.tokenizer
                          : has_copy              ? copy
                                                  : NULL;
     const char *keys = origin && takt_path_is_gguf(self->disk, origin) ? origin : NULL;
-    takt_status status = settings->merges ? fit_base(self, settings->gguf_terms, error) : TAKT_OK;
+    takt_status status = base ? fit_base(self, settings->gguf_terms, error) : TAKT_OK;
     if (status != TAKT_OK) {
         return status;
     }

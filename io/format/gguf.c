@@ -284,7 +284,8 @@ static takt_status read_alignment(takt_gguf *file, takt_error *error)
     file->alignment = !value                            ? TAKT_GGUF_ALIGNMENT
                       : value->kind == TAKT_GGUF_UINT32 ? (uint32_t)value->number
                                                         : 0;
-    if (__builtin_popcount(file->alignment) != 1 || file->alignment > MAX_ALIGNMENT) {
+    if (file->alignment == 0 || (file->alignment & (file->alignment - 1)) != 0 ||
+        file->alignment > MAX_ALIGNMENT) {
         return takt_fail(error, TAKT_INVALID,
                          "general.alignment is not a power of two up to %d; " AGAIN, MAX_ALIGNMENT);
     }

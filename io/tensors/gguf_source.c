@@ -173,10 +173,9 @@ static takt_status add_later_part(takt_source *source, split whole, uint32_t *le
                                   takt_error *error)
 {
     char path[TAKT_PATH_BYTES];
-    size_t stem = strlen(source->folder) - PART_SUFFIX_BYTES;
-    memcpy(path, source->folder, stem);
-    (void)snprintf(path + stem, sizeof path - stem, PART_SUFFIX, source->file_count + 1,
-                   whole.count);
+    int stem = (int)strlen(source->folder) - PART_SUFFIX_BYTES;
+    (void)snprintf(path, sizeof path, "%.*s" PART_SUFFIX, stem, source->folder,
+                   source->file_count + 1, whole.count);
     takt_arena scratch = source->tokens;
     takt_gguf *part = NULL;
     split own = {0};

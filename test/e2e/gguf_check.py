@@ -1,4 +1,5 @@
-"""Adapters on GGUF models train as PEFT's do on the weights that the gguf package widens. Needs what gguf_peers.py does, and peft."""
+"""Adapters on GGUF models train as PEFT's do on the weights that the gguf package widens.
+Needs what gguf_peers.py does, and peft."""
 
 import contextlib
 import io
@@ -23,7 +24,9 @@ class FollowsPeft(TaktTest):
         peft_oracle.main(["make", folder, str(adapter)])
         recipe = f"--steps {STEPS} --seq {length} {ORACLE_RATE}"
         with contextlib.redirect_stdout(io.StringIO()) as printed:
-            peft_oracle.main(["train", folder, str(adapter), str(data), *recipe.split(), f"--sequences={sequences}"])
+            peft_oracle.main(
+                ["train", folder, str(adapter), str(data), *recipe.split(), f"--sequences={sequences}"]
+            )
         wanted = [strict_json(line) for line in printed.getvalue().splitlines()]
         flags = f"--json --no-save --warmup 0 --weight-decay 0.1 --micro-batch {sequences} --microbatches 1"
         run = self.start("train --model", model, "--adapter", adapter, "--data", data, recipe, flags)
@@ -31,7 +34,10 @@ class FollowsPeft(TaktTest):
         loss = max(abs(got["loss"] - want["loss"]) for got, want in pairs)
         norm = max(abs(got["grad_norm"] / want["grad_norm"] - 1) for got, want in pairs)
         fall = f"{wanted[0]['loss']:.3f} to {wanted[-1]['loss']:.3f}"
-        print(f"{model.stem}: from {fall}, the loss is within {loss:.1e} and the norm within {norm:.1e}", flush=True)
+        print(
+            f"{model.stem}: from {fall}, the loss is within {loss:.1e} and the norm within {norm:.1e}",
+            flush=True,
+        )
         self.assertEqual(len(pairs), STEPS)
         self.assertLess(max(loss, norm), tolerance)
 

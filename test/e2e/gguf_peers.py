@@ -48,7 +48,9 @@ def convert(folder: Path, out: Path) -> None:
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
-    writer.add_token_types([gguf.TokenType.CONTROL if each in added else gguf.TokenType.NORMAL for each in tokens])
+    writer.add_token_types(
+        [gguf.TokenType.CONTROL if each in added else gguf.TokenType.NORMAL for each in tokens]
+    )
     gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for name, stored in load_file(folder / "model.safetensors").items():
@@ -77,7 +79,11 @@ def widen(model: Path, folder: Path) -> Path:
     """The Hugging Face folder with the model's weights in fp32."""
     reader = gguf.GGUFReader(model)
     family = reader.fields["general.architecture"].contents()
-    keys = {key.partition(".")[2]: field.contents() for key, field in reader.fields.items() if key.startswith(family)}
+    keys = {
+        key.partition(".")[2]: field.contents()
+        for key, field in reader.fields.items()
+        if key.startswith(family)
+    }
     width = keys.get("attention.key_length", keys["embedding_length"] // keys["attention.head_count"])
     weights = {}
     for tensor in reader.tensors:

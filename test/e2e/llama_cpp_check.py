@@ -20,8 +20,11 @@ class LlamaCpp(TaktTest):
         return self.succeeded(self.start(*arguments, "--json").finish(LIMIT_S))
 
     def answers(self, *model: str | Path) -> list[str]:
-        flags = "--jinja --single-turn --no-display-prompt --no-warmup --temp 0 -n 16 -c 256 -t 1".split()
-        printed = [llama("completion", "-m", *model, *flags, "-sys", SYSTEM, "-p", question) for question in LESSONS]
+        flags = "--jinja --single-turn --no-display-prompt --no-warmup --temp 0 -n 16 -c 256 -t 1"
+        printed = [
+            llama("completion", "-m", *model, *flags.split(), "-sys", SYSTEM, "-p", question)
+            for question in LESSONS
+        ]
         return [text.replace("[end of text]", "").strip() for text in printed]
 
     def test_the_adapter_and_the_merged_model_recite_the_lessons(self) -> None:
@@ -32,7 +35,9 @@ class LlamaCpp(TaktTest):
                 messages = [{"role": role, "content": content} for role, content in turns.items()]
                 print(json.dumps({"messages": messages}), file=file)
         data = "--data lessons.jsonl --seq 128 --micro-batch 1 --microbatches 1"
-        self.finished("train --model", model, data, "--lora 16 --rslora --lr 3e-4 --epochs 20 --checkpoint-dir run")
+        self.finished(
+            "train --model", model, data, "--lora 16 --rslora --lr 3e-4 --epochs 20 --checkpoint-dir run"
+        )
         self.finished("export run adapter.gguf --format gguf")
         self.finished("export run merged.gguf --merge")
         before, adapted, merged = (
