@@ -22,6 +22,16 @@ static inline uint32_t takt_text_piece_end(const takt_text_piece *piece, uint32_
     return piece->ends ? piece->ends[index] : piece->offset + index + 1;
 }
 
+/* The first cut that is left once the bytes from `from` to `to` have become one or none. If they
+ * share their first source with the byte before, the end of that source is no longer a cut. */
+static inline uint32_t takt_text_piece_cut_past(const takt_text_piece *piece, uint32_t from,
+                                                uint32_t to)
+{
+    bool shares =
+        from > 0 && takt_text_piece_end(piece, from - 1) == takt_text_piece_end(piece, from);
+    return shares ? takt_text_piece_end(piece, to - 1) : 0;
+}
+
 static inline takt_text_piece takt_text_piece_slice(const takt_text_piece *piece, uint32_t from,
                                                     uint32_t to, bool is_continued)
 {

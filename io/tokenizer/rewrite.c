@@ -18,6 +18,7 @@ typedef struct writer {
     char *text;
     uint32_t *ends;
     uint64_t bytes, capacity;
+    uint32_t first_cut;
     bool lost_start;
     takt_arena *scratch;
     takt_error *error;
@@ -34,12 +35,13 @@ static void copy(writer *self, uint32_t from, uint32_t to)
     self->bytes += to - from;
 }
 
-/* In place of what ends with the source's byte `last`. */
-static void put(writer *self, const char *text, uint32_t bytes, uint32_t last)
+/* In place of the source's bytes from `from` to `to`. */
+static void put(writer *self, const char *text, uint32_t bytes, uint32_t from, uint32_t to)
 {
+    self->first_cut = takt_max32(self->first_cut, takt_text_piece_cut_past(self->source, from, to));
     for (uint32_t i = 0; i < bytes && self->bytes + bytes <= self->capacity; i++) {
         self->text[self->bytes + i] = text[i];
-        self->ends[self->bytes + i] = takt_text_piece_end(self->source, last);
+        self->ends[self->bytes + i] = takt_text_piece_end(self->source, to - 1);
     }
     self->bytes += bytes;
 }
@@ -61,7 +63,7 @@ static takt_status replace(writer *self, const takt_rewrite *rewrite)
         self->lost_start |=
             search.start == 0 &&
             (!rewrite->bytes || takt_utf8_start(self->source->text, search.end - 1));
-        put(self, rewrite->text, rewrite->bytes, search.end - 1);
+        put(self, rewrite->text, rewrite->bytes, search.start, search.end);
     }
 }
 
@@ -146,7 +148,7 @@ static bool normalize_cluster(writer *self, cluster found, utf8proc_option_t opt
     if (bytes == found.end - found.start && memcmp(points, text + found.start, bytes) == 0) {
         copy(self, found.start, found.end);
     } else {
-        put(self, (const char *)points, bytes, found.end - 1);
+        put(self, (const char *)points, bytes, found.start, found.end);
     }
     takt_arena_rewind(self->scratch, mark);
     return true;
@@ -201,7 +203,7 @@ static takt_status write_anew(writer *self, const takt_rewrite *rewrite, uint64_
         return takt_scratch_exhausted(self->scratch, self->error);
     }
     if (rewrite->kind == TAKT_REWRITE_PREPEND) {
-        put(self, rewrite->text, rewrite->bytes, 0);
+        put(self, rewrite->text, rewrite->bytes, 0, 1);
         copy(self, 0, self->source->bytes);
         return TAKT_OK;
     }
@@ -231,6 +233,7 @@ takt_status takt_rewrite_apply(const takt_rewrite *rewrite, takt_text_piece *pie
         status = write_anew(&self, rewrite, self.bytes);
     }
     if (status == TAKT_OK) {
+        piece->first_cut = takt_max32(piece->first_cut, self.first_cut);
         piece->text = self.text;
         piece->ends = self.ends;
         piece->bytes = (uint32_t)self.bytes;

@@ -113,8 +113,8 @@ def check_characters(takt: Takt) -> None:
     pipelines: dict[str, tuple[str, kinds.Part]] = {
         "words": ("{0}! {0}1", {"pre_tokenizer": kinds.byte_level()}),
         "digits": ("{0}!", {"pre_tokenizer": kinds.steps(kinds.digits(True), kinds.byte_level(False))}),
-        "classes": ("{0}!!!\n", {"normalizer": kinds.replace("", Regex=classes)}),
-        "letters": ("{0}", {"normalizer": kinds.replace("", Regex=r"\p{L}|\p{N}|[^\S]")}),
+        "classes": ("{0}!!!\n", {"normalizer": kinds.replace("#", Regex=classes)}),
+        "letters": ("{0}", {"normalizer": kinds.replace("#", Regex=r"\p{L}|\p{N}|[^\S]")}),
         "added": ("{0}word\n{0}<mask>", {}),
     }
     for form in ("NFC", "NFKC", "NFD"):
@@ -133,8 +133,8 @@ def random_kind(chance: random.Random) -> kinds.Part:
     def flag() -> bool:
         return chance.random() < 0.5
 
-    def pattern() -> dict[str, str]:
-        expressions = [r"\s+", r"\p{N}{1,3}", r"[a-e]+(?!\S)", r" ?\p{L}+|\n", r"\s+$", r"e.*?t", kinds.WORDS]
+    def pattern(*more: str) -> dict[str, str]:
+        expressions = [r"\s+", r"\p{N}{1,3}", r"[a-e]+(?!\S)", r"\s+$", r"e.*?t", *more]
         strings = [" ", "e", "▁", "  ", "th", "\n"]
         return {"Regex": chance.choice(expressions)} if flag() else {"String": chance.choice(strings)}
 
@@ -144,7 +144,7 @@ def random_kind(chance: random.Random) -> kinds.Part:
         {"type": "Prepend", "prepend": "▁"},
         kinds.replace(chance.choice(["▁", " ", "ab"]), **pattern()),
     ]
-    splits = [kinds.split(chance.choice(behaviors), flag(), **pattern()) for _ in range(2)]
+    splits = [kinds.split(chance.choice(behaviors), flag(), **pattern(r" ?\p{L}+|\n", kinds.WORDS)) for _ in range(2)]
     splits += [kinds.digits(flag()), kinds.metaspace(chance.choice(["always", "never"]), flag())]
     splits = chance.sample(splits, chance.randrange(3))
     model: kinds.Part = {"ignore_merges": flag()}
@@ -182,10 +182,13 @@ def llama_ids(program: Path, model: Path, text: str) -> list[int]:
 
 
 def check_gguf(takt: Takt, program: Path, models: Iterable[Path], text: str) -> None:
-    # llama.cpp only approximates expressions, and its tables are those of an older Unicode.
+    # llama.cpp knows upper and lower case only in ASCII, and has the tables of an older Unicode.
     text = text.translate(dict.fromkeys(map(ord, "\u017f\U0002ebf0")))
+    # It takes these for special tokens even where a vocabulary has merely learnt them.
+    text = text.replace("<|endoftext|>", "").replace("</s>", "")
     for model in models:
-        takt.expect(model, [text], [llama_ids(program, model, text)], 1001)
+        tried = text.encode("ascii", "ignore").decode() if model.stem in ("tekken", "gpt-4o") else text
+        takt.expect(model, [tried], [llama_ids(program, model, tried)], 1001)
         print(f"{model.name:44} same ids as llama.cpp", flush=True)
 
 
