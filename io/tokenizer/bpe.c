@@ -200,7 +200,7 @@ static uint32_t find_word(takt_bpe *self, const takt_text_piece *word)
 /* All tokens so far are final, since the byte at `at` is certain to start a new one. */
 static void note_cut(takt_tokens *tokens, const takt_text_piece *word, uint32_t at)
 {
-    uint32_t offset = tokens->offset;
+    uint32_t offset = takt_text_piece_start(word, at);
     if (offset >= word->first_cut && offset <= word->last_cut &&
         offset < takt_text_piece_end(word, at)) {
         tokens->cut_offset = offset;
@@ -225,7 +225,6 @@ takt_status takt_bpe_encode(takt_bpe *bpe, const takt_text_piece *word, takt_tok
         if (!encode_stretch(bpe, word, from, to, tokens, scratch)) {
             return takt_scratch_exhausted(scratch, error);
         }
-        tokens->offset = takt_max32(tokens->offset, takt_text_piece_end(word, to - 1));
     }
     return TAKT_OK;
 }

@@ -22,14 +22,10 @@ static inline uint32_t takt_text_piece_end(const takt_text_piece *piece, uint32_
     return piece->ends ? piece->ends[index] : piece->offset + index + 1;
 }
 
-/* The first cut that is left once the bytes from `from` to `to` have become one or none. If they
- * share their first source with the byte before, the end of that source is no longer a cut. */
-static inline uint32_t takt_text_piece_cut_past(const takt_text_piece *piece, uint32_t from,
-                                                uint32_t to)
+/* Where the source of what precedes the byte ends. */
+static inline uint32_t takt_text_piece_start(const takt_text_piece *piece, uint32_t index)
 {
-    bool shares =
-        from > 0 && takt_text_piece_end(piece, from - 1) == takt_text_piece_end(piece, from);
-    return shares ? takt_text_piece_end(piece, to - 1) : 0;
+    return index > 0 ? takt_text_piece_end(piece, index - 1) : piece->offset;
 }
 
 static inline takt_text_piece takt_text_piece_slice(const takt_text_piece *piece, uint32_t from,
@@ -38,7 +34,7 @@ static inline takt_text_piece takt_text_piece_slice(const takt_text_piece *piece
     return (takt_text_piece){
         .text = piece->text + from,
         .bytes = to - from,
-        .offset = from ? takt_text_piece_end(piece, from - 1) : piece->offset,
+        .offset = takt_text_piece_start(piece, from),
         .ends = piece->ends ? piece->ends + from : NULL,
         .first_cut = piece->first_cut,
         .last_cut = piece->last_cut,
@@ -52,17 +48,17 @@ static inline takt_text_piece takt_text_piece_slice(const takt_text_piece *piece
 typedef struct takt_tokens {
     uint32_t *ids, *ends;
     uint64_t count, capacity;
-    uint32_t offset;     /* how far the passage is done */
+    uint32_t last_end;
     uint32_t cut_offset; /* the last place at which it may be cut, or 0 */
     uint64_t cut_count;  /* of the tokens before that */
 } takt_tokens;
 
 static inline void takt_tokens_add(takt_tokens *tokens, uint32_t id, uint32_t end)
 {
-    tokens->offset = takt_max32(tokens->offset, end);
+    tokens->last_end = takt_max32(tokens->last_end, end);
     if (tokens->count < tokens->capacity) {
         tokens->ids[tokens->count] = id;
-        tokens->ends[tokens->count] = tokens->offset;
+        tokens->ends[tokens->count] = tokens->last_end;
     }
     tokens->count++;
 }

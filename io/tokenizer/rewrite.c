@@ -38,10 +38,14 @@ static void copy(writer *self, uint32_t from, uint32_t to)
 /* In place of the source's bytes from `from` to `to`. */
 static void put(writer *self, const char *text, uint32_t bytes, uint32_t from, uint32_t to)
 {
-    self->first_cut = takt_max32(self->first_cut, takt_text_piece_cut_past(self->source, from, to));
+    uint32_t end = takt_text_piece_end(self->source, to - 1);
+    /* If one character gave both the first of them and the byte before, its end is no cut. */
+    if (takt_text_piece_start(self->source, from) == takt_text_piece_end(self->source, from)) {
+        self->first_cut = end;
+    }
     for (uint32_t i = 0; i < bytes && self->bytes + bytes <= self->capacity; i++) {
         self->text[self->bytes + i] = text[i];
-        self->ends[self->bytes + i] = takt_text_piece_end(self->source, to - 1);
+        self->ends[self->bytes + i] = end;
     }
     self->bytes += bytes;
 }

@@ -56,13 +56,10 @@ takt_status takt_split_next(const takt_split *split, const takt_text_piece *piec
         if (!is_delimiter || split->delimiter != TAKT_DELIMITER_REMOVED) {
             *part =
                 takt_text_piece_slice(piece, from, walk->at, piece->is_continued && at_end(walk));
-            part->first_cut = takt_max32(part->first_cut, walk->first_cut);
             /* A search that started within a match could find another. */
             part->last_cut = has_match ? takt_min32(part->last_cut, part->offset) : part->last_cut;
             return status;
         }
-        walk->first_cut =
-            takt_max32(walk->first_cut, takt_text_piece_cut_past(piece, from, walk->at));
     }
     return status == TAKT_OK ? TAKT_END : status;
 }

@@ -21,7 +21,7 @@ typedef struct takt_split {
 
 /* All zero at the start of a piece. */
 typedef struct takt_split_walk {
-    uint32_t at, first_cut;
+    uint32_t at;
     bool has_begun;
     takt_text_search search;
 } takt_split_walk;

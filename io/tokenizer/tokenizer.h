@@ -9,7 +9,7 @@
 typedef struct takt_tokenizer takt_tokenizer;
 
 /* `model` is a folder with a tokenizer.json, or a GGUF file. TAKT_INVALID names a part that takt
- * does not have. */
+ * does not have. A failure leaves `memory` as it was. */
 takt_status takt_tokenizer_open(takt_tokenizer **tokenizer, const char *model, takt_arena *memory,
                                 takt_error *error);
 
@@ -19,7 +19,7 @@ uint64_t takt_tokenizer_identity(const takt_tokenizer *tokenizer);
 /* One more than the largest id. */
 uint32_t takt_tokenizer_size(const takt_tokenizer *tokenizer);
 
-/* The token that is spelt so, or TAKT_NO_TOKEN. */
+/* The token that the tokenizer's file spells so, or TAKT_NO_TOKEN. */
 uint32_t takt_tokenizer_id(const takt_tokenizer *tokenizer, const char *spelling, size_t bytes);
 bool takt_tokenizer_is_added(const takt_tokenizer *tokenizer, uint32_t id);
 bool takt_tokenizer_is_special(const takt_tokenizer *tokenizer, uint32_t id);
@@ -47,7 +47,8 @@ typedef struct takt_encoding {
 } takt_encoding;
 
 /* The encoding lies in `scratch`, until the caller rewinds that. It takes 8 bytes for each
- * byte of text, and while it is made up to 14 more, and 32 for each byte of the longest word. */
+ * byte of text. Making it takes about 8 more for each step that rewrites the text, and 32 for each
+ * byte of the longest word. A failure leaves `scratch` as it was. */
 takt_status takt_tokenizer_encode(takt_tokenizer *tokenizer, const takt_passage *passage,
                                   takt_arena *scratch, takt_encoding *encoding, takt_error *error);
 

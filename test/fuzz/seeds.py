@@ -11,6 +11,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "bench"))
+
+import random_gguf
+
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT / "test/data"
 STEP = DATA / "checkpoint-v1/saved/step-00000003"
@@ -65,9 +69,6 @@ def safetensors() -> Iterator[bytes]:
 
 
 def gguf() -> Iterator[bytes]:
-    sys.path.append(str(ROOT / "test/bench"))
-    import random_gguf
-
     vocabulary: dict[str, random_gguf.Value] = {
         "tokenizer.ggml.tokens": ["a", "", "\u00e9"],
         "tokenizer.ggml.token_type": [1, 3, -1],
@@ -160,6 +161,26 @@ def tokens() -> Iterator[bytes]:
     yield b"\x13" + struct.pack("<24I", *text)
 
 
+def tokenizer() -> Iterator[bytes]:
+    """Each fixture, with a vocabulary that is short enough for an input."""
+    text = " It's 2024:\n\n the<s> word <mask> <tool>e\u0301t\xe9 \ufb01n \u6f22  </s>".encode()
+    words = [*"aehntw'\u2581\u0120\u010a\xe9", "<unk>", "<s>", "</s>", "<0x0A>", "th", "the", "ee", "eeee"]
+    merges = [["t", "h"], ["th", "e"], ["e", "e"], ["ee", "ee"]]
+    for path in sorted(DATA.glob("tokenizers/*/tokenizer.json")):
+        parts = json.loads(path.read_bytes())
+        parts["model"] |= {"vocab": {word: index for index, word in enumerate(words)}, "merges": merges}
+        yield text + SEPARATOR + json.dumps(parts).encode()
+    keys: dict[str, random_gguf.Value] = {"tokens": words, "token_type": [1] * 11 + [2, 3, 4, 6] + [1] * 4}
+    models: list[dict[str, random_gguf.Value]] = [
+        {"model": "gpt2", "pre": "llama-bpe", "bos_token_id": 12, "merges": [" ".join(m) for m in merges]},
+        {"model": "llama", "add_eos_token": True, "scores": [-float(i // 2) for i in range(len(words))]},
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        for model in models:
+            named = {f"tokenizer.ggml.{key}": value for key, value in (keys | model).items()}
+            yield text + SEPARATOR + random_gguf.write(Path(folder, "file"), named, []).read_bytes()
+
+
 def csv() -> Iterator[bytes]:
     yield from (path.read_bytes() for path in sorted(DATA.glob("schedules/pytorch/*.csv")))
     small = "0F0,0F1,0B0,0B1\n1F0,1I0,1W0,1F1,1B1\n"
@@ -239,6 +260,7 @@ FUZZERS = {
     ),
     "tokens": (tokens, ["io/data/token_file.c"]),
     "examples": (examples, ["io/examples/kind.c", "io/format/json_grammar.c"]),
+    "tokenizer": (tokenizer, ["io/tokenizer/from_*.c", "io/tokenizer/json_steps.c"]),
     "csv": (csv, ["sched/schedule/csv.c"]),
     "flags": (
         flags,

@@ -9,11 +9,11 @@ from typing import Any
 
 from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers, trainers
 
-ROOT = Path(__file__).resolve().parents[2]
-sys.path.append(str(ROOT / "test/bench"))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "bench"))
 
 import random_gguf
 
+ROOT = Path(__file__).resolve().parents[2]
 Part = dict[str, Any]
 ENDS = ["<unk>", "<s>", "</s>"]
 WORDS = (
@@ -87,7 +87,11 @@ KINDS: dict[str, Part] = {
     "phi3": {
         "normalizer": LEGACY,
         "model": FALLBACK,
-        "added": [AddedToken("<|im_start|>", special=True, rstrip=True), AddedToken("<tool>")],
+        "added": [
+            AddedToken("<|im_start|>", special=True, rstrip=True),
+            AddedToken("<|endoftext|>", special=True),
+            AddedToken("<tool>"),
+        ],
     },
     "gemma": {
         "normalizer": replace("▁", String=" "),
@@ -141,7 +145,7 @@ def assemble(kind: Part, learnt: dict[bool, Part]) -> Tokenizer:
     return tokenizer
 
 
-def write_gguf(path: Path, tokenizer: Tokenizer, pre: str | None) -> None:
+def write_gguf(path: Path, tokenizer: Tokenizer, pre: str | None, name: str = "") -> None:
     """As a converter would. Without `pre` it has SentencePiece's scores, some of them equal."""
     description = json.loads(tokenizer.to_str())
     tokens = [tokenizer.id_to_token(index) for index in range(tokenizer.get_vocab_size())]
@@ -159,7 +163,8 @@ def write_gguf(path: Path, tokenizer: Tokenizer, pre: str | None) -> None:
         keys |= {"model": "llama", "scores": [-float(index // 3) for index in range(len(tokens))]}
     keys = {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
     sizes = {"context_length": 8, "embedding_length": 8, "block_count": 1}
-    keys |= {"general.architecture": "llama"} | {f"llama.{key}": value for key, value in sizes.items()}
+    keys |= {"general.architecture": "llama", "general.name": name}
+    keys |= {f"llama.{key}": value for key, value in sizes.items()}
     random_gguf.write(path, keys, [])
 
 

@@ -144,7 +144,10 @@ def random_kind(chance: random.Random) -> kinds.Part:
         {"type": "Prepend", "prepend": "▁"},
         kinds.replace(chance.choice(["▁", " ", "ab"]), **pattern()),
     ]
-    splits = [kinds.split(chance.choice(behaviors), flag(), **pattern(r" ?\p{L}+|\n", kinds.WORDS)) for _ in range(2)]
+    splits = [
+        kinds.split(chance.choice(behaviors), flag(), **pattern(r" ?\p{L}+|\n", kinds.WORDS))
+        for _ in range(2)
+    ]
     splits += [kinds.digits(flag()), kinds.metaspace(chance.choice(["always", "never"]), flag())]
     splits = chance.sample(splits, chance.randrange(3))
     model: kinds.Part = {"ignore_merges": flag()}
@@ -224,7 +227,8 @@ def main() -> None:
             print("skipped GGUF: there is no llama-tokenize")
         if "corpus" in options.only:
             models = {path.name: path for path in filter(Path.is_dir, options.models)} or {
-                name: Path(huggingface_hub.hf_hub_download(name, "tokenizer.json")).parent for name in PUBLISHED
+                name: Path(huggingface_hub.hf_hub_download(name, "tokenizer.json")).parent
+                for name in PUBLISHED
             }
             for name, kind in kinds.KINDS.items():
                 models[f"trained like {name}"] = takt.save(name, kinds.assemble(kind, learnt))
