@@ -51,6 +51,7 @@ typedef struct trial {
 #define SYSTEM "{\"role\":\"system\",\"content\":\"System\"},"
 #define QUESTION "{\"role\":\"user\",\"content\":\"Question\"}"
 #define ANSWER ",{\"role\":\"assistant\",\"content\":\"Answer\"}"
+#define REASONED ",{\"role\":\"assistant\",\"content\":\"Answer\",\"reasoning_content\":\"Reason\"}"
 #define PARTS(role, text)                                                                          \
     "{\"role\":\"" role "\",\"content\":[{\"type\":\"text\",\"text\":\"" text "\"}]}"
 #define CALL(arguments)                                                                            \
@@ -185,7 +186,8 @@ static void probe_tools(probe *p)
     intake->results = holds(result, "Result");
     result = try_messages(p, QUESTION CALL("{}") RESULT("\"Result\"") ANSWER, false);
     if (result.turns && result.turns[2].own_bytes > 0) {
-        probe_header(p, result, 3, QUESTION CALL("{}") RESULT("\"Result\""), &style->headers[2]);
+        probe_header(p, result, 3, QUESTION CALL("{}") RESULT("\"Result\""),
+                     &style->headers[TAKT_HEADER_AFTER_RESULT]);
     }
 }
 
@@ -206,8 +208,10 @@ static takt_status probe_template(probe *p)
     }
     trial earlier = try_messages(p, QUESTION ANSWER "," QUESTION, false);
     earlier = holds(earlier, "Answer") ? earlier : last;
-    probe_header(p, last, 1, QUESTION, &style->headers[0]);
-    probe_header(p, earlier, 1, QUESTION, &style->headers[1]);
+    probe_header(p, last, 1, QUESTION, &style->headers[TAKT_HEADER_LAST]);
+    probe_header(p, earlier, 1, QUESTION, &style->headers[TAKT_HEADER_EARLIER]);
+    probe_header(p, try_messages(p, QUESTION REASONED, false), 1, QUESTION,
+                 &style->headers[TAKT_HEADER_REASONED]);
     style->has_no_end =
         takt_string_is_blank(earlier.text, earlier.turns[1].own_to, earlier.turns[1].to);
     p->chat->intake.parts = are_same(

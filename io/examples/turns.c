@@ -10,6 +10,16 @@ static bool is_space(char letter)
     return letter == ' ' || (letter >= '\t' && letter <= '\r');
 }
 
+/* The first byte from `at` on that users wrote, or that has a turn. */
+static uint32_t after_loose_text(takt_value text, uint32_t at)
+{
+    while (at < text.count &&
+           !(takt_string_origin(text, at) & (TAKT_ORIGIN_TURN | TAKT_ORIGIN_USERS))) {
+        at++;
+    }
+    return at;
+}
+
 /* A template may pass over the messages more than once. A turn is then the stretch of its bytes
  * with the most of its users' text, or else the longest. */
 void takt_turns_locate(takt_conversation *conversation, takt_value text)
@@ -21,10 +31,13 @@ void takt_turns_locate(takt_conversation *conversation, takt_value text)
         found.from = at;
         found.own_bytes = 0;
         for (; at < text.count; at++) {
-            unsigned origin = takt_string_origin(text, at);
+            /* Outside of a loop, only its users' text shows where a turn goes on. */
+            uint32_t next = number > 0 && found.own_bytes > 0 ? after_loose_text(text, at) : at;
+            unsigned origin = next < text.count ? takt_string_origin(text, next) : 0;
             if ((origin & TAKT_ORIGIN_TURN) != number) {
                 break;
             }
+            at = next;
             if (is_own(origin)) {
                 found.own_from = found.own_bytes++ == 0 ? at : found.own_from;
                 found.own_to = at + 1;
@@ -74,7 +87,7 @@ static uint32_t after_header(takt_value text, const takt_turn *turn, const takt_
 static uint32_t start_of(const takt_marking *m, const takt_turn *turn)
 {
     uint32_t start = turn->from;
-    size_t count = TAKT_COUNT_OF(m->style->headers) - !turn[-1].is_result;
+    size_t count = turn[-1].is_result ? TAKT_HEADER_COUNT : TAKT_HEADER_AFTER_RESULT;
     for (size_t i = 0; turn->is_assistant && i < count; i++) {
         start = takt_max32(start, after_header(m->text, turn, &m->style->headers[i]));
     }
@@ -132,6 +145,13 @@ static uint32_t end_of(const takt_marking *m, const takt_turn *turn, uint32_t st
         return end;
     }
     uint32_t next = after_space(m->text, end);
+    for (uint32_t at = next, last = after_loose_text(m->text, next); at < last; at++) {
+        uint32_t token = token_at(encoding, at);
+        if (token < encoding->count &&
+            takt_tokenizer_is_special(m->tokenizer, encoding->ids[token] & TAKT_TOKEN_ID)) {
+            return encoding->ends[token];
+        }
+    }
     return has_tag_at(m, next) ? encoding->ends[token_at(encoding, next)] : turn->to;
 }
 

@@ -12,12 +12,20 @@ typedef struct takt_header {
     char text[508];
 } takt_header;
 
+enum {
+    TAKT_HEADER_LAST,
+    TAKT_HEADER_EARLIER,
+    TAKT_HEADER_REASONED,
+    TAKT_HEADER_AFTER_RESULT, /* the only one that is not looked for in every turn */
+    TAKT_HEADER_COUNT
+};
+
 /* How a template writes the assistant's turns. */
 typedef struct takt_turn_style {
     bool has_marks;
     bool has_no_end; /* so the token that starts the next turn ends one */
     bool writes_tool_calls;
-    takt_header headers[3]; /* of the last turn, of an earlier one, and after a tool's result */
+    takt_header headers[TAKT_HEADER_COUNT];
 } takt_turn_style;
 
 /* Sets the places of each turn. */

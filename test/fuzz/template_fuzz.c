@@ -1,4 +1,6 @@
 /* A template, and its variables as JSON. */
+#include <string.h>
+
 #include "arena/text.h"
 #include "io/format/json.h"
 #include "io/template/template.h"
@@ -10,7 +12,7 @@ enum {
 
 static bool is_utf8(fuzz_bytes bytes)
 {
-    const char *text = fuzz_string(bytes);
+    const char *text = memcpy(fuzz_memory(bytes.count + 1), bytes.at, bytes.count);
     for (size_t at = 0, length = 0; at < bytes.count; at += length) {
         length = takt_character_bytes(text + at);
         if (length == 0) {

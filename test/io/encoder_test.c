@@ -369,6 +369,33 @@ TEST(turns_are_found_in_a_text_that_is_gathered_or_written_without_a_loop)
     CU_ASSERT(gives(r, CHAT, "Q=«A" END "¶»"));
 }
 
+TEST(a_turn_outside_of_the_loop_is_learnt_whole)
+{
+    rig *r = new_rig();
+    REQUIRE_OK(use_template(r, "{% set m = messages[-1] %}{{ messages[0].content }}={{ m.content }}"
+                               "({{ m.tool_calls[0].function.name if m.tool_calls }})" END "\n."),
+               &r->error);
+    CU_ASSERT(gives(r, CALLING("'content':'A',", "{}"), "Q=«A(f)" END "¶»\n."));
+}
+
+TEST(what_a_prompt_spells_and_what_a_tool_says_are_not_learnt)
+{
+    rig *r = new_rig();
+    REQUIRE_OK(
+        use_template(
+            r,
+            "{% for m in messages if m.role != 'tool' %}" OPEN "{{ m.role }}\n\n"
+            "{{ '[1]' ~ m.thinking ~ '[2]' if m.thinking }}{{ m.content }}"
+            "{{ m.tool_calls[0].function.name ~ '1' ~ messages[-1].content if m.tool_calls }}" END
+            "{% endfor %}{{ '" OPEN "assistant\n\n[1]' if add_generation_prompt }}"),
+        &r->error);
+    CU_ASSERT(gives(r, "{'messages':[{'role':'assistant','content':'A','reasoning':'R'}]}",
+                    OPEN "assistant\n\n[1]«R[2]A" END "¶»"));
+    CU_ASSERT(gives(
+        r, "{'messages':[{'role':'assistant'," CALLS("{}") "},{'role':'tool','content':'9'}]}",
+        OPEN "assistant\n\n«f1»9«" END "¶»"));
+}
+
 TEST(a_broken_example_is_refused_with_its_cause_and_a_remedy)
 {
     rig *r = new_rig();
