@@ -221,7 +221,7 @@ TEST(twenty_packed_steps_follow_pytorch_on_one_example_at_a_time_on_every_axis)
 
 /* With this vocabulary the head takes 256 rows at a time. So of the microbatch of 600, the learnt
  * rows fill one run and a part of the next, and the last is empty. */
-TEST(examples_have_the_same_loss_and_gradient_packed_and_alone)
+static void compare_packed_and_alone(takt_lora lora)
 {
     enum {
         COUNT = 12
@@ -232,6 +232,7 @@ TEST(examples_have_the_same_loss_and_gradient_packed_and_alone)
     test_run_use_llama(
         run, (takt_llama_shape){
                  .layers = 2, .hidden = 8, .heads = 2, .kv_heads = 2, .ffn = 8, .vocab = 33000});
+    run->config.lora = lora;
     draw_text(256, &random);
     example pieces[COUNT];
     uint64_t learnt = 0;
@@ -263,6 +264,12 @@ TEST(examples_have_the_same_loss_and_gradient_packed_and_alone)
         CU_ASSERT_DOUBLE_EQUAL(packed.grad_norm / alone.grad_norm, 1, 1e-6);
     }
     test_run_destroy(run);
+}
+
+TEST(examples_have_the_same_loss_and_gradient_packed_and_alone)
+{
+    compare_packed_and_alone((takt_lora){0});
+    compare_packed_and_alone((takt_lora){.rank = 2, .targets = "lm_head,v_proj"});
 }
 
 TEST(a_weight_of_two_counts_as_the_example_twice)
