@@ -5,7 +5,7 @@ peer_environment := $(if $(PYTHON),,build/venv/peer/installed)
 peer_pythons := $(or $(PYTHON),build/venv/peer/bin/python)
 bench = python3 test/bench/$(1)_bench.py --takt $(BUILD)/takt $(BENCH)
 
-.PHONY: bench bench-chats bench-scaling bench-prepare bench-memory bench-checkpoint bench-predict
+.PHONY: bench bench-adapters bench-chats bench-scaling bench-prepare bench-memory bench-checkpoint bench-predict
 
 ## Compare training speed and memory with PyTorch's best mode; installs it unless PYTHON= has it
 bench: all $(peer_environment)
@@ -14,6 +14,9 @@ bench: all $(peer_environment)
 ## Compare the learnt tokens a second on short conversations with transformers' padded batches
 bench-chats: all $(peer_environment)
 	@$(call bench,chat) --python $(firstword $(peer_pythons))
+## Compare adapters on SmolLM2-360M with PEFT's, and a quantised model with a plain one; downloads 720 MB
+bench-adapters: all $(peer_environment)
+	@$(call bench,adapters) --python $(firstword $(peer_pythons))
 
 ## Compare time and memory with the work, at ten times the layers, sequence and microbatches
 bench-scaling: all

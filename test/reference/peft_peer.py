@@ -20,14 +20,25 @@ def main() -> None:
     parser.add_argument("--model", required=True)
     parser.add_argument("--bf16", action="store_true", help="a bfloat16 model and products, float32 adapters")
     parser.add_argument("--compile", action="store_true")
-    for flag, default in {"lora": 16, "seq": 512, "micro-batch": 1, "microbatches": 2, "steps": 3, "threads": 2}.items():
+    for flag, default in {
+        "lora": 16,
+        "seq": 512,
+        "micro-batch": 1,
+        "microbatches": 2,
+        "steps": 3,
+        "threads": 2,
+    }.items():
         parser.add_argument(f"--{flag}", type=int, default=default)
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     torch.manual_seed(0)
-    base = AutoModelForCausalLM.from_pretrained(args.model, dtype=torch.bfloat16 if args.bf16 else torch.float32)
+    base = AutoModelForCausalLM.from_pretrained(
+        args.model, dtype=torch.bfloat16 if args.bf16 else torch.float32
+    )
     base.config.use_cache = False
-    model = get_peft_model(base, LoraConfig(r=args.lora, lora_alpha=2 * args.lora, target_modules="all-linear"))
+    model = get_peft_model(
+        base, LoraConfig(r=args.lora, lora_alpha=2 * args.lora, target_modules="all-linear")
+    )
     model.train()
     for block in base.model.layers if args.compile else []:
         block.compile()
