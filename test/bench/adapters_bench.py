@@ -66,8 +66,8 @@ def compare(args: argparse.Namespace, flags: str, dtype: str, quantised: Path) -
 
     def run_ours(model: Path) -> Json:
         limit = args.total_memory or int(min(one.memory_mib() for one in theirs) * MIB / 3)
-        words = f"{flags} {args.layout} --dtype {dtype} --total-memory {limit} --data-format text"
-        return run_takt(args, words, "--model", model)
+        words = f"{flags} {args.layout} --dtype {dtype} --total-memory {limit}"
+        return run_takt(args, f"{words} --data-format text --no-save", "--model", model)
 
     ours = [
         Contender("takt", functools.partial(run_ours, args.model)),

@@ -162,7 +162,8 @@ static void multiply_item(const void *context, uint32_t item, uint32_t worker)
 
 static void run_matmul(const takt_work *work)
 {
-    if (run_thin(work)) {
+    /* Narrower vectors wait for arithmetic anyway, and their code stays small. */
+    if (LANES >= 8 && run_thin(work)) {
         return;
     }
     matmul_job job = {.work = work,
