@@ -83,7 +83,8 @@ TEST(each_head_of_paired_rows_is_put_back_in_order)
 static uint64_t bytes_of_b(takt_stored stored, uint32_t rows, uint32_t columns)
 {
     takt_operand_use uses[TAKT_KERNEL_OPERANDS];
-    takt_kernel kernel = {TAKT_KERNEL_MATMUL, .matmul = {.m = 1, .n = columns, .k = rows}, .stored = stored};
+    takt_kernel kernel = {TAKT_KERNEL_MATMUL, .matmul = {.m = 1, .n = columns, .k = rows},
+                          .stored = stored};
     return takt_kernel_uses(&kernel, uses) ? uses[2].bytes : 0;
 }
 

@@ -4,7 +4,10 @@
 #define TAKT_BOARD_HOST_KERNELS_GENERIC_MATMUL_H
 
 enum {
-    B_FETCHES = 24 /* lines of the next block of b that a tile has time for */
+    B_FETCHES = 24, /* lines of the next block of b that a tile has time for */
+    /* Leaves room in 1 MiB of cache for that block too. A transposed a is packed for each block,
+     * which costs more than this saves. */
+    ROOMY_COLUMNS = 384
 };
 
 typedef struct matmul_job {
@@ -166,9 +169,11 @@ static void run_matmul(const takt_work *work)
     if (LANES >= 8 && run_thin(work)) {
         return;
     }
+    size_t most_columns = takt_min(
+        BLOCK_COLUMNS, work->kernel->matmul.transpose_a ? MAX_BLOCK_COLUMNS : ROOMY_COLUMNS);
     matmul_job job = {.work = work,
                       .layout = takt_matmul_lay_out(work->kernel),
-                      .cut = takt_work_cut_matmul(work, TILE_COLUMNS, BLOCK_COLUMNS),
+                      .cut = takt_work_cut_matmul(work, TILE_COLUMNS, most_columns),
                       .b = takt_work_factor(work),
                       .threads = takt_work_threads(work)};
     job.blocks_across = takt_divide_up(work->kernel->matmul.n, job.cut.columns);
