@@ -60,7 +60,7 @@ static void write_step(const takt_plan *plan, takt_text *text)
                          summary.operations - summary.needed_operations, summary.operations);
     }
     if (summary.frozen_bytes > 0) {
-        takt_text_format(text, "frozen    %s as stored, of which %s stream from the model's file\n",
+        takt_text_format(text, "frozen    %s as stored, of which %s stream\n",
                          takt_words_bytes(summary.frozen_bytes).text,
                          takt_words_bytes(summary.streamed_bytes).text);
     }
@@ -68,10 +68,10 @@ static void write_step(const takt_plan *plan, takt_text *text)
                      as_count(rate < 1e18 ? (uint64_t)rate : 0).text,
                      config->costs_json ? "by the profile" : "by estimate");
     if (summary.read_bytes + summary.written_bytes > 0) {
-        takt_text_format(text, "traffic   %s read and %s written in a step of %s s\n",
-                         takt_words_bytes(summary.read_bytes).text,
-                         takt_words_bytes(summary.written_bytes).text,
-                         takt_words_ratio(summary.step_ns, 1000000000, 3).text);
+        takt_text_format(
+            text, "traffic   %s read and %s written in %s s\n",
+            takt_words_bytes(summary.read_bytes).text, takt_words_bytes(summary.written_bytes).text,
+            takt_words_ratio(summary.step_ns, 1000000000, summary.step_ns >> 33 ? 0 : 3).text);
     }
     if (takt_rank_count(plan) > config->pp) {
         takt_text_format(text,

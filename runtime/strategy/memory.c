@@ -12,6 +12,7 @@ enum {
     PAGE_TABLE_DIVISOR = 512,
     /* A load reads headers in 1.5 MiB, and lists each piece of each weight. */
     LOADING_BYTES = 2 << 20,
+    IDENTIFYING_BYTES = 3 << 20, /* more under adapters: their model is open too, and is hashed */
     PIECE_BYTES = 256
 };
 
@@ -104,7 +105,8 @@ takt_memory takt_memory_of(const takt_plan *plan, uint64_t most_arena_bytes)
     assert(config->pp > 0);
     uint64_t pieces =
         (uint64_t)plan->description.graph.weight_count * (config->dp * config->sp * config->tp + 1);
-    uint64_t scratch = takt_max(plan->kept_bytes, LOADING_BYTES + pieces * PIECE_BYTES);
+    uint64_t loading = LOADING_BYTES + (config->lora.rank > 0 ? IDENTIFYING_BYTES : 0);
+    uint64_t scratch = takt_max(plan->kept_bytes, loading + pieces * PIECE_BYTES);
     takt_memory memory = {
         .planning_bytes = TAKT_PROCESS_BYTES + count * process_bytes(plan->scratch.peak),
         .rank_count = count,

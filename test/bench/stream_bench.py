@@ -61,9 +61,10 @@ def train(args: argparse.Namespace, model: Path, flags: list[object]) -> Json:
 def show(name: str, runs: list[Json], steps: int) -> float:
     rate = statistics.median(run["tokens_per_s"] for run in runs)
     last = runs[-1]
+    read, written = (last["stream"]["read_bytes"] / steps / MIB, last["swap"]["written_bytes"] / steps / MIB)
     print(
         f"{name:10} {rate:9.3f} {max(run['peak'] for run in runs) / MIB:9.0f}"
-        f" {last['stream']['read_bytes'] / steps / MIB:9.0f} {last['swap']['written_bytes'] / steps / MIB:10.0f}"
+        f" {read:9.0f} {written:11.0f}"
         f" {last['swap']['wait_s'] / steps:7.2f}  {last['digest']}",
         flush=True,
     )
