@@ -25,6 +25,7 @@
 #include "takt_report.h"
 #include "takt_runtime.h"
 #include "takt_seal.h"
+#include "takt_tune.h"
 #include "takt_weight_map.h"
 
 #endif

@@ -25,7 +25,7 @@ FLOORS = {
     "sched": "schedule planner compiler picture",
     "board": "hub host cuda|blank",
     "io": "disk format swap tensors checkpoint data tokenizer template examples",
-    "runtime": "model data strategy compile ranks execute state tasks report seal models include "
+    "runtime": "model data strategy compile ranks execute state tasks report seal models tune include "
     "app/run app/cli|app/firmware",
 }
 # These see the library as a user's program does.
