@@ -123,6 +123,9 @@ typedef struct takt_config {
     /* No steps and no saves, and no memory for gradients or moments. A load then takes the weights
      * of checkpoint_folder, which may also be one step's, without locking or changing it. */
     bool evaluates_only;
+    /* Steps, but no saves, as for an audit. checkpoint_folder is read as for evaluates_only, with
+     * the moments and the place in the data, and a digest task also sets state_digest. */
+    bool replays;
 
     /* In place of swap_folders, a raw partition that the ranks of a machine share. Its content is
      * lost, but one that is in use, or holds a filesystem or the like, is refused. */
@@ -333,6 +336,7 @@ typedef struct takt_statistics {
     } stream;                /* from the model's files in steps and evaluations, since init */
     /* From the load on: that of last_step or more_steps, or the data's last if that is earlier. */
     uint64_t last_step;
+    uint64_t state_digest; /* with config.replays: of the weights and moments, as in a manifest */
 } takt_statistics;
 
 void takt_statistics_read(const takt_runtime *runtime, takt_statistics *statistics);

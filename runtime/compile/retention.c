@@ -78,7 +78,7 @@ void takt_measure_checkpoints(const takt_plan *plan, takt_checkpoint_usage *usag
 {
     const takt_config *config = &plan->config;
     *usage = (takt_checkpoint_usage){0};
-    if (config->checkpoint_folder && !config->evaluates_only) {
+    if (takt_config_saves(config)) {
         usage->each_bytes = takt_checkpoint_bytes(plan);
         usage->count = takt_checkpoints_at_once(config, 0, takt_config_last_step(config, 0, NULL),
                                                 0, plan->step.makespan);

@@ -6,6 +6,7 @@
 
 #include "io/checkpoint/tokenizer.h"
 #include "runtime/data/batch.h"
+#include "runtime/model/config.h"
 
 static_assert(sizeof((takt_dataset *)0)->model == TAKT_PATH_BYTES, "it holds any path");
 
@@ -38,7 +39,7 @@ static void find_paths(takt_dataset *dataset, const takt_dataset_settings *setti
     takt_file_facts facts;
     bool lacks_model =
         !settings->model || takt_fs_describe_path(NULL, settings->model, &facts) == -ENOENT;
-    bool resumes = settings->resume || config->evaluates_only;
+    bool resumes = settings->resume || !takt_config_saves(config);
     if (folder && lacks_model && resumes && !takt_tokenizer_locate(NULL, folder, dataset->model)) {
         dataset->model[0] = '\0';
     }
@@ -139,7 +140,7 @@ takt_status takt_dataset_open_examples(takt_dataset *dataset, const takt_dataset
                                        takt_config *config, void *scratch, size_t scratch_bytes,
                                        takt_error *error)
 {
-    if (config->checkpoint_folder && !config->evaluates_only && !settings->folder) {
+    if (takt_config_saves(config) && !settings->folder) {
         find_folder(dataset, config);
     }
     const side sides[] = {side_of(dataset, settings, true), side_of(dataset, settings, false)};

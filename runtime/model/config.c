@@ -102,7 +102,7 @@ static takt_status check_model(const takt_config *config, takt_error *error)
 
 const char *takt_config_swap_place(const takt_config *config)
 {
-    bool adapts = config->lora.rank > 0 && !config->evaluates_only;
+    bool adapts = config->lora.rank > 0 && takt_config_saves(config);
     return config->swap_device        ? config->swap_device
            : config->swap_folders[0]  ? config->swap_folders[0]
            : TAKT_WITH_SWAP && adapts ? config->checkpoint_folder
@@ -174,6 +174,9 @@ static takt_status check_features(const takt_config *config, takt_error *error)
     }
     if (!TAKT_WITH_EVALUATION && (config->evaluation.read || config->evaluates_only)) {
         return takt_refuse_feature("an evaluation", "TAKT_WITH_EVALUATION", error);
+    }
+    if (!TAKT_WITH_EVALUATION && config->replays) {
+        return takt_refuse_feature("a replay", "TAKT_WITH_EVALUATION", error);
     }
     if (!TAKT_WITH_BF16 && config->dtype == TAKT_DTYPE_BF16) {
         return takt_refuse_feature("bf16", "TAKT_WITH_BF16", error);

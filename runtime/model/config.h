@@ -18,6 +18,12 @@ uint32_t takt_batch_count(const takt_layout *layout);
 /* Of a localized configuration: the sequences of one step, over all replicas. */
 uint64_t takt_config_step_sequences(const takt_config *config);
 
+/* Whether it has a folder for checkpoints that it locks and changes, and not only reads. */
+static inline bool takt_config_saves(const takt_config *config)
+{
+    return config->checkpoint_folder && !config->evaluates_only && !config->replays;
+}
+
 /* Whether there is anywhere to swap to. */
 bool takt_config_may_swap(const takt_config *config);
 

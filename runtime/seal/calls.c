@@ -51,6 +51,16 @@ static const uint16_t strict_calls[] = {
 #endif
 };
 
+/* For runtimes that start under the seal. A ring that is made later could not be told from one
+ * without takt's restrictions, while libaio can only ever read and write open files. */
+static const uint16_t starting_calls[] = {
+    SYS_eventfd2, SYS_epoll_create1, SYS_timerfd_create, SYS_io_setup, SYS_sysinfo, SYS_statfs,
+    SYS_symlinkat, SYS_readlinkat, SYS_faccessat,
+#ifdef __x86_64__
+    SYS_symlink, SYS_readlink, SYS_access,
+#endif
+};
+
 static const uint16_t loose_calls[] = {
     /* Memory, and sharing it. */
     SYS_mmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_brk, SYS_mlock, SYS_msync, SYS_mincore,
@@ -123,7 +133,7 @@ typedef struct step {
     uint32_t value;
 } step;
 
-/* Room for both lists, the conditions, and the most calls and rings that settings can add. */
+/* Room for all lists, the conditions, and the most calls and rings that settings can add. */
 enum {
     MAX_STEPS = 1536
 };
@@ -217,10 +227,14 @@ static void write_filter(filter *program, const takt_sealing *sealing)
         decide(program, (uint32_t)sealing->settings.calls[i], ALLOW);
     }
     allow_rings(program, sealing);
-    if (sealing->report.profile == TAKT_SEAL_LOOSE) {
-        for (size_t i = 0; i < TAKT_COUNT_OF(loose_calls); i++) {
-            decide(program, loose_calls[i], ALLOW);
-        }
+    bool is_loose = sealing->report.profile == TAKT_SEAL_LOOSE;
+    for (size_t i = 0; is_loose && i < TAKT_COUNT_OF(loose_calls); i++) {
+        decide(program, loose_calls[i], ALLOW);
+    }
+    for (size_t i = 0; sealing->settings.block && i < TAKT_COUNT_OF(starting_calls); i++) {
+        decide(program, starting_calls[i], ALLOW);
+    }
+    if (is_loose || sealing->settings.block) {
         /* A filter cannot see clone3's flags. Told that there is none, libc uses clone. */
         decide(program, CLONE3_CALL, FAIL_WITH | ENOSYS);
         allow_if(program, (condition){SYS_clone, 0, CLONE_THREAD}, IF_ANY_BIT);

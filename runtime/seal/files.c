@@ -28,6 +28,7 @@ enum {
     REMOVE_FILE = 1 << 5,
     MAKE_FOLDER = 1 << 7,
     MAKE_FILE = 1 << 8,
+    MAKE_LINK = 1 << 12,
     REFER = 1 << 13,       /* version 2 */
     TRUNCATE = 1 << 14,    /* version 3 */
     DEVICE_IOCTL = 1 << 15 /* version 5 */
@@ -62,7 +63,7 @@ static void allow_at(ruleset *rules, int folder, const char *path, uint64_t righ
         struct __attribute__((packed)) {
             uint64_t rights;
             int32_t file;
-        } rule = {rights & rules->known & (S_ISDIR(facts.st_mode) ? WRITING : OF_A_FILE), file};
+        } rule = {rights & rules->known & (S_ISDIR(facts.st_mode) ? rights : OF_A_FILE), file};
         /* Pipes and the like take no rule, and need none. */
         if (syscall(ADD_RULE_CALL, rules->descriptor, PATH_BENEATH, &rule, 0) < 0 &&
             errno != EBADFD) {
@@ -119,7 +120,8 @@ static void add_rules(ruleset *rules, const takt_sealing *sealing)
         }
     }
     for (size_t i = 0; i < settings->writable_count; i++) {
-        allow_at(rules, AT_FDCWD, settings->writable[i], WRITING);
+        allow_at(rules, AT_FDCWD, settings->writable[i],
+                 WRITING | (settings->block ? MAKE_LINK : 0));
     }
     for (size_t i = 0; i < settings->readable_count; i++) {
         allow_at(rules, AT_FDCWD, settings->readable[i], READING);

@@ -8,6 +8,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "board/thread.h"
+
 static const struct {
     char name[12];
     char macro[20];
@@ -82,6 +84,10 @@ static takt_status seal_memory(takt_sealing *sealing, takt_error *error)
         if (syscall(SYS_mlock, arena->base, (size_t)arena->used) < 0) {
             refusal = errno;
         }
+    }
+    const takt_seal_settings *settings = &sealing->settings;
+    if (settings->block && syscall(SYS_mlock, settings->block, settings->block_bytes) < 0) {
+        refusal = errno;
     }
     return refusal == 0 ? TAKT_OK : refuse_memory(refusal, error);
 }
@@ -215,6 +221,28 @@ static void log_parts(const takt_sealing *sealing)
                     report->applied ? list.message : "nothing");
 }
 
+static void do_nothing(void *context)
+{
+    (void)context;
+}
+
+/* libc keeps a few bytes for each thread in its heap, which the first thread makes and the seal
+ * keeps from growing. */
+static takt_status rehearse_thread(const takt_seal_settings *settings, takt_error *error)
+{
+    takt_arena arena = takt_arena_over(settings->block, settings->block_bytes);
+    takt_thread thread;
+    takt_thread_reserve(&thread, &arena);
+    if (!thread.stack) {
+        return takt_fail(error, TAKT_NO_SPACE,
+                         "the seal's block of %zu bytes has no room even for a thread's stack",
+                         settings->block_bytes);
+    }
+    takt_status status = takt_thread_start(&thread, do_nothing, NULL, false, error);
+    takt_thread_join(&thread);
+    return status;
+}
+
 static void end_runs(const takt_sealing *sealing, const takt_error *error)
 {
     for (size_t i = 0; i < sealing->runtime_count; i++) {
@@ -227,6 +255,9 @@ takt_status takt_seal(takt_runtime *runtime, const takt_seal_settings *settings,
 {
     takt_sealing sealing = {.settings = settings ? *settings : (takt_seal_settings){0}};
     takt_status status = gather(&sealing, runtime, error);
+    if (status == TAKT_OK && sealing.settings.block) {
+        status = rehearse_thread(&sealing.settings, error);
+    }
     if (status == TAKT_OK) {
         status = try_parts(&sealing, true, error);
     }

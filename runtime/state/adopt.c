@@ -108,6 +108,10 @@ static takt_status judge_change(const takt_adoption *adoption, uint32_t change, 
         takt_log_format(adoption->log, TAKT_LOG_NOTICE, "%s", error->message);
         return TAKT_OK;
     }
+    if (adoption->config->replays) {
+        takt_error_append(error, "; a replay needs the same");
+        return TAKT_INVALID;
+    }
     takt_error_append(error, "; go back to that, or add --allow-change %s if it is meant", word);
     return TAKT_INVALID;
 }
@@ -209,7 +213,7 @@ takt_status takt_adopt(const takt_adoption *adoption, takt_error *error)
     if (has_other_recipe) {
         status = judge_change(adoption, TAKT_CHANGE_RECIPE, "recipe", error);
     }
-    return status == TAKT_OK
+    return status == TAKT_OK && !adoption->config->replays
                ? check_length(adoption, saved, fit != TAKT_DATA_SAME || has_other_recipe, error)
                : status;
 }

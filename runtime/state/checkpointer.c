@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "runtime/compile/retention.h"
+#include "runtime/model/config.h"
 #include "runtime/state/visit.h"
 
 enum {
@@ -77,7 +78,7 @@ static takt_status serve_folder(takt_checkpointer *self, takt_error *error)
     takt_folders *folders = &self->folders;
     switch (self->request) {
     case TAKT_REQUEST_CHOOSE:
-        return TAKT_WITH_EVALUATION && folders->config->evaluates_only
+        return TAKT_WITH_EVALUATION && !takt_config_saves(folders->config)
                    ? takt_visit_choose(folders, error)
                    : takt_folders_choose(folders, error);
     case TAKT_REQUEST_VERIFY:
@@ -103,7 +104,7 @@ static takt_status serve(takt_checkpointer *self, takt_error *error)
 {
 #if TAKT_WITH_CHECKPOINTS
     bool is_loading = self->request == TAKT_REQUEST_VERIFY || self->request == TAKT_REQUEST_LOAD;
-    if (is_loading && self->folders.base && !self->folders.config->evaluates_only &&
+    if (is_loading && takt_config_saves(self->folders.config) &&
         takt_folders_follow(&self->folders, error) != TAKT_OK) {
         return error->status;
     }
@@ -139,6 +140,7 @@ takt_status takt_checkpointer_open(takt_checkpointer *checkpointer,
     takt_folders *folders = &checkpointer->folders;
     takt_counter_init(&checkpointer->tiles.stored, wake_descriptor);
     folders->base = folders->config->checkpoint_folder;
+    checkpointer->tiles.digests_moments = folders->config->replays;
     folders->log = options->settings.log;
     folders->model_disk.options.settings = options->settings;
     checkpointer->loader = (takt_loader){.folders = folders, .tiles = &checkpointer->tiles};
@@ -157,7 +159,7 @@ void takt_checkpointer_start_from(takt_checkpointer *checkpointer, const takt_st
     takt_folders *folders = &checkpointer->folders;
     folders->start = *start;
     folders->start.resume |=
-        start->resume_step > 0 || (folders->config->evaluates_only && folders->base);
+        start->resume_step > 0 || (folders->base && !takt_config_saves(folders->config));
     /* A save may have to copy its files again. A path that is cut here is too long anyway. */
     if (start->model_folder && checkpointer->model_folder) {
         (void)snprintf(checkpointer->model_folder, TAKT_PATH_BYTES, "%s", start->model_folder);

@@ -126,7 +126,7 @@ takt_status takt_loader_verify(takt_loader *loader, takt_error *error)
     if (status == TAKT_OK) {
         status = takt_source_verify(loader->source, folders->rank, folders->rank_count, error);
     }
-    if (TAKT_WITH_EVALUATION && status != TAKT_OK && folders->config->evaluates_only &&
+    if (TAKT_WITH_EVALUATION && status != TAKT_OK && !takt_config_saves(folders->config) &&
         takt_visit_is_pruned(folders)) {
         return takt_fail(error, TAKT_DAMAGED, "step %" PRIu64 " in %s has just been pruned",
                          folders->chosen.step, folders->base);
@@ -214,7 +214,7 @@ static takt_status identify_base(takt_loader *loader, takt_base_model *base, tak
         return TAKT_OK;
     }
     takt_error_append(error, "; give that with --model");
-    if (!folders->config->evaluates_only) {
+    if (takt_config_saves(folders->config)) {
         takt_error_append(error, ", or add --allow-change model if it is meant");
     }
     return status;

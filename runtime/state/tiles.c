@@ -281,7 +281,8 @@ takt_status takt_tiles_digest(takt_tiles *tiles, const takt_origin *origin, takt
     takt_status status = TAKT_OK;
     for (uint32_t i = 0; status == TAKT_OK && i < tile_count(tiles); i++) {
         tile t = tile_at(tiles, i);
-        if (t.plane != TAKT_PLANE_WEIGHT || t.weight->frozen) {
+        if (t.weight->frozen ||
+            (t.plane != TAKT_PLANE_WEIGHT && (origin || !tiles->digests_moments))) {
             continue;
         }
         if (origin) {

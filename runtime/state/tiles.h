@@ -19,6 +19,7 @@ typedef struct takt_tiles {
     takt_board *board;
     takt_disk_lane *disk_lane;
     const atomic_bool *cancel;
+    bool digests_moments;
     takt_shard_place place;
 
     void *buffer; /* host memory for a tile or a constant */
@@ -44,8 +45,8 @@ takt_status takt_tiles_pulse(void *context, takt_error *error);
 
 takt_status takt_tiles_fill(takt_tiles *tiles, const takt_origin *origin, takt_error *error);
 
-/* Of the weights that are not frozen: those of `origin`, or with null the state's. Changes no
- * state. */
+/* Of the weights that are not frozen: those of `origin`, or with null the state's, and then
+ * with `digests_moments` of their moments too. Changes no state. */
 takt_status takt_tiles_digest(takt_tiles *tiles, const takt_origin *origin, takt_error *error);
 
 /* Writes this rank's shard of the step that `store` has begun. */

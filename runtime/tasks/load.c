@@ -298,8 +298,9 @@ static takt_status follow_filling(takt_loading *self, takt_error *error)
     self->stepper->saver->digest = rank->position.origin_digest =
         takt_ballot_digests(&rank->ballot).weights;
     takt_status status = checkpointer->folders.has_chosen ? adopt_position(self, error) : TAKT_OK;
-    /* A load does not go over the weights that stay in files, which only adapters' digests omit. */
-    bool is_partial = rank->files && rank->config.lora.rank == 0;
+    /* A load does not go over the weights that stay in files, which only adapters' digests omit,
+     * and a replay's digest is of the moments too. */
+    bool is_partial = (rank->files && rank->config.lora.rank == 0) || rank->config.replays;
     self->stepper->saver->digest_step = is_partial ? UINT64_MAX : rank->position.steps;
     if (status != TAKT_OK) {
         return status;

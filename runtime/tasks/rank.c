@@ -67,8 +67,7 @@ takt_status takt_rank_check_data(takt_rank *rank, takt_error *error)
         return TAKT_OK;
     }
     takt_status status = takt_fail(rank->data_failure, vote->data, "%s", vote->notice);
-    if (!TAKT_WITH_CHECKPOINTS || !rank->config.checkpoint_folder || rank->config.evaluates_only ||
-        rank->position.steps == 0) {
+    if (!TAKT_WITH_CHECKPOINTS || !takt_config_saves(&rank->config) || rank->position.steps == 0) {
         *error = *rank->data_failure;
         return status;
     }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "runtime/compile/retention.h"
+#include "runtime/model/config.h"
 #include "runtime/state/adopt.h"
 
 enum {
@@ -36,7 +37,7 @@ bool takt_saver_is_due(const takt_saver *self)
 {
     const takt_rank *rank = self->rank;
     uint64_t steps = rank->position.steps;
-    return rank->config.checkpoint_folder && steps > 0 && !is_covered(self) &&
+    return takt_config_saves(&rank->config) && steps > 0 && !is_covered(self) &&
            (is_regular(self) || is_timely(self) || self->lost_count > 0 ||
             self->improved_step == steps);
 }
@@ -199,7 +200,9 @@ takt_status takt_digest_conclude(takt_saver *self)
         return TAKT_PENDING;
     }
     if (rank->round > 0) {
-        self->digest = takt_ballot_digests(&rank->ballot).weights;
+        takt_digests digests = takt_ballot_digests(&rank->ballot);
+        self->digest = digests.weights;
+        self->state_digest = rank->config.replays ? digests.state : 0;
         self->digest_step = rank->position.steps;
     }
     if (self->digest_step == rank->position.steps) {

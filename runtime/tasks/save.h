@@ -22,7 +22,7 @@ typedef struct takt_saver {
     uint64_t durable_step, resumed_step;
     uint64_t last_step;     /* at which the run means to end */
     uint64_t improved_step; /* the latest whose evaluation was the best so far */
-    uint64_t digest, digest_step;
+    uint64_t digest, state_digest, digest_step;
     unsigned lost_count;
     bool is_reported;
     uint64_t began_ns, wait_ns;

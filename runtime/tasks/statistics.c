@@ -33,6 +33,7 @@ void takt_statistics_read(const takt_runtime *runtime, takt_statistics *statisti
         .resumed_step = runtime->saver.resumed_step,
         .saved_step = runtime->saver.durable_step,
         .digest = runtime->saver.digest,
+        .state_digest = runtime->saver.state_digest,
         .progress = takt_executor_progress(executor) + atomic_load(&rank->checkpointer.tiles.moved),
         .save_stall_ns = runtime->saver.wait_ns + executor->stall_ns[TAKT_LANE_STORE],
         .isa = takt_board_isa(rank->board),

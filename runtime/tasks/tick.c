@@ -81,6 +81,9 @@ static takt_status check_task(const takt_runtime *runtime, takt_error *error)
         return takt_fail(error, TAKT_INVALID, "%s needs a plan without config.evaluates_only",
                          task_name(task));
     }
+    if (rank->config.replays && task == TAKT_TASK_SAVE) {
+        return takt_fail(error, TAKT_INVALID, "a save needs a plan without config.replays");
+    }
     if (task == TAKT_TASK_EVALUATE && !TAKT_WITH_EVALUATION) {
         return takt_refuse_feature("an evaluation", "TAKT_WITH_EVALUATION", error);
     }

@@ -155,7 +155,8 @@ takt_status loop_train(rank_loop *self, takt_error *error)
 
 takt_status loop_finish(rank_loop *self, takt_error *error)
 {
-    bool saves = self->config->checkpoint_folder && self->report.statistics.steps > 0;
+    const takt_config *config = self->config;
+    bool saves = config->checkpoint_folder && !config->replays && self->report.statistics.steps > 0;
     uint64_t start_ns = clock_ns();
     takt_status status = loop_run_task(self, saves ? takt_save_begin : takt_digest_begin, error);
     self->report.last_save_ns = saves ? clock_ns() - start_ns : 0;
