@@ -58,6 +58,12 @@ TAKT_FEATURE(TAKT_WITH_EXAMPLES);
 static_assert((TAKT_WITH_MODEL_FOLDERS) || !(TAKT_WITH_EXAMPLES),
               "TAKT_WITH_EXAMPLES needs TAKT_WITH_MODEL_FOLDERS");
 
+/* Models with a mixture of experts, and the host's kernels for them. */
+#ifndef TAKT_WITH_EXPERTS
+#define TAKT_WITH_EXPERTS 1
+#endif
+TAKT_FEATURE(TAKT_WITH_EXPERTS);
+
 /* takt_evaluate. */
 #ifndef TAKT_WITH_EVALUATION
 #define TAKT_WITH_EVALUATION 1

@@ -277,6 +277,91 @@ static descriptor describe_select(const takt_kernel *kernel)
                         .impossible = count >= UINT32_MAX};
 }
 
+/* Its groups are taken to have their even share of the rows. */
+static descriptor describe_grouped(const takt_kernel *kernel)
+{
+    uint64_t groups = kernel->matmul.groups;
+    uint64_t all = kernel->matmul.all_groups;
+    bool sums_rows = kernel->matmul.transpose_a;
+    descriptor made = describe_matmul(kernel);
+    made.flops = takt_scale(made.flops, groups, all);
+    for (unsigned i = 0; i < 3; i++) {
+        uint64_t *bytes = &made.uses[i].bytes;
+        bool is_stacked = i == (sums_rows ? 0 : 2);
+        *bytes = takt_size_multiply(*bytes, is_stacked ? groups : 1);
+        made.traffic_bytes = takt_size_add(made.traffic_bytes,
+                                           is_stacked ? *bytes : takt_scale(*bytes, groups, all));
+    }
+    if (kernel->matmul.has_addend || (!sums_rows && kernel->matmul.first_group > 0)) {
+        made.uses[0].access = TAKT_ACCESS_UPDATE;
+    }
+    made.uses[3] = in(all + 1);
+    made.impossible =
+        kernel->matmul.first_group + groups > all ||
+        (sums_rows && (kernel->matmul.transpose_b || !takt_stored_is_plain(kernel->stored)));
+    return made;
+}
+
+static uint64_t routed_rows(const takt_kernel *kernel)
+{
+    return (uint64_t)kernel->route.tokens * kernel->route.chosen;
+}
+
+static uint64_t score_count(const takt_kernel *kernel)
+{
+    return product(2, kernel->route.tokens, kernel->route.experts);
+}
+
+static descriptor describe_route(const takt_kernel *kernel)
+{
+    uint64_t rows = routed_rows(kernel);
+    uint64_t experts = kernel->route.experts;
+    return (descriptor){{out(score_count(kernel)), out(rows), out(rows), out(rows),
+                         out(experts + 1), in(kernel->route.tokens * experts)},
+                        .flops = product(20, rows, experts),
+                        .impossible = kernel->route.chosen > experts || rows >= UINT32_MAX};
+}
+
+static descriptor describe_route_backward(const takt_kernel *kernel)
+{
+    uint64_t rows = routed_rows(kernel);
+    uint64_t scores = score_count(kernel);
+    return (descriptor){
+        {out(scores / 2), in(scores), in(rows), in(rows), in_if(kernel->route.has_addend, scores)},
+        .flops = takt_size_multiply(20, scores)};
+}
+
+static descriptor describe_combine(const takt_kernel *kernel)
+{
+    uint64_t y = (uint64_t)kernel->route.tokens * kernel->route.width;
+    uint64_t x = takt_size_multiply(y, kernel->route.chosen);
+    return (descriptor){
+        {out(y), in(x), in(routed_rows(kernel)), in_if(kernel->route.has_addend, y)}, .flops = x};
+}
+
+static descriptor describe_gained_swiglu(const takt_kernel *kernel)
+{
+    uint64_t x = takt_size_multiply(routed_rows(kernel), kernel->route.width);
+    return (descriptor){{out(x), in(x), in(x), in(routed_rows(kernel))},
+                        .flops = takt_size_multiply(17, x)};
+}
+
+static descriptor describe_gained_swiglu_backward(const takt_kernel *kernel)
+{
+    uint64_t rows = routed_rows(kernel);
+    uint64_t x = takt_size_multiply(rows, kernel->route.width);
+    return (descriptor){{out(x), out(x), out(rows), in(x), in(x), in(x), in(rows)},
+                        .flops = takt_size_multiply(26, x)};
+}
+
+static descriptor describe_balance(const takt_kernel *kernel)
+{
+    uint64_t scores = score_count(kernel);
+    uint64_t tokens = kernel->route.tokens;
+    return (descriptor){{in_out(WORDS(double)), out(scores), in(scores), in(tokens), in(tokens)},
+                        .flops = takt_size_multiply(20, scores)};
+}
+
 static descriptor describe_custom(const takt_kernel *kernel)
 {
     const takt_custom_kernel *custom = kernel->custom;
@@ -349,7 +434,7 @@ takt_kernel_descriptor takt_kernel_describe(const takt_kernel *kernel)
     }
     made.impossible |= !takt_stored_is_plain(kernel->stored) &&
                        kernel->kind != TAKT_KERNEL_MATMUL && kernel->kind != TAKT_KERNEL_EMBED &&
-                       kernel->kind != TAKT_KERNEL_WIDEN;
+                       kernel->kind != TAKT_KERNEL_WIDEN && kernel->kind != TAKT_KERNEL_GROUPED;
     uint64_t bytes = 0;
     for (unsigned i = 0; i < TAKT_KERNEL_OPERANDS; i++) {
         made.impossible |= made.uses[i].access != TAKT_ACCESS_NONE && made.uses[i].bytes == 0;

@@ -42,6 +42,9 @@ static inline const takt_build_macro *takt_build_macros(void)
 #ifdef TAKT_WITH_EXAMPLES
         TAKT_BUILD_MACRO(TAKT_WITH_EXAMPLES)
 #endif
+#ifdef TAKT_WITH_EXPERTS
+        TAKT_BUILD_MACRO(TAKT_WITH_EXPERTS)
+#endif
 #ifdef TAKT_WITH_EVALUATION
         TAKT_BUILD_MACRO(TAKT_WITH_EVALUATION)
 #endif

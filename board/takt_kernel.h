@@ -101,7 +101,38 @@ typedef enum takt_kernel_kind {
      * weights[count] (in). `picked` lists the `total` rows whose weight is above 0, in order, and
      * `places` has each row's place in that list. All else is UINT32_MAX. As the tokens of
      * TAKT_KERNEL_EMBED, the two move those rows together and back, with zeros for the others. */
-    TAKT_KERNEL_SELECT = 27
+    TAKT_KERNEL_SELECT = 27,
+    /* .matmul, for rows that lie sorted into groups: c (out), a (in), b (in),
+     * bounds[all_groups + 1] (in). Group g has the rows from bounds[g] up to bounds[g + 1], and the
+     * kernel does `groups` of them from first_group on.
+     * - The rows are m. b is one matrix for each of those groups, back to back, and lies as
+     * `stored` says. Other groups' rows of c are undefined if first_group is 0, and else c is (in
+     * out).
+     * - Or a is transposed and the rows are k. b is then plain and not transposed, and c is one
+     *   matrix for each of those groups, which is zero for a group without rows.
+     * With has_addend, c is (in out) and is added to. */
+    TAKT_KERNEL_GROUPED = 28,
+    /* .route: scores[tokens,2,experts], places[tokens,chosen], sources[rows], gains[rows],
+     * bounds[experts + 1] (out), logits[tokens,experts] (in), where rows = tokens x chosen.
+     * A token's scores are its shares, the softmax of its logits, and its marks: 1 for the experts
+     * with the `chosen` largest logits, the earlier of equals first, and else 0. Each choice gets a
+     * row, in the order of experts and then of tokens. `places` has a token's rows, and `sources` a
+     * row's token. A gain is the share, and with `normalizes` over the sum of the chosen shares. */
+    TAKT_KERNEL_ROUTE = 29,
+    /* .route: dlogits (out), scores, places, dgains (in), dscores (in)?, by has_addend */
+    TAKT_KERNEL_ROUTE_BACKWARD = 30,
+    /* .route: y[tokens,width] (out), x[rows,width] (in), places (in), addend (in)?. Adds up each
+     * token's rows. TAKT_KERNEL_EMBED goes the other way, with `sources` as its tokens. */
+    TAKT_KERNEL_COMBINE = 31,
+    /* .route: y[rows,width] (out), gate, up, gains (in). y = silu(gate) up gain. */
+    TAKT_KERNEL_GAINED_SWIGLU = 32,
+    /* .route: dgate, dup, dgains (out), dy, gate, up, gains (in) */
+    TAKT_KERNEL_GAINED_SWIGLU_BACKWARD = 33,
+    /* .route: total (one double, in out), dscores (out), scores, positions[tokens], weights[tokens]
+     * (in). An example starts at each position 0, and its loss is the sum over the experts of its
+     * mean share times its mean mark. That is multiplied by scale and by the sum of its weights,
+     * and divided by the call's learnt_tokens. Marks get a gradient of 0. */
+    TAKT_KERNEL_BALANCE = 34
 } takt_kernel_kind;
 
 /* Every kind with its name, from which takt's switches are made. */
@@ -133,7 +164,14 @@ typedef enum takt_kernel_kind {
     EACH(TAKT_KERNEL_LOSS_JOIN, loss_join) \
     EACH(TAKT_KERNEL_WIDEN, widen) \
     EACH(TAKT_KERNEL_SCALE, scale) \
-    EACH(TAKT_KERNEL_SELECT, select)
+    EACH(TAKT_KERNEL_SELECT, select) \
+    EACH(TAKT_KERNEL_GROUPED, grouped) \
+    EACH(TAKT_KERNEL_ROUTE, route) \
+    EACH(TAKT_KERNEL_ROUTE_BACKWARD, route_backward) \
+    EACH(TAKT_KERNEL_COMBINE, combine) \
+    EACH(TAKT_KERNEL_GAINED_SWIGLU, gained_swiglu) \
+    EACH(TAKT_KERNEL_GAINED_SWIGLU_BACKWARD, gained_swiglu_backward) \
+    EACH(TAKT_KERNEL_BALANCE, balance)
 /* clang-format on */
 
 /* Kinds run from 1 to this. */
@@ -205,7 +243,13 @@ typedef struct takt_kernel {
         struct {
             uint32_t m, n, k;
             bool transpose_a, transpose_b, has_addend;
+            uint32_t first_group, groups, all_groups; /* of TAKT_KERNEL_GROUPED */
         } matmul;
+        struct {
+            uint32_t tokens, experts, chosen, width;
+            double scale;
+            bool normalizes, has_addend;
+        } route;
         struct {
             uint32_t rows, width;
             uint32_t first_token, count; /* the slice of the vocabulary in the table */

@@ -5,6 +5,7 @@
 
 #include "arena/poison.h"
 #include "board/host/kernels/kernels.h"
+#include "takt_features.h"
 
 struct takt_driver {
     unsigned char *block;
@@ -24,8 +25,8 @@ void takt_board_measure_device(takt_arena *device, const takt_board_needs *needs
 
 bool takt_board_has_kernel(const takt_kernel *kernel)
 {
-    (void)kernel;
-    return true;
+    return TAKT_WITH_EXPERTS || kernel->kind < TAKT_KERNEL_GROUPED ||
+           kernel->kind > TAKT_KERNEL_BALANCE;
 }
 
 uint64_t takt_board_cost_ns(const takt_kernel *kernel, uint32_t threads)

@@ -28,6 +28,7 @@ takt_status takt_build_check(const takt_plan *plan, const takt_build_macro *macr
         FACT(TAKT_WITH_CHECKPOINTS, false),
         FACT(TAKT_WITH_MODEL_FOLDERS, false),
         FACT(TAKT_WITH_GGUF, false),
+        FACT(TAKT_WITH_EXPERTS, false),
         FACT(TAKT_WITH_EVALUATION, false),
         FACT(TAKT_WITH_SEAL, false),
         FACT(TAKT_WITH_IO_URING, false),

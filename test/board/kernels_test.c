@@ -139,7 +139,15 @@ TEST(adamw_matches_the_reference_everywhere)
 TEST(clipping_and_all_later_kinds_match_the_reference_everywhere)
 {
     check_kinds(TAKT_KERNEL_CLIP, TAKT_KERNEL_CLIP, 6, 1);
-    check_kinds(TAKT_KERNEL_CUSTOM + 1, TAKT_KERNEL_KINDS, 10, 2);
+    check_kinds(TAKT_KERNEL_CUSTOM + 1, TAKT_KERNEL_GROUPED - 1, 10, 2);
+    check_kinds(TAKT_KERNEL_BALANCE + 1, TAKT_KERNEL_KINDS, 10, 2);
+}
+
+/* Outputs start dirty, some groups have no rows, and many logits tie. */
+TEST(experts_match_the_reference_everywhere)
+{
+    check_kinds(TAKT_KERNEL_GROUPED, TAKT_KERNEL_GROUPED, 30, 3);
+    check_kinds(TAKT_KERNEL_ROUTE, TAKT_KERNEL_BALANCE, 10, 1);
 }
 
 TEST(shapes_at_the_edges_of_blocks_match_the_reference_everywhere)

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "arena/size.h"
+#include "runtime/app/cli/validate/experts_cases.h"
 #include "test/cuda/check.h"
 
 enum {
@@ -28,7 +29,7 @@ static kernel_case valid_case(takt_kernel kernel, uint64_t *state)
     if (kind == TAKT_KERNEL_ATTENTION || kind == TAKT_KERNEL_ATTENTION_BACKWARD) {
         return kernel_case_of_attention(kernel, state);
     }
-    kernel_case test = kernel_case_of(kernel, state);
+    kernel_case test = experts_case_mend(kernel_case_of(kernel, state), state);
     bool embeds = kind == TAKT_KERNEL_EMBED || kind == TAKT_KERNEL_EMBED_BACKWARD;
     bool targets = kind == TAKT_KERNEL_LOSS_FOLD || kind == TAKT_KERNEL_LOSS_BACKWARD;
     for (size_t i = 0; (embeds || targets) && i < test.uses[2].bytes / sizeof(uint32_t); i++) {
@@ -141,6 +142,14 @@ static const takt_kernel model[] = {
      .gather = {2, TOKENS, HIDDEN / 2, (uint64_t)TOKENS *HIDDEN, 0, HIDDEN / 2, HIDDEN}},
     {TAKT_KERNEL_LOSS_JOIN, .loss = {256, 0, 8}},
     {TAKT_KERNEL_SELECT, .vector = {TOKENS}},
+    {TAKT_KERNEL_GROUPED, .matmul = {4 * TOKENS, 768, HIDDEN, false, true, .groups = 16, 16}},
+    {TAKT_KERNEL_GROUPED, .matmul = {768, HIDDEN, 4 * TOKENS, true, .groups = 16, 16}},
+    {TAKT_KERNEL_ROUTE, .route = {TOKENS, 128, 8}},
+    {TAKT_KERNEL_ROUTE_BACKWARD, .route = {TOKENS, 128, 8}},
+    {TAKT_KERNEL_COMBINE, .route = {TOKENS, 128, 4, HIDDEN}},
+    {TAKT_KERNEL_GAINED_SWIGLU, .route = {TOKENS, 128, 8, 768}},
+    {TAKT_KERNEL_GAINED_SWIGLU_BACKWARD, .route = {TOKENS, 128, 8, 768}},
+    {TAKT_KERNEL_BALANCE, .route = {TOKENS, 128, .scale = 1}},
 };
 
 bool check_model_case(takt_kernel_kind kind, unsigned index, uint64_t *state, kernel_case *test)

@@ -54,7 +54,7 @@ static kernel_case with_rounded_factors(kernel_case *test, bool large)
 {
     kernel_case rounded = *test;
     takt_kernel_kind kind = test->kernel.kind;
-    unsigned first = kind == TAKT_KERNEL_MATMUL ? 1 : kind == TAKT_KERNEL_ATTENTION ? 2 : 6;
+    unsigned first = kernel_case_is_product(kind) ? 1 : kind == TAKT_KERNEL_ATTENTION ? 2 : 6;
     for (unsigned i = 0; i < (is_attention(kind) ? 3U : 2U); i++) {
         round_operand(&rounded, first + i);
     }

@@ -20,6 +20,7 @@ TRACES = {
     "MODEL_FOLDERS": ("takt_source_open_model", "takt_llama_shape_read"),
     "GGUF": ("takt_gguf_",),
     "EXAMPLES": ("takt_tokenizer_encode", "takt_encoder_", "pcre2_", "utf8proc_"),
+    "EXPERTS": ("takt_grouped_", "takt_experts_", "takt_decoder_route"),
     "EVALUATION": ("takt_evaluator_", "takt_pass_share", "takt_evaluate_prepare"),
     "SEAL": ("takt_seal",),
     "IO_URING": ("io_uring_",),

@@ -14,6 +14,11 @@ enum {
     CUDA_SQUARES_BLOCKS = 1024,
     CUDA_DELTA_LANES = 8, /* share one row of attention's output */
 
+    /* A block of a grouped product makes a square of this side, from as many terms at a time. */
+    CUDA_GROUPED_SIDE = 64,
+    CUDA_GROUPED_THREADS = 128,
+    CUDA_GROUPED_BYTES = 2 * 4 * CUDA_GROUPED_SIDE * (CUDA_GROUPED_SIDE + CUDA_QUAD),
+
     /* Attention in fp32: a block meets this many positions with as many others, a slab of the
      * head's width at a time. */
     CUDA_PLAIN_ROWS = 32,
@@ -81,6 +86,14 @@ typedef struct takt_cuda_arguments {
     ROW(loss_sum, TAKT_KERNEL_LOSS_SUM, CUDA_REDUCE_BYTES, rows, 1,                                \
         (uint64_t)CUDA_QUAD * kernel->loss.rows)                                                   \
     ROW(loss_backward, TAKT_KERNEL_LOSS_BACKWARD, 0, rows, kernel->loss.rows, kernel->loss.count)  \
+    ROW(route_backward, TAKT_KERNEL_ROUTE_BACKWARD, 0, quads, kernel->route.tokens, 1)             \
+    ROW(combine, TAKT_KERNEL_COMBINE, 0, quads, kernel->route.tokens, kernel->route.width)         \
+    ROW(gained_swiglu, TAKT_KERNEL_GAINED_SWIGLU, 0, quads,                                        \
+        (uint64_t)kernel->route.tokens * kernel->route.chosen, kernel->route.width)                \
+    ROW(gained_swiglu_backward, TAKT_KERNEL_GAINED_SWIGLU_BACKWARD, CUDA_REDUCE_BYTES, rows,       \
+        (uint64_t)kernel->route.tokens * kernel->route.chosen, kernel->route.width)                \
+    ROW(balance, TAKT_KERNEL_BALANCE, CUDA_REDUCE_BYTES, rows, 1,                                  \
+        (uint64_t)CUDA_QUAD * kernel->route.experts)                                               \
     ROW(select, TAKT_KERNEL_SELECT, CUDA_BLOCK * sizeof(uint32_t), rows, 1,                        \
         CUDA_QUAD * kernel->vector.count)
 
@@ -96,6 +109,10 @@ typedef struct takt_cuda_arguments {
     ENTRY(squares_parts, CUDA_REDUCE_BYTES)                                                        \
     ENTRY(squares_join, CUDA_REDUCE_BYTES)                                                         \
     ENTRY(clip, 0)                                                                                 \
+    ENTRY(grouped, CUDA_GROUPED_BYTES)                                                             \
+    ENTRY(route_scores, 0)                                                                         \
+    ENTRY(route_counts, CUDA_REDUCE_BYTES)                                                         \
+    ENTRY(route_places, CUDA_BLOCK * sizeof(uint32_t))                                             \
     ENTRY(attention_deltas, 0)                                                                     \
     ENTRY(plain_forward, CUDA_PLAIN_BYTES)                                                         \
     ENTRY(plain_queries, CUDA_PLAIN_BYTES)                                                         \

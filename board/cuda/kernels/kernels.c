@@ -34,6 +34,24 @@ static void enqueue_sum_squares(takt_cuda_work *work, uint64_t count)
     takt_cuda_launch_rows(work, ENTRY_squares_join, 1, parts);
 }
 
+/* Each group may end in a square that is not full. */
+static void enqueue_grouped(takt_cuda_work *work, const takt_kernel *kernel)
+{
+    uint64_t down = takt_divide_up(kernel->matmul.m, CUDA_GROUPED_SIDE);
+    down = kernel->matmul.transpose_a ? down * kernel->matmul.groups : down + kernel->matmul.groups;
+    takt_cuda_launch(work, ENTRY_grouped,
+                     takt_size_multiply(down, takt_divide_up(kernel->matmul.n, CUDA_GROUPED_SIDE)),
+                     CUDA_GROUPED_THREADS);
+}
+
+static void enqueue_route(takt_cuda_work *work, uint64_t tokens, uint64_t experts)
+{
+    takt_cuda_take(work, 0, experts, sizeof(uint32_t));
+    takt_cuda_launch_threads(work, ENTRY_route_scores, tokens);
+    takt_cuda_launch_rows(work, ENTRY_route_counts, experts, tokens);
+    takt_cuda_launch_rows(work, ENTRY_route_places, experts, tokens);
+}
+
 static void enqueue_quads(takt_cuda_work *work, takt_cuda_entry entry, uint64_t rows,
                           uint64_t width)
 {
@@ -67,6 +85,12 @@ static bool enqueue(takt_cuda_work *work, const takt_kernel *kernel)
         return true;
     case TAKT_KERNEL_MATMUL:
         takt_cuda_enqueue_product(work);
+        return true;
+    case TAKT_KERNEL_GROUPED:
+        enqueue_grouped(work, kernel);
+        return true;
+    case TAKT_KERNEL_ROUTE:
+        enqueue_route(work, kernel->route.tokens, kernel->route.experts);
         return true;
     case TAKT_KERNEL_ATTENTION:
     case TAKT_KERNEL_ATTENTION_BACKWARD:

@@ -1,6 +1,7 @@
 #include "board/host/kernels/kernels.h"
 
 #include "board/host/bf16/bf16.h"
+#include "board/host/kernels/grouped.h"
 #include "takt_features.h"
 
 #ifdef __x86_64__
@@ -115,6 +116,11 @@ static takt_status choose(takt_host_kernels *kernels, const char *isa, bool bf16
 
 uint64_t takt_host_workspace_bytes(const takt_kernel *kernel, uint32_t threads)
 {
+    takt_kernel largest;
+    if (TAKT_WITH_EXPERTS && kernel->kind == TAKT_KERNEL_GROUPED) {
+        largest = takt_grouped_largest(kernel);
+        kernel = &largest;
+    }
     return TAKT_WITH_BF16 && takt_kernel_is_narrow(kernel)
                ? takt_bf16_workspace_bytes(kernel, threads)
                : takt_fp32_workspace_bytes(kernel, threads);
@@ -139,8 +145,8 @@ takt_status takt_host_kernels_open(takt_host_kernels *kernels, const char *isa, 
     return status == TAKT_OK ? takt_team_open(&kernels->team, error) : status;
 }
 
-void takt_host_kernels_run(takt_host_kernels *kernels, const takt_kernel *kernel,
-                           const takt_board_call *call)
+static void run_one(takt_host_kernels *kernels, const takt_kernel *kernel,
+                    const takt_board_call *call)
 {
     assert(takt_host_workspace_bytes(kernel, kernels->team.threads) <= kernels->workspace_bytes);
     takt_work work = {&kernels->team, kernel, call, call->operands, kernels->workspace};
@@ -150,6 +156,22 @@ void takt_host_kernels_run(takt_host_kernels *kernels, const takt_kernel *kernel
         kernels->run_bf16(&work);
     } else {
         takt_work_run_rounded(&work, kernels->run);
+    }
+}
+
+void takt_host_kernels_run(takt_host_kernels *kernels, const takt_kernel *kernel,
+                           const takt_board_call *call)
+{
+    if (!TAKT_WITH_EXPERTS || kernel->kind != TAKT_KERNEL_GROUPED) {
+        run_one(kernels, kernel, call);
+        return;
+    }
+    for (uint32_t group = 0; group < kernel->matmul.groups; group++) {
+        takt_kernel product = *kernel;
+        takt_board_call own = *call;
+        if (takt_grouped_narrow(&product, &own, group)) {
+            run_one(kernels, &product, &own);
+        }
     }
 }
 

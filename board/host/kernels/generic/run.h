@@ -16,6 +16,7 @@
 #include "board/host/kernels/generic/elements.h"
 #include "board/host/kernels/generic/norm.h"
 #include "board/host/kernels/generic/loss.h"
+#include "board/host/kernels/generic/experts.h"
 #include "board/host/kernels/generic/optimizer.h"
 /* clang-format on */
 

@@ -107,9 +107,10 @@ static takt_status try_case(target *own, takt_kernel_kind kind, unsigned number,
     double tolerance = FP32_TOLERANCE;
     test.kernel.dtype = own->dtype;
     if (own->dtype == TAKT_DTYPE_BF16) {
-        tolerance = kind == TAKT_KERNEL_MATMUL ? BF16_PRODUCT_TOLERANCE : BF16_ATTENTION_TOLERANCE;
+        tolerance =
+            kernel_case_is_product(kind) ? BF16_PRODUCT_TOLERANCE : BF16_ATTENTION_TOLERANCE;
     }
-    for (unsigned i = 1; own->dtype == TAKT_DTYPE_BF16 && kind == TAKT_KERNEL_MATMUL && i < 3;
+    for (unsigned i = 1; own->dtype == TAKT_DTYPE_BF16 && kernel_case_is_product(kind) && i < 3;
          i++) {
         cut_to_bf16(&test, i);
     }

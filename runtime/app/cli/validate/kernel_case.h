@@ -27,4 +27,13 @@ void kernel_case_forget(void);
 /* The first failure of a run. */
 takt_status kernel_case_status(void);
 
+/* SplitMix64: the next number of the sequence in *state. */
+static inline uint64_t kernel_case_random(uint64_t *state)
+{
+    uint64_t value = *state += 0x9e3779b97f4a7c15U;
+    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9U;
+    value = (value ^ value >> 27) * 0x94d049bb133111ebU;
+    return value ^ value >> 31;
+}
+
 #endif

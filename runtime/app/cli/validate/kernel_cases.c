@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/app/cli/validate/experts_cases.h"
+
 static uint32_t below(uint64_t *state, uint32_t bound)
 {
     return (uint32_t)(kernel_case_random(state) % bound);
@@ -367,6 +369,9 @@ static kernel_case draw(takt_kernel kernel, bool large, uint64_t *state)
     case TAKT_KERNEL_SUM_SQUARES:
     case TAKT_KERNEL_SELECT:
         return draw_vector(kernel, rows * width, state);
+    case EXPERTS_KINDS:
+        kernel = experts_kernel_draw(kernel.kind, large, state);
+        return experts_case_mend(kernel_case_of(kernel, state), state);
     case TAKT_KERNEL_CUSTOM:
         break;
     }
@@ -391,9 +396,10 @@ kernel_case kernel_case_draw_packed(takt_kernel_kind kind, bool large, uint64_t 
     return draw(kernel, large, state);
 }
 
-static bool is_total(takt_kernel_kind kind)
+static bool is_total(takt_kernel_kind kind, unsigned operand)
 {
-    return kind == TAKT_KERNEL_LOSS_SUM || kind == TAKT_KERNEL_SUM_SQUARES;
+    return kind == TAKT_KERNEL_LOSS_SUM || kind == TAKT_KERNEL_SUM_SQUARES ||
+           (kind == TAKT_KERNEL_BALANCE && operand == 0);
 }
 
 size_t kernel_case_result_count(const kernel_case *test, unsigned operand)
@@ -401,7 +407,7 @@ size_t kernel_case_result_count(const kernel_case *test, unsigned operand)
     if (test->uses[operand].access < TAKT_ACCESS_WRITE) {
         return 0;
     }
-    return is_total(test->kernel.kind)             ? 1
+    return is_total(test->kernel.kind, operand)    ? 1
            : test->kernel.kind == TAKT_KERNEL_CLIP ? 4
                                                    : test->uses[operand].bytes / sizeof(float);
 }
@@ -413,10 +419,12 @@ double kernel_case_result(const kernel_case *test, unsigned operand, size_t at)
         const takt_clip_result *clip = output;
         return (double[]){clip->loss, clip->norm, clip->factor, clip->finite}[at];
     }
-    if (test->kernel.kind == TAKT_KERNEL_SELECT) {
+    if (test->kernel.kind == TAKT_KERNEL_SELECT ||
+        (test->kernel.kind == TAKT_KERNEL_ROUTE && operand != 0 && operand != 3)) {
         return ((const int32_t *)output)[at];
     }
-    return is_total(test->kernel.kind) ? *(const double *)output : ((const float *)output)[at];
+    return is_total(test->kernel.kind, operand) ? *(const double *)output
+                                                : ((const float *)output)[at];
 }
 
 bool kernel_case_follows_dtype(takt_kernel_kind kind)

@@ -5,15 +5,6 @@
 
 #include "runtime/app/cli/validate/kernel_case.h"
 
-/* SplitMix64: the next number of the sequence in *state. */
-static inline uint64_t kernel_case_random(uint64_t *state)
-{
-    uint64_t value = *state += 0x9e3779b97f4a7c15U;
-    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9U;
-    value = (value ^ value >> 27) * 0x94d049bb133111ebU;
-    return value ^ value >> 31;
-}
-
 /* Folds a number into a key, as the dropout mask does. */
 static inline uint64_t kernel_case_fold(uint64_t key, uint64_t number)
 {
@@ -37,9 +28,14 @@ kernel_case kernel_case_store(kernel_case test, takt_weight_type type, uint64_t 
 /* A case of plain operands that must give the same bits as one of those. */
 kernel_case kernel_case_widened(kernel_case test);
 
+static inline bool kernel_case_is_product(takt_kernel_kind kind)
+{
+    return kind == TAKT_KERNEL_MATMUL || kind == TAKT_KERNEL_GROUPED;
+}
+
 static inline bool kernel_case_may_be_stored(takt_kernel_kind kind)
 {
-    return kind == TAKT_KERNEL_MATMUL || kind == TAKT_KERNEL_EMBED || kind == TAKT_KERNEL_WIDEN;
+    return kernel_case_is_product(kind) || kind == TAKT_KERNEL_EMBED || kind == TAKT_KERNEL_WIDEN;
 }
 
 /* The same with the operand that packed examples add: positions, a reach or loss weights. For a

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "runtime/app/cli/validate/experts_cases.h"
 #include "runtime/app/cli/validate/kernel_cases.h"
 #include "runtime/app/run/words.h"
 
@@ -377,6 +378,8 @@ double kernel_reference(const kernel_case *test, double *exact[TAKT_KERNEL_OPERA
     case TAKT_KERNEL_SWIGLU_BACKWARD:
     case TAKT_KERNEL_SUM_SQUARES:
         return vector(kernel, exact);
+    case EXPERTS_KINDS:
+        return experts_reference(test, exact);
     case TAKT_KERNEL_CUSTOM:
         break;
     }

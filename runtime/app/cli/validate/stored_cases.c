@@ -9,11 +9,18 @@ typedef struct matrix {
     uint32_t rows, columns;
 } matrix;
 
+static uint32_t groups_of(const takt_kernel *kernel)
+{
+    return kernel->kind == TAKT_KERNEL_GROUPED ? kernel->matmul.groups : 1;
+}
+
 static matrix matrix_of(const takt_kernel *kernel)
 {
-    if (kernel->kind == TAKT_KERNEL_MATMUL) {
-        return kernel->matmul.transpose_b ? (matrix){2, kernel->matmul.n, kernel->matmul.k}
-                                          : (matrix){2, kernel->matmul.k, kernel->matmul.n};
+    if (kernel_case_is_product(kernel->kind)) {
+        uint32_t groups = groups_of(kernel);
+        return kernel->matmul.transpose_b
+                   ? (matrix){2, groups * kernel->matmul.n, kernel->matmul.k}
+                   : (matrix){2, groups * kernel->matmul.k, kernel->matmul.n};
     }
     return kernel->kind == TAKT_KERNEL_EMBED ? (matrix){1, kernel->embed.count, kernel->embed.width}
                                              : (matrix){1, 1, (uint32_t)kernel->vector.count};
@@ -43,6 +50,9 @@ static void draw_block(takt_weight_type type, unsigned char *block, uint64_t *st
 
 kernel_case kernel_case_store(kernel_case test, takt_weight_type type, uint64_t *state)
 {
+    while (test.kernel.kind == TAKT_KERNEL_GROUPED && test.kernel.matmul.transpose_a) {
+        test = kernel_case_draw(TAKT_KERNEL_GROUPED, false, state); /* that form has no weight */
+    }
     matrix shape = matrix_of(&test.kernel);
     const takt_weight_block *size = takt_weight_block_of(type);
     takt_stored stored = {.type = type};
@@ -52,8 +62,9 @@ kernel_case kernel_case_store(kernel_case test, takt_weight_type type, uint64_t 
         stored.row_bytes = used + below(state, 8);
     }
     for (uint32_t paired = 2; paired <= 64; paired += 2) {
-        stored.paired_rows =
-            shape.rows % paired == 0 && below(state, 2) ? paired : stored.paired_rows;
+        stored.paired_rows = shape.rows / groups_of(&test.kernel) % paired == 0 && below(state, 2)
+                                 ? paired
+                                 : stored.paired_rows;
     }
     test.kernel.stored = stored;
     size_t bytes = test.uses[shape.operand].bytes =
