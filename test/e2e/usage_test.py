@@ -13,7 +13,17 @@ from pathlib import Path
 from driver import DATA, SHAPE, TEXT, TINY, TINY_ON, TaktTest
 from harness import ROOT, main
 
-COMMANDS = ["train", "plan", "profile", "export", "inspect", "grid", "bench", "validate"]
+COMMANDS = [
+    "train",
+    "tokenize",
+    "plan",
+    "profile",
+    "export",
+    "inspect",
+    "grid",
+    "bench",
+    "validate",
+]
 
 
 class Flags(TaktTest):
@@ -65,7 +75,7 @@ class Flags(TaktTest):
     def test_bad_commands(self):
         self.refused("", "--help")
         self.refused("frobnicate", "frobnicate")
-        self.refused("export saved", "OUT_DIR")
+        self.refused("export saved", "CHECKPOINT_DIR OUT")
         self.refused("inspect a b", "'b'")
         self.refused("inspect --pp 2 a", "--pp")
         self.refused(("train --data", TEXT), "--model")
