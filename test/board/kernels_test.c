@@ -143,11 +143,21 @@ TEST(clipping_and_all_later_kinds_match_the_reference_everywhere)
     check_kinds(TAKT_KERNEL_BALANCE + 1, TAKT_KERNEL_KINDS, 10, 2);
 }
 
-/* Outputs start dirty, some groups have no rows, and many logits tie. */
-TEST(experts_match_the_reference_everywhere)
+/* Outputs start dirty, and some groups have no rows. */
+TEST(grouped_products_match_the_reference_everywhere)
 {
     check_kinds(TAKT_KERNEL_GROUPED, TAKT_KERNEL_GROUPED, 30, 3);
-    check_kinds(TAKT_KERNEL_ROUTE, TAKT_KERNEL_BALANCE, 10, 1);
+}
+
+/* Many logits tie. */
+TEST(routing_matches_the_reference_everywhere)
+{
+    check_kinds(TAKT_KERNEL_ROUTE, TAKT_KERNEL_COMBINE, 10, 1);
+}
+
+TEST(gains_and_balancing_match_the_reference_everywhere)
+{
+    check_kinds(TAKT_KERNEL_GAINED_SWIGLU, TAKT_KERNEL_BALANCE, 10, 1);
 }
 
 TEST(shapes_at_the_edges_of_blocks_match_the_reference_everywhere)
