@@ -29,7 +29,7 @@ static_assert((TAKT_WITH_PLANNER) || !(TAKT_WITH_REPORTS),
 #endif
 TAKT_FEATURE(TAKT_WITH_SWAP);
 
-/* Saving and resuming. */
+/* Saving and resuming, and the history of a run. */
 #ifndef TAKT_WITH_CHECKPOINTS
 #define TAKT_WITH_CHECKPOINTS 1
 #endif

@@ -270,6 +270,8 @@ ROW("--quiet", NULL, "TAKT_QUIET", own, quiet, SWITCH(), 0, FREE, \
 GROUP("Output", RUN_COMMANDS) \
 ROW("--print-every", "N", "TAKT_PRINT_EVERY", own, print_every_steps, COUNT(1, UINT64_MAX), 0, \
     FREE, "without --json, keep a line for every N steps") \
+ROW("--tensorboard", "DIR", "TAKT_TENSORBOARD_DIR", config, tensorboard_folder, TEXT(), NULL, \
+    FREE, "write the loss, the rate and the speed there, as event files for TensorBoard") \
 ROW("--trace", "FILE", NULL, own, trace, TEXT(), NULL, FREE, \
     "record the real timeline, for ui.perfetto.dev; it replaces only an earlier trace that no " \
     "run is writing") \

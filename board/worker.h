@@ -34,6 +34,8 @@ typedef struct takt_worker {
     bool (*run)(void *context, uint64_t number);
     /* May be null. Called on the thread before any work, and with false before it ends. */
     void (*attend)(void *context, bool arriving);
+    /* May be null. Called when there is no work, before each sleep; ringing `bell` ends one. */
+    void (*idle)(void *context);
     void *context;
 } takt_worker;
 
@@ -42,7 +44,7 @@ void takt_worker_reserve(takt_worker *worker, takt_arena *arena);
 /* For one that runs no kernel, and needs less stack. */
 void takt_worker_reserve_small(takt_worker *worker, takt_arena *arena);
 
-/* Set `run`, `attend` and `context` first. `descriptor` is the eventfd of the `done` counter, and
+/* Set the callbacks and `context` first. `descriptor` is the eventfd of the `done` counter, and
  * is also woken when the worker gives up. */
 takt_status takt_worker_start(takt_worker *worker, int descriptor, bool defers, takt_error *error);
 

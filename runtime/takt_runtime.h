@@ -162,6 +162,9 @@ typedef struct takt_config {
     /* The program's own text, which checkpoints keep as `arguments`, for it to resume by. May be
      * null; under 2048 bytes. */
     const char *arguments;
+
+    /* Rank 0 also writes its history here, as event files for TensorBoard. May be null. */
+    const char *tensorboard_folder;
 } takt_config;
 
 takt_config takt_config_default(void);

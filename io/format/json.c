@@ -406,3 +406,13 @@ takt_words takt_json_number(double number)
     }
     return words;
 }
+
+takt_words takt_json_digits(double number, int digits)
+{
+    takt_words words = {"null"};
+    if (isfinite(number)) {
+        (void)snprintf(words.text, sizeof words.text, "%.*g", digits, number);
+        use_decimal_point(words.text);
+    }
+    return words;
+}

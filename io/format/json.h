@@ -30,6 +30,9 @@ takt_status takt_json_parse_python(const char *text, size_t bytes, takt_arena *s
 /* A string's bytes, NULs too, and nothing after them. They are fewer than its token's. */
 size_t takt_json_decode(takt_json string, char *result);
 
+/* As takt_json_number, but in one try, with at most so many digits; 17 keep every bit. */
+takt_words takt_json_digits(double number, int digits);
+
 /* For an object too long to hold whole. `text` starts at its opening brace; *object gets as many
  * whole members as lie in it. With TAKT_PENDING more follow: *used_bytes are done with, and the
  * text after them has been made the start of the next part. With TAKT_OK the object has ended, and

@@ -17,6 +17,7 @@
 #include "takt_checkpoint.h"
 #include "takt_dataset.h"
 #include "takt_frozen.h"
+#include "takt_history.h"
 #include "takt_line_log.h"
 #include "takt_llama.h"
 #include "takt_math.h"

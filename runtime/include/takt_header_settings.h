@@ -161,6 +161,9 @@ static inline void takt_take_config(takt_config *to)
 #ifdef TAKT_DISK_ENGINE
     TAKT_TAKE_TEXT(to->disk_engine, TAKT_DISK_ENGINE);
 #endif
+#ifdef TAKT_TENSORBOARD_DIR
+    TAKT_TAKE_TEXT(to->tensorboard_folder, TAKT_TENSORBOARD_DIR);
+#endif
 }
 
 static inline void takt_take_start(takt_start *to)

@@ -169,6 +169,9 @@ static takt_status check_features(const takt_config *config, takt_error *error)
     if (!TAKT_WITH_SWAP && (takt_config_swap_place(config) || config->swap & SWAP_KINDS)) {
         return takt_refuse_feature("swap", "TAKT_WITH_SWAP", error);
     }
+    if (!TAKT_WITH_CHECKPOINTS && config->tensorboard_folder) {
+        return takt_refuse_feature("a folder for TensorBoard", "TAKT_WITH_CHECKPOINTS", error);
+    }
     if (!TAKT_WITH_CHECKPOINTS && config->checkpoint_folder) {
         return takt_refuse_feature("a checkpoint folder", "TAKT_WITH_CHECKPOINTS", error);
     }

@@ -113,10 +113,13 @@ static void add_rules(ruleset *rules, const takt_sealing *sealing)
     const takt_seal_settings *settings = &sealing->settings;
     for (size_t i = 0; i < sealing->runtime_count; i++) {
         const takt_config *config = takt_runtime_look(sealing->runtimes[i]).config;
-        if (config->checkpoint_folder && !config->filesystem) {
-            /* If this fails, so will the load, with the better message. */
-            (void)takt_fs_make_folders(NULL, config->checkpoint_folder);
-            allow_at(rules, AT_FDCWD, config->checkpoint_folder, WRITING);
+        const char *folders[] = {config->checkpoint_folder, config->tensorboard_folder};
+        for (size_t j = 0; j < TAKT_COUNT_OF(folders); j++) {
+            if (folders[j] && !config->filesystem) {
+                /* If this fails, so will the load, with the better message. */
+                (void)takt_fs_make_folders(NULL, folders[j]);
+                allow_at(rules, AT_FDCWD, folders[j], WRITING);
+            }
         }
     }
     for (size_t i = 0; i < settings->writable_count; i++) {

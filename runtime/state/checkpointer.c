@@ -30,6 +30,11 @@ void takt_checkpointer_reserve(takt_checkpointer *checkpointer, takt_arena *aren
     takt_folders *folders = &checkpointer->folders;
     takt_worker_reserve_small(&checkpointer->worker, arena);
     takt_tiles_reserve(&checkpointer->tiles, arena, plan, rank);
+    if (TAKT_WITH_CHECKPOINTS && !plan->config.evaluates_only && !plan->config.replays &&
+        (plan->config.checkpoint_folder || plan->config.tensorboard_folder)) {
+        checkpointer->recorder =
+            takt_arena_array(arena, TAKT_PURPOSE_CHECKPOINT, 1, sizeof(takt_recorder));
+    }
     if (!TAKT_WITH_CHECKPOINTS || !plan->config.checkpoint_folder) {
         return;
     }
@@ -72,6 +77,32 @@ static takt_status save(takt_checkpointer *self, takt_error *error)
     return status;
 }
 
+static takt_status settle(takt_checkpointer *self, takt_error *error)
+{
+    takt_status status = takt_folders_settle(&self->folders, self->info, error);
+    const takt_checkpoint_info *resumed = self->folders.has_chosen ? self->info : NULL;
+    return status == TAKT_OK ? takt_recorder_begin(self->recorder, resumed, error) : status;
+}
+
+static void write_records(void *context)
+{
+    takt_recorder_write(((takt_checkpointer *)context)->recorder, false);
+}
+
+static void write_last_records(void *context, bool arriving)
+{
+    if (!arriving) {
+        takt_recorder_end(((takt_checkpointer *)context)->recorder);
+    }
+}
+
+void takt_checkpointer_nudge(takt_checkpointer *checkpointer)
+{
+    if (takt_recorder_is_due(checkpointer->recorder, takt_clock_ns())) {
+        takt_bell_ring(&checkpointer->worker.bell);
+    }
+}
+
 /* In a save, TAKT_INVALID means that someone has changed the folder since the load found it fit. */
 static takt_status serve_folder(takt_checkpointer *self, takt_error *error)
 {
@@ -86,13 +117,15 @@ static takt_status serve_folder(takt_checkpointer *self, takt_error *error)
     case TAKT_REQUEST_DIGEST_MODEL:
         return survive(self, takt_loader_digest_model(&self->loader, error), TAKT_END);
     case TAKT_REQUEST_SETTLE:
-        return takt_folders_settle(folders, self->info, error);
+        return settle(self, error);
     case TAKT_REQUEST_PREPARE:
         return survive(self, takt_folders_prepare(folders, self->info, &self->is_saved, error),
                        TAKT_INVALID);
     case TAKT_REQUEST_SAVE:
         return survive(self, save(self, error), TAKT_INVALID);
     default:
+        /* First, so that no checkpoint is durable before the steps that led to it. */
+        takt_recorder_write(self->recorder, true);
         return survive(
             self, takt_folders_commit(folders, self->info, self->receipts, self->is_interim, error),
             TAKT_INVALID);
@@ -106,6 +139,11 @@ static takt_status serve(takt_checkpointer *self, takt_error *error)
     bool is_loading = self->request == TAKT_REQUEST_VERIFY || self->request == TAKT_REQUEST_LOAD;
     if (is_loading && takt_config_saves(self->folders.config) &&
         takt_folders_follow(&self->folders, error) != TAKT_OK) {
+        return error->status;
+    }
+    /* Without a folder, nothing settles. */
+    if (is_loading && self->recorder && !self->folders.base &&
+        takt_recorder_begin(self->recorder, NULL, error) != TAKT_OK) {
         return error->status;
     }
     if (self->request > TAKT_REQUEST_DIGEST) {
@@ -146,6 +184,14 @@ takt_status takt_checkpointer_open(takt_checkpointer *checkpointer,
     checkpointer->loader = (takt_loader){.folders = folders, .tiles = &checkpointer->tiles};
     checkpointer->worker.run = run;
     checkpointer->worker.context = checkpointer;
+#if TAKT_WITH_CHECKPOINTS
+    if (checkpointer->recorder) {
+        checkpointer->recorder->folders = folders;
+        checkpointer->worker.idle = write_records;
+        checkpointer->worker.attend = write_last_records;
+        folders->disk.options = *options; /* for the recorder, also if it is not opened */
+    }
+#endif
     takt_status status = TAKT_WITH_CHECKPOINTS && folders->base
                              ? takt_disk_open(&folders->disk, options, error)
                              : TAKT_OK;

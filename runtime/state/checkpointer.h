@@ -5,6 +5,7 @@
 #define TAKT_RUNTIME_STATE_CHECKPOINTER_H
 
 #include "runtime/state/loader.h"
+#include "runtime/state/recorder.h"
 
 typedef enum takt_request {
     TAKT_REQUEST_LOAD,
@@ -39,6 +40,7 @@ typedef struct takt_checkpointer {
     takt_folders folders;
     takt_loader loader;
     takt_file_weights *files; /* may be null */
+    takt_recorder *recorder;  /* null on a rank that records nothing */
 
     takt_request request;
     bool has_setback;
@@ -62,6 +64,9 @@ takt_status takt_checkpointer_open(takt_checkpointer *checkpointer,
 void takt_checkpointer_start_from(takt_checkpointer *checkpointer, const takt_start *start);
 void takt_checkpointer_send(takt_checkpointer *checkpointer, takt_request request);
 takt_reply takt_checkpointer_reply(const takt_checkpointer *checkpointer);
+
+/* Has the thread write the recorder's records, if it is time to. Called in every tick. */
+void takt_checkpointer_nudge(takt_checkpointer *checkpointer);
 
 /* Once its thread has been joined. One that `abandons` removes the folders that it made, if they
  * are empty. False as for takt_disk_close. */

@@ -74,6 +74,11 @@ static void record(takt_evaluator *self)
         *validation = (takt_validation){identity, .start_loss = NAN, .best_loss = NAN};
     }
     validation->loss = self->loss;
+    if (TAKT_WITH_CHECKPOINTS) {
+        takt_recorder_add(rank->checkpointer.recorder,
+                          (takt_history_record){TAKT_HISTORY_EVALUATION, .step = self->step,
+                                                .loss = self->loss, .tokens = self->tokens});
+    }
     if (self->step == 0) {
         validation->start_loss = self->loss;
     } else if (isfinite(self->loss) &&

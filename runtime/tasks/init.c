@@ -109,6 +109,21 @@ static takt_device_region region_of(const takt_plan *plan, const takt_board_sett
                : region;
 }
 
+static void prepare_recorder(takt_rank *rank, const takt_plan *plan)
+{
+    takt_recorder *recorder = rank->world.place == 0 ? rank->checkpointer.recorder : NULL;
+    rank->checkpointer.recorder = recorder;
+    for (uint32_t pp_rank = 0; recorder && pp_rank < plan->config.pp; pp_rank++) {
+        takt_usage usage;
+        takt_plan_usage(plan, pp_rank, &usage);
+        const takt_usage *most = &recorder->usage;
+        if (usage.arena_bytes + usage.device_bytes > most->arena_bytes + most->device_bytes) {
+            recorder->usage = usage;
+        }
+        recorder->isa = takt_board_isa(rank->board);
+    }
+}
+
 static takt_status open_parts(takt_runtime *runtime, const takt_plan *plan, takt_error *error)
 {
     takt_rank *rank = &runtime->rank;
@@ -159,6 +174,7 @@ static takt_status open_parts(takt_runtime *runtime, const takt_plan *plan, takt
         rank->checkpointer.folders.shard_bytes = takt_checkpoint_rank_bytes(plan, own);
         rank->checkpointer.folders.checkpoint_bytes = takt_checkpoint_bytes(plan);
         rank->checkpointer.folders.step_ns = plan->step.makespan;
+        prepare_recorder(rank, plan);
     }
     return status == TAKT_OK ? takt_checkpointer_open(&rank->checkpointer, &disk, wake, error)
                              : status;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "runtime/model/config.h"
+#include "runtime/model/recipe.h"
 
 /* The task's rounds: before the step, and after one whose result ends the run. */
 enum {
@@ -168,6 +169,25 @@ static void record_skip(takt_stepper *self)
                     position->steps, position->skipped_steps, rank->config.max_skipped_steps);
 }
 
+/* Also of a step that ends the run, which the report then shows. */
+static void record_step(const takt_stepper *self)
+{
+    const takt_rank *rank = self->rank;
+    const takt_config *config = &rank->config;
+    uint64_t step = rank->position.steps + 1;
+    takt_history_record record = {
+        .kind = TAKT_HISTORY_STEP,
+        .steps = 1,
+        .step = step,
+        .loss = self->result.loss,
+        .grad_norm = self->result.norm,
+        .learning_rate = takt_recipe_learning_rate(&config->recipe, step),
+        .seconds = (double)(takt_clock_ns() - rank->voted_ns) / 1e9,
+        .tokens = takt_config_step_sequences(config) * config->sequence_length,
+    };
+    takt_recorder_add(rank->checkpointer.recorder, record);
+}
+
 takt_status takt_step_finish(takt_stepper *self, takt_error *error)
 {
     takt_rank *rank = self->rank;
@@ -176,6 +196,9 @@ takt_status takt_step_finish(takt_stepper *self, takt_error *error)
     self->result = *(const takt_clip_result *)rank->programs->result;
     self->learnt_tokens = takt_rank_learnt(rank).tokens;
     takt_meter_add(self->meter, rank->programs);
+    if (TAKT_WITH_CHECKPOINTS) {
+        record_step(self);
+    }
     if (!self->result.finite && position->skipped_steps >= config->max_skipped_steps) {
         /* A save of an earlier step that is under way is the best place to resume from. */
         rank->round = FAILING;

@@ -243,6 +243,9 @@ takt_status takt_tick(takt_runtime *runtime, takt_error *error)
         if (status == TAKT_OK && rank->task != TAKT_TASK_NONE) {
             status = advance(runtime, failure);
         }
+        if (TAKT_WITH_CHECKPOINTS) {
+            takt_checkpointer_nudge(&rank->checkpointer);
+        }
         rank->task = status == TAKT_PENDING ? rank->task : TAKT_TASK_NONE;
         failure->status = takt_is_failure(status) ? status : TAKT_OK;
         if (!takt_is_failure(status)) {

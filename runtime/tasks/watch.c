@@ -45,9 +45,10 @@ static takt_status watch_silence(takt_rank *rank, uint64_t *overdue_since_ns, ta
         const takt_weight_reader *reader = &rank->files->reader;
         status = takt_disk_watch(&reader->disk, reader->files->file.name, &overdue);
     }
-    if (status == TAKT_OK && config->checkpoint_folder) {
-        status =
-            takt_disk_watch(&rank->checkpointer.folders.disk, config->checkpoint_folder, &overdue);
+    const char *folder =
+        config->checkpoint_folder ? config->checkpoint_folder : config->tensorboard_folder;
+    if (status == TAKT_OK && folder) {
+        status = takt_disk_watch(&rank->checkpointer.folders.disk, folder, &overdue);
     }
     if (status == TAKT_OK && rank->checkpointer.folders.start.model_folder) {
         status = takt_disk_watch(&rank->checkpointer.folders.model_disk,

@@ -24,7 +24,7 @@ ROOMS = {
 FLOORS = {
     "sched": "schedule planner compiler picture",
     "board": "hub host cuda|blank",
-    "io": "disk format swap tensors checkpoint data tokenizer template examples",
+    "io": "disk format swap tensors checkpoint history page data tokenizer template examples",
     "runtime": "model data strategy compile ranks execute state tasks report seal models tune include "
     "app/run app/cli|app/firmware",
 }

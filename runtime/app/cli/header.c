@@ -54,7 +54,7 @@ static void print_unused(const cli_run *run)
     } features[] = {
         {"SWAP", run->summary.swap || run->summary.read_bytes || config->swap_folders[0] ||
                      config->swap_device},
-        {"CHECKPOINTS", config->checkpoint_folder != NULL},
+        {"CHECKPOINTS", config->checkpoint_folder || config->tensorboard_folder},
         {"MODEL_FOLDERS", options->start.model_folder || options->start.adapter_folder},
         {"GGUF", options->start.model_folder && takt_model_is_file(options->start.model_folder)},
         {"EXAMPLES", options->has_examples},

@@ -304,6 +304,9 @@
 /* --print-every: without TAKT_JSON, keep a line for every N steps */
 // #define TAKT_PRINT_EVERY ...
 
+/* --tensorboard: write the loss, the rate and the speed there, as event files for TensorBoard */
+// #define TAKT_TENSORBOARD_DIR ...
+
 /* Up to here, `make settings` writes this file. */
 
 /* ---- What only a header has ---- */
