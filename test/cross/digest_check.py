@@ -8,6 +8,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 from driver import DATA, TEXT, Argument, Process, Result, TaktTest, flatten
 from harness import ROOT, main
+from planting import train_with_a_wrong_bit
 
 NATIVE = str(ROOT / os.environ["TAKT_NATIVE"])
 # No size is a multiple of a vector's, and every part of the recipe is in use.
@@ -47,6 +48,14 @@ class Digests(TaktTest):
         last = self.native(run, 6).done
         self.assertEqual(last["resumed_step"], 4)
         self.assertEqual(last["digest"], self.native(RAGGED, "--steps 6").done["digest"])
+
+    def test_it_audits_a_run_of_the_other_and_finds_a_wrong_bit_in_one(self) -> None:
+        self.native(RAGGED, "--steps 6 --checkpoint-every 3 --checkpoint-dir sound --pp 2")
+        found = self.takt("audit --json sound").done
+        self.assertEqual((found["ok"], found["from"], found["to"]), (True, 3, 6))
+        step = train_with_a_wrong_bit(self, NATIVE)
+        found = self.failed(self.start("audit --json faulty").finish(), 1, f"step {step} ").done
+        self.assertEqual(found["first_different_step"], step)
 
 
 if __name__ == "__main__":

@@ -115,7 +115,7 @@ void arguments_inherit(cli_options *options, char *lines)
             (void)flags_parse(&options->parser, (char *[]){line, NULL}, options, &ignored);
         }
     }
-    if (!flags_given(&given, "--eval-data")) {
+    if (!flags_given(&given, "--eval-data") && strcmp(given.command, "audit") != 0) {
         drop_missing_validation(options);
     }
     if (options->files.epochs > 0) {

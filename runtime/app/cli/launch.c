@@ -124,7 +124,10 @@ static takt_status run_rank(launcher *self, uint32_t rank, rank_report *report, 
         (status == TAKT_OK ? trace_begin : trace_abandon)(&self->trace);
     }
     status = status == TAKT_OK ? seal_rank(options, &loop, error) : status;
-    status = status == TAKT_OK ? work(&loop, options, rank, error) : status;
+    if (status == TAKT_OK) {
+        status =
+            run->work ? run->work(run->context, &loop, error) : work(&loop, options, rank, error);
+    }
     status = loop_close(&loop, status, error);
     *report = loop.report;
     return status;
@@ -166,7 +169,8 @@ static takt_status run_children(launcher *self, takt_error *error)
         self->reports[rank].peak_resident_bytes = child_peak_resident_bytes(rank);
     }
     bool was_cut_short = status == TAKT_PEER || status == TAKT_TIMEOUT;
-    if (was_cut_short && !children_cause(0, count) && config->checkpoint_folder) {
+    if (was_cut_short && !children_cause(0, count) && config->checkpoint_folder &&
+        !config->replays) {
         explain(error, "; --resume goes on from the last checkpoint");
     }
     return status;

@@ -4,8 +4,11 @@
 
 #include "runtime/app/cli/bench/peak.h"
 #include "runtime/app/cli/options.h"
-#include "runtime/app/run/plan.h"
+#include "runtime/app/run/loop.h"
 #include "takt_llama.h"
+
+/* What a rank does once it has loaded. */
+typedef takt_status rank_work(void *context, rank_loop *loop, takt_error *error);
 
 typedef struct cli_run {
     cli_options *options;
@@ -15,6 +18,8 @@ typedef struct cli_run {
     const char *address, *key;    /* likewise */
     bool joins_trace;             /* another process opened it, on this machine */
     cpu_peak peak;                /* measured by the process that prints the summary */
+    rank_work *work;              /* null to train or to evaluate */
+    void *context;
 
     /* Copied from the plan, so that they outlast it. */
     takt_plan_summary summary;

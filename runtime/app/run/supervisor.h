@@ -28,7 +28,7 @@ typedef struct supervision {
     takt_status (*watch)(void *context, bool has_failed, takt_error *error);
 } supervision;
 
-/* Call it once. A rank that is suspended for `timeout_ms` ends the run, and a probe that shows no
+/* Call it before the first group. A rank that is suspended for `timeout_ms` ends the run, and a probe that shows no
  * progress for twice as long is killed; with 0, neither is. */
 takt_status supervisor_open(uint32_t most_children, uint32_t timeout_ms, takt_error *error);
 
