@@ -30,7 +30,11 @@ class Audit(TaktTest):
             return snapshot(folder), [path.stat().st_mtime_ns for path in (folder, *folder.rglob("*"))]
 
         before = state()
-        for layout in ("", "--pp 4 --schedule gpipe --isa portable", "--swap all --swap-dir swap --threads 2"):
+        for layout in (
+            "",
+            "--pp 4 --schedule gpipe --isa portable",
+            "--swap all --swap-dir swap --threads 2",
+        ):
             found = self.passes(folder, layout, steps=(0, 6))
             self.assertEqual((found["digest"], found["unrecorded_steps"]), (done["digest"], 0))
         self.assertEqual(state(), before)
@@ -69,7 +73,9 @@ class Audit(TaktTest):
         for name, start in (("a.txt", 0), ("b.txt", 100)):
             (self.folder / name).write_bytes(TEXT.read_bytes()[start:])
         self.train(TINY_ON, "a.txt --steps 2 --checkpoint-dir run")
-        self.train("--checkpoint-dir run --resume --allow-change data,recipe --lr 1e-4 --steps 4 --data b.txt")
+        self.train(
+            "--checkpoint-dir run --resume --allow-change data,recipe --lr 1e-4 --steps 4 --data b.txt"
+        )
         data = self.passes("run", steps=(2, 4))["data"]
         self.assertEqual([(part["first_step"], part["name"]) for part in data], [(1, "a.txt"), (3, "b.txt")])
         self.passes("run --to 2", steps=(0, 2))

@@ -23,7 +23,9 @@ def exact_figures(folder: Path) -> list[tuple[float, float]]:
 def flip_lowest_bit(pid: int, values: bytes) -> None:
     """Of the first value, in each copy that the process has."""
     with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
-        for span in re.findall(r"(?m)^(\w+)-(\w+) rw-p \w+ 00:00 0 *$", Path(f"/proc/{pid}/maps").read_text()):
+        for span in re.findall(
+            r"(?m)^(\w+)-(\w+) rw-p \w+ 00:00 0 *$", Path(f"/proc/{pid}/maps").read_text()
+        ):
             start, end = (int(address, 16) for address in span)
             content = os.pread(memory.fileno(), end - start, start) if end - start < 1 << 26 else b""
             for found in re.finditer(re.escape(values), content):

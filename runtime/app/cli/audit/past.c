@@ -148,16 +148,16 @@ static void visit_checkpoint(void *context, const takt_inspection *entry)
     }
 }
 
-/* A damaged checkpoint is a finding, so it is not passed over. One with other settings that the
+/* Unless the user has chosen, a damaged checkpoint is a finding. One with other settings that the
  * history knows nothing of is of a branch that the run has left. */
-static takt_status choose_from(run_past *self, void *scratch, takt_error *error)
+static takt_status choose_from(run_past *self, bool has_to, void *scratch, takt_error *error)
 {
     static checkpoint_list list;
     list = (checkpoint_list){.past = self};
     takt_status status = takt_checkpoint_inspect(self->folder, scratch, TAKT_FILE_SCRATCH_BYTES,
                                                  visit_checkpoint, &list, error);
-    if (status != TAKT_OK) {
-        explain(error, "; --from and --to choose others to audit");
+    if (status != TAKT_OK && !has_to) {
+        explain(error, "; --to chooses another checkpoint to audit");
         return status;
     }
     self->from = 0;
@@ -204,7 +204,7 @@ static takt_status read_range(run_past *self, uint64_t to, void *scratch, takt_e
         self->isa[0] = '\0';
     }
     if (status == TAKT_OK && self->from == PAST_CHOOSE) {
-        status = choose_from(self, scratch, error);
+        status = choose_from(self, to != PAST_CHOOSE, scratch, error);
     }
     return status == TAKT_OK ? check_range(self, error) : status;
 }
