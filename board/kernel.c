@@ -432,6 +432,13 @@ takt_kernel_descriptor takt_kernel_describe(const takt_kernel *kernel)
         made.uses[takt_kernel_count_operand(kernel)] = in(1);
         made.impossible |= !takt_kernel_can_count(kernel);
     }
+    /* NOT YET */
+    made.impossible |=
+        (kernel->kind == TAKT_KERNEL_SWIGLU && kernel->vector.is_gelu) ||
+        (kernel->kind == TAKT_KERNEL_ROTARY && kernel->rotary.still_width) ||
+        (kernel->kind == TAKT_KERNEL_LOSS_FOLD && kernel->loss.cap != 0) ||
+        (kernel->kind == TAKT_KERNEL_ATTENTION &&
+         (kernel->attention.window || kernel->attention.scale != 0 || kernel->attention.cap != 0));
     made.impossible |= !takt_stored_is_plain(kernel->stored) &&
                        kernel->kind != TAKT_KERNEL_MATMUL && kernel->kind != TAKT_KERNEL_EMBED &&
                        kernel->kind != TAKT_KERNEL_WIDEN && kernel->kind != TAKT_KERNEL_GROUPED;

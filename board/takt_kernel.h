@@ -54,11 +54,12 @@ typedef enum takt_kernel_kind {
      * q (in, like y), k[sequences,length,kv_heads,head_width] (in), v (in, like k),
      * reach[sequences,length] (in)?. A query sees its own key and the `reach` before it, or all
      * before it if that is left out. A reach is at most the one before it plus 1, as positions
-     * within packed examples are, and those under a sliding window. */
+     * within packed examples are. */
     TAKT_KERNEL_ATTENTION = 11,
     /* .attention: dq, dk, dv (out), dy, y, log_sum, q, k, v (in), reach (in)? */
     TAKT_KERNEL_ATTENTION_BACKWARD = 12,
-    /* .vector: y (out), gate (in), up (in). y = silu(gate) up. */
+    /* .vector: y (out), gate (in), up (in). y = silu(gate) up, or with `is_gelu` the tanh form
+     * of GELU in place of silu. */
     TAKT_KERNEL_SWIGLU = 13,
     /* .vector: dgate (out), dup (out), dy (in), gate (in), up (in) */
     TAKT_KERNEL_SWIGLU_BACKWARD = 14,
@@ -235,6 +236,7 @@ typedef struct takt_kernel {
     union {
         struct {
             uint64_t count;
+            bool is_gelu; /* of TAKT_KERNEL_SWIGLU and its backward pass */
         } vector;
         struct {
             uint64_t count;
@@ -264,10 +266,14 @@ typedef struct takt_kernel {
         struct {
             uint32_t sequences, length, heads, head_width;
             bool inverse, has_positions;
+            uint32_t still_width; /* the last so many of a head do not turn, nor have angles */
         } rotary;
         struct {
             uint32_t sequences, length, heads, kv_heads, head_width;
             bool has_reach;
+            uint32_t window; /* if not 0, a query sees at most so many keys, its own included */
+            float scale;     /* if not 0, in place of 1/sqrt(head_width) */
+            float cap;       /* if not 0, a scaled score s becomes cap tanh(s / cap) */
         } attention;
         struct {
             uint32_t sequences, length, width;
@@ -281,6 +287,7 @@ typedef struct takt_kernel {
             uint32_t first_token, count; /* the slice of the vocabulary in the logits */
             double scale;
             bool first, has_weights;
+            float cap; /* if not 0, a logit x counts as cap tanh(x / cap) */
         } loss;
         struct {
             uint32_t square_count, loss_count;

@@ -43,7 +43,7 @@ takt_json takt_source_metadata(const takt_source *source);
 takt_status takt_source_rename(takt_source *source, const char *stored, const char *name,
                                uint32_t paired_rows, takt_error *error);
 
-/* Where `name` is missing, `stored` serves for it. A source keeps one such pair, uncopied. */
+/* Where `name` is missing, `stored` serves for it. A source keeps one such pair. */
 void takt_source_alias(takt_source *source, const char *name, const char *stored);
 
 /* TAKT_INVALID, naming the tensor, unless it can be read and has this size; a vector has 0 rows. */

@@ -179,7 +179,7 @@ typedef struct takt_linear {
     /* The rest is private. */
     takt_tensor x;
     uint32_t rows, first_output;
-    uint32_t adapter, thin; /* the ids of tensors, or 0 */
+    uint32_t adapter, factor_b, thin; /* the ids of tensors, or 0 */
     uint8_t splits;
 } takt_linear;
 
@@ -188,6 +188,14 @@ takt_linear takt_layer_linear(takt_layer *layer, const takt_linear_spec *spec);
 /* The same, cut into maps of `slice_rows` outputs each. The last takes all that are left. */
 void takt_layer_linear_slices(takt_layer *layer, const takt_linear_spec *spec, uint32_t slice_rows,
                               uint32_t slice_count, takt_linear *slices);
+
+/* The same for ranges of rows that need not touch, in rising order: this rank's parts of a matrix
+ * that holds several maps. They have one adapter, as the whole matrix has in PEFT. */
+typedef struct takt_row_range {
+    uint32_t first, count;
+} takt_row_range;
+void takt_layer_linear_parts(takt_layer *layer, const takt_linear_spec *spec,
+                             const takt_row_range *ranges, uint32_t count, takt_linear *parts);
 
 /* y = x W' + addend. The addend may be y, or no operand. */
 void takt_linear_forward(takt_layer *layer, takt_pass pass, takt_linear *linear, uint32_t rows,

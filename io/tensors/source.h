@@ -18,7 +18,7 @@ struct takt_source {
     takt_json metadata;                  /* see takt_source_metadata */
     const takt_checkpoint_info *info;    /* null for a model */
     const struct takt_receipt *receipts; /* likewise */
-    const char *alias, *aliased;         /* see takt_source_alias */
+    char alias[TAKT_RENAMED_BYTES], aliased[TAKT_RENAMED_BYTES]; /* see takt_source_alias */
 
     takt_input *files;
     uint32_t file_count;

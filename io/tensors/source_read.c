@@ -30,7 +30,7 @@ takt_status takt_source_find(const takt_source *source, const char *name, takt_p
                              takt_error *error)
 {
     const takt_stored_tensor *found = takt_catalog_find(&source->catalog, name);
-    if (!found && source->alias && strcmp(name, source->alias) == 0) {
+    if (!found && source->alias[0] && strcmp(name, source->alias) == 0) {
         found = takt_catalog_find(&source->catalog, source->aliased);
     }
     const char *remedy = source->info            ? "resume with the model that saved it"
@@ -253,8 +253,8 @@ takt_status takt_source_rename(takt_source *source, const char *stored, const ch
 
 void takt_source_alias(takt_source *source, const char *name, const char *stored)
 {
-    source->alias = name;
-    source->aliased = stored;
+    (void)snprintf(source->alias, sizeof source->alias, "%s", name);
+    (void)snprintf(source->aliased, sizeof source->aliased, "%s", stored);
 }
 
 takt_status takt_source_claim(takt_source *source, const char *name, uint32_t rows,

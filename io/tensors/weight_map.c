@@ -68,7 +68,7 @@ takt_status takt_weight_map_fill(takt_weight_map *map, takt_source *source, takt
     for (const takt_stored_tensor *tensor = source->catalog.first; status == TAKT_OK && tensor;
          tensor = tensor->next) {
         add_tensor(map, tensor, tensor->name);
-        if (source->alias && !takt_source_has(source, source->alias) &&
+        if (source->alias[0] && !takt_source_has(source, source->alias) &&
             strcmp(tensor->name, source->aliased) == 0) {
             add_tensor(map, tensor, source->alias);
         }

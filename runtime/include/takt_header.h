@@ -44,6 +44,10 @@ static inline takt_llama_shape takt_shape_from_header(void)
     shape.rope_high_frequency_factor = TAKT_ROPE_HIGH_FREQUENCY_FACTOR;
     shape.rope_original_positions = TAKT_ROPE_ORIGINAL_POSITIONS;
 #endif
+#ifdef TAKT_SHAPE_FIELDS
+#define TAKT_SET_SHAPE_FIELD(field, value) shape.field = (__typeof__(shape.field))(value);
+    TAKT_SHAPE_FIELDS(TAKT_SET_SHAPE_FIELD)
+#endif
 #ifdef TAKT_PADDING_TOKEN
     shape.has_padding = true;
     shape.padding_token = TAKT_PADDING_TOKEN;

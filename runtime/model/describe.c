@@ -118,8 +118,8 @@ static takt_status chain_slices(takt_description *description, takt_error *error
         uint32_t end = entry->part.row + entry->part.rows;
         bool goes_on = i + 1 < graph->weight_count &&
                        graph->weights[i + 1].layer == graph->weights[i].layer &&
-                       entry[1].part.row == end && strcmp(entry[1].name, entry->name) == 0 &&
-                       is_same_tensor(&entry[1], entry);
+                       (entry->split ? entry[1].part.row >= end : entry[1].part.row == end) &&
+                       strcmp(entry[1].name, entry->name) == 0 && is_same_tensor(&entry[1], entry);
         bool has_gap = (entry->part.row > 0 && !graph->weights[i].continues) ||
                        (end < entry->shape.rows && !goes_on) ||
                        entry->part.columns < entry->shape.columns;

@@ -5,12 +5,10 @@
 
 #include "runtime/model/layer.h"
 
-/* An adapter's tensors follow each other. */
+/* A factor's tensors follow each other. */
 enum {
-    A,
-    A_GRADIENT,
-    B,
-    B_GRADIENT
+    VALUE,
+    GRADIENT
 };
 
 /* Which side of the matrix the ranks of a tensor group share out. Each has all of the factor on the
@@ -29,8 +27,8 @@ static takt_lora_name module_of(const takt_linear_spec *spec)
                         : takt_lora_module_of(spec->weight.name);
 }
 
-static void declare_adapter(takt_layer *layer, const takt_weight_spec *weight,
-                            takt_lora_name module, takt_linear *linear)
+static void declare_factor_a(takt_layer *layer, const takt_weight_spec *weight,
+                             takt_lora_name module, takt_linear *linear)
 {
     char name[TAKT_NAME_BYTES];
     int longest = (int)(sizeof name - sizeof(TAKT_LORA_PREFIX TAKT_LORA_A));
@@ -52,19 +50,25 @@ static void declare_adapter(takt_layer *layer, const takt_weight_spec *weight,
                           .first_column = weight->first_column,
                           .column_count = weight->column_count,
                           .source = TAKT_WEIGHT_FROM_ADAPTER};
+    (void)snprintf(name, sizeof name, TAKT_LORA_PREFIX "%.*s" TAKT_LORA_A, (int)module.length,
+                   module.text);
+    linear->adapter = takt_layer_weight(layer, &a).value.id;
+}
+
+static void declare_factor_b(takt_layer *layer, const takt_weight_spec *weight,
+                             takt_lora_name module, takt_linear *linear)
+{
+    char name[TAKT_NAME_BYTES];
     takt_weight_spec b = {.name = name,
                           .rows = weight->rows,
-                          .columns = rank,
+                          .columns = layer->config->lora.rank,
                           .first_row = weight->first_row,
                           .row_count = weight->row_count,
                           .split = linear->splits == SPLITS_OUTPUTS,
                           .source = TAKT_WEIGHT_FROM_ADAPTER};
-    (void)snprintf(name, sizeof name, TAKT_LORA_PREFIX "%.*s" TAKT_LORA_A, (int)module.length,
-                   module.text);
-    linear->adapter = takt_layer_weight(layer, &a).value.id;
     (void)snprintf(name, sizeof name, TAKT_LORA_PREFIX "%.*s" TAKT_LORA_B, (int)module.length,
                    module.text);
-    (void)takt_layer_weight(layer, &b);
+    linear->factor_b = takt_layer_weight(layer, &b).value.id;
 }
 
 void takt_layer_linear_slices(takt_layer *layer, const takt_linear_spec *spec, uint32_t slice_rows,
@@ -87,11 +91,38 @@ void takt_layer_linear_slices(takt_layer *layer, const takt_linear_spec *spec, u
     }
     if (layer->status == TAKT_OK &&
         takt_targets_take(layer->targets, module_of(spec), spec->is_head)) {
-        declare_adapter(layer, whole, module_of(spec), &linear);
+        declare_factor_a(layer, whole, module_of(spec), &linear);
+        declare_factor_b(layer, whole, module_of(spec), &linear);
     }
     for (uint32_t i = 0; i < slice_count; i++) {
         slices[i].adapter = linear.adapter;
+        slices[i].factor_b = linear.factor_b;
         slices[i].splits = linear.splits;
+    }
+}
+
+void takt_layer_linear_parts(takt_layer *layer, const takt_linear_spec *spec,
+                             const takt_row_range *ranges, uint32_t count, takt_linear *parts)
+{
+    takt_weight_spec part = spec->weight;
+    takt_linear shared = {.inputs = part.column_count ? part.column_count : part.columns};
+    for (uint32_t i = 0; i < count; i++) {
+        part.first_row = ranges[i].first;
+        part.row_count = ranges[i].count;
+        parts[i] =
+            (takt_linear){takt_layer_weight(layer, &part), part.row_count, .inputs = shared.inputs};
+    }
+    if (layer->status != TAKT_OK ||
+        !takt_targets_take(layer->targets, module_of(spec), spec->is_head)) {
+        return;
+    }
+    declare_factor_a(layer, &spec->weight, module_of(spec), &shared);
+    for (uint32_t i = 0; i < count; i++) {
+        part.first_row = ranges[i].first;
+        part.row_count = ranges[i].count;
+        parts[i].adapter = shared.adapter;
+        parts[i].splits = shared.splits;
+        declare_factor_b(layer, &part, module_of(spec), &parts[i]);
     }
 }
 
@@ -129,15 +160,16 @@ static matrix own(const use *u)
 static matrix factor_a(const use *u)
 {
     uint32_t id = u->linear->adapter;
-    return (matrix){
-        {.value = {.id = id + A}, .gradient = {.id = id + A_GRADIENT}}, u->rank, u->linear->inputs};
+    return (matrix){{.value = {.id = id + VALUE}, .gradient = {.id = id + GRADIENT}},
+                    u->rank,
+                    u->linear->inputs};
 }
 
 static matrix factor_b(const use *u)
 {
-    uint32_t id = u->linear->adapter;
+    uint32_t id = u->linear->factor_b;
     uint64_t offset = (uint64_t)u->linear->first_output * u->rank * sizeof(float);
-    return (matrix){{.value = {id + B, offset}, .gradient = {id + B_GRADIENT, offset}},
+    return (matrix){{.value = {id + VALUE, offset}, .gradient = {id + GRADIENT, offset}},
                     u->linear->outputs,
                     u->rank};
 }

@@ -1,13 +1,13 @@
 /* What inspecting and exporting need to know of the model. */
 #include <assert.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "runtime/models/config.h"
 #include "runtime/models/folder.h"
 #include "runtime/models/gguf.h"
 #include "runtime/models/refuse.h"
 #include "runtime/models/shape.h"
+#include "runtime/models/shape_text.h"
 #include "takt_checkpoint.h"
 #include "takt_features.h"
 
@@ -55,48 +55,51 @@ takt_status takt_checkpoint_peek(const char *path, uint64_t step, void *scratch,
     return status;
 }
 
-static bool differs(const takt_shape_keys *was, const takt_shape_keys *now, uint32_t index)
-{
-    return index >= was->count || strcmp(was->items[index].value, now->items[index].value) != 0;
-}
-
 /* The two differ where the model was untied, or a resume was allowed to change it. */
 static takt_likeness edit_config(takt_json original, takt_json trained, takt_config_edits *edits)
 {
     takt_llama_shape shape;
     takt_shape_keys was;
     takt_shape_keys now;
+    char text[TAKT_LLAMA_CONFIG_BYTES];
     takt_error ignored;
     if (takt_shape_from_json(original, &shape, &ignored) != TAKT_OK) {
         return TAKT_MODELS_UNKNOWN;
     }
-    takt_shape_list(&shape, &was);
-    if (takt_shape_from_json(trained, &shape, &ignored) != TAKT_OK) {
+    const bool was_nested = shape.nesting != TAKT_NESTING_NONE;
+    takt_shape_list(&shape, &was, NULL);
+    if (takt_shape_from_json(trained, &shape, &ignored) != TAKT_OK ||
+        was_nested != (shape.nesting != TAKT_NESTING_NONE)) {
         return TAKT_MODELS_UNKNOWN;
     }
-    takt_shape_list(&shape, &now);
+    takt_shape_list(&shape, &now, text);
     bool alike = true;
-    for (uint32_t i = 0; i < now.count; i++) {
-        alike &= now.items[i].traits & TAKT_KEY_STANDS_ALONE || !differs(&was, &now, i);
+    for (const takt_shape_key *key = now.items; key < now.items + now.count; key++) {
+        alike &= key->traits & TAKT_KEY_STANDS_ALONE || takt_shape_keys_have(&was, key);
     }
-    for (uint32_t i = 0; i < now.count; i++) {
-        if (now.items[i].traits & TAKT_KEY_STANDS_ALONE ? differs(&was, &now, i) : !alike) {
-            takt_config_edits_add(edits, now.items[i].name, now.items[i].value);
+    for (const takt_shape_key *key = now.items; key < now.items + now.count; key++) {
+        if (key->traits & TAKT_KEY_STANDS_ALONE ? takt_shape_keys_have(&was, key) : alike) {
+            continue;
         }
+        /* Then the export gets the checkpoint's own config.json. */
+        if (key->bytes >= sizeof edits->items[0].value || (was_nested && !alike) ||
+            edits->count + 5 >= TAKT_DECODER_COUNT(edits->items)) {
+            return TAKT_MODELS_UNKNOWN;
+        }
+        text[key->offset + key->bytes] = '\0';
+        takt_config_edits_add(edits, key->name, text + key->offset);
     }
-    if (alike) {
-        return TAKT_MODELS_ALIKE;
-    }
-    /* These would overrule rope_theta and rope_scaling. */
-    if (takt_json_member(original, "rope_parameters").kind) {
+    /* It would overrule rope_theta and rope_scaling. */
+    if (!alike && takt_json_member(original, "rope_parameters").kind) {
         takt_config_edits_add(edits, "rope_parameters", "null");
     }
-    if (shape.rope_factor != 0 && takt_json_member(original, TAKT_ORIGINAL_POSITIONS_KEY).kind) {
+    if (!alike && shape.rope_original_positions > 0 &&
+        takt_json_member(original, TAKT_ORIGINAL_POSITIONS_KEY).kind) {
         char positions[16];
         (void)snprintf(positions, sizeof positions, "%u", shape.rope_original_positions);
         takt_config_edits_add(edits, TAKT_ORIGINAL_POSITIONS_KEY, positions);
     }
-    return TAKT_MODELS_DIFFER;
+    return alike ? TAKT_MODELS_ALIKE : TAKT_MODELS_DIFFER;
 }
 
 takt_status takt_checkpoint_export(const char *path, const char *out_folder,

@@ -1,8 +1,12 @@
 /* The decoder as a takt_model: its layers, the layouts that it allows, and its settings. */
+#include <assert.h>
+#include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "runtime/models/folder.h"
 #include "runtime/models/parts.h"
+#include "runtime/models/shape_text.h"
 #include "takt_features.h"
 
 /* False, with a message, for a layout that this shape does not allow. */
@@ -43,12 +47,7 @@ static bool suits(const takt_llama_shape *shape, const takt_layer_info *info, ch
                        "--sync-input %u would make replicas of %u ranks repeat each "
                        "other's work; leave it out",
                        layout->sync_input, ranks / layout->dp);
-    } else if (shape->sliding_window > 0 && info->length > shape->sliding_window) {
-        (void)snprintf(message, bytes,
-                       "--seq %u is longer than the model's sliding_window of %u, and takt attends "
-                       "only to whole sequences; use at most %u",
-                       info->length, shape->sliding_window, shape->sliding_window);
-    } else if (shape->norms_heads &&
+    } else if (takt_family_find(shape->model_type)->qk_norms &&
                (uint64_t)info->sequences * info->length > UINT32_MAX / shape->heads) {
         (void)snprintf(message, bytes,
                        "a microbatch has more than 2^32 heads to normalise; use a smaller "
@@ -64,6 +63,7 @@ static void describe(const void *context, takt_layer *layer, const takt_layer_in
     takt_decoder_builder builder = {
         .layer = layer,
         .shape = &((const takt_llama *)context)->shape,
+        .family = takt_family_find(((const takt_llama *)context)->shape.model_type),
         .info = info,
         .tp = info->layout->tp,
         .sp = info->layout->sp,
@@ -84,6 +84,20 @@ static void describe(const void *context, takt_layer *layer, const takt_layer_in
     }
 }
 
+/* A long value goes by its hash. */
+static takt_setting setting_of_key(const takt_shape_key *key, const char *value)
+{
+    takt_setting setting = {0};
+    (void)snprintf(setting.name, sizeof setting.name, "%.31s", key->name);
+    if (key->bytes < sizeof setting.value && !memchr(value, '"', key->bytes)) {
+        memcpy(setting.value, value, key->bytes);
+    } else {
+        (void)snprintf(setting.value, sizeof setting.value, "hash %016" PRIx64, key->hash);
+    }
+    return setting;
+}
+
+/* Also writes its config.json. */
 static uint32_t list_settings(takt_llama *llama)
 {
     const takt_llama_shape *shape = &llama->shape;
@@ -114,6 +128,14 @@ static uint32_t list_settings(takt_llama *llama)
         *type = (takt_setting){.name = "model_type"};
         (void)snprintf(type->value, sizeof type->value, "%s", shape->model_type);
     }
+    takt_shape_keys keys;
+    takt_shape_list(shape, &keys, llama->config_json);
+    for (const takt_shape_key *key = keys.items; key < keys.items + keys.count; key++) {
+        if (key->traits & TAKT_KEY_IS_EXTRA) {
+            assert(count < TAKT_MODEL_SETTINGS);
+            llama->settings[count++] = setting_of_key(key, llama->config_json + key->offset);
+        }
+    }
     return count;
 }
 
@@ -126,7 +148,6 @@ takt_status takt_llama_model(takt_model *model, takt_llama *llama, const takt_ll
         return status;
     }
     llama->shape = complete;
-    takt_llama_shape_write(&llama->shape, llama->config_json);
     *model = (takt_model){
         .layer_count = complete.layers < UINT32_MAX - 2 ? complete.layers + 2 : UINT32_MAX,
         .describe = describe,

@@ -3,6 +3,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#define GEMMA                                                                                      \
+    .has_norms_after = true, .norms_add_one = true, .scales_embedding = true,                      \
+    .activation = TAKT_ACTIVATION_GELU_TANH, .activation_key = "hidden_activation",                \
+    .names = {{TAKT_ROLE_MLP_NORM, "pre_feedforward_layernorm.weight"}},                           \
+    .layer_rule = TAKT_LAYERS_PERIODIC, .unbuilt_keys = {"use_bidirectional_attention"},           \
+    .tied = true, .heads = 8, .kv_heads = 4, .head_width = 256, .tokens = {true, 0, 2, 1}
+
 /* The first row is Llama, and the others state how they differ from it. The specification is
  * transformers' configuration_*.py and modeling_*.py of each. */
 static const takt_family families[] = {
@@ -11,117 +18,189 @@ static const takt_family families[] = {
         .architecture = "LlamaForCausalLM",
         .gguf_architecture = "llama",
         .gguf_pairs_rows = true,
-        .tensors =
-            {
-                [TAKT_ROLE_EMBEDDING] = "model.embed_tokens.weight",
-                [TAKT_ROLE_FINAL_NORM] = "model.norm.weight",
-                [TAKT_ROLE_HEAD] = "lm_head.weight",
-                [TAKT_ROLE_ATTENTION_NORM] = "input_layernorm.weight",
-                [TAKT_ROLE_QUERY] = "self_attn.q_proj.weight",
-                [TAKT_ROLE_KEY] = "self_attn.k_proj.weight",
-                [TAKT_ROLE_VALUE] = "self_attn.v_proj.weight",
-                [TAKT_ROLE_ATTENTION_OUTPUT] = "self_attn.o_proj.weight",
-                [TAKT_ROLE_MLP_NORM] = "post_attention_layernorm.weight",
-                [TAKT_ROLE_GATE] = "mlp.gate_proj.weight",
-                [TAKT_ROLE_UP] = "mlp.up_proj.weight",
-                [TAKT_ROLE_DOWN] = "mlp.down_proj.weight",
-            },
+        .keys = {{TAKT_KEY_ATTENTION_BIAS, 0}, {TAKT_KEY_MLP_BIAS, 0}},
     },
     {
         .model_type = "mistral",
         .architecture = "MistralForCausalLM",
         .gguf_architecture = "llama",
         .gguf_pairs_rows = true,
+        .keys = {{TAKT_KEY_WINDOW, 4096}},
         .kv_heads = 8,
         .max_positions = 131072,
-        .sliding_window = 4096,
+    },
+    {
+        .model_type = "qwen2",
+        .architecture = "Qwen2ForCausalLM",
+        .gguf_architecture = "qwen2",
+        .biases_qkv = true,
+        .keys = {{TAKT_KEY_WINDOW, 4096}},
+        .layer_rule = TAKT_LAYERS_FROM,
+        .needs_window_flag = true,
+        .kv_heads = 32,
+        .max_positions = 32768,
+        .tokens = {true, -1, -1, -1},
     },
     {
         .model_type = "qwen3",
         .architecture = "Qwen3ForCausalLM",
         .gguf_architecture = "qwen3",
-        .norms_heads = true,
+        .qk_norms = TAKT_QK_NORMS_HEADS,
+        .keys = {{TAKT_KEY_ATTENTION_BIAS, 0}, {TAKT_KEY_WINDOW, 4096}},
+        .layer_rule = TAKT_LAYERS_FROM,
+        .needs_window_flag = true,
         .kv_heads = 32,
         .head_width = 128,
         .max_positions = 32768,
-        .lacks_special_tokens = true,
-        .refused_flag = "use_sliding_window",
-        .tensors = {[TAKT_ROLE_QUERY_NORM] = "self_attn.q_norm.weight",
-                    [TAKT_ROLE_KEY_NORM] = "self_attn.k_norm.weight"},
+        .tokens = {true, -1, -1, -1},
+    },
+    {
+        .model_type = "smollm3",
+        .architecture = "SmolLM3ForCausalLM",
+        .gguf_architecture = "smollm3",
+        .gguf_pairs_rows = true,
+        .keys = {{TAKT_KEY_ATTENTION_BIAS, 0}, {TAKT_KEY_MLP_BIAS, 0}, {TAKT_KEY_WINDOW, 0}},
+        .layer_rule = TAKT_LAYERS_UNROTATED,
+        .period = 4,
+        .period_key = "no_rope_layer_interval",
+        .needs_window_flag = true,
+        .tied = true,
+        .kv_heads = 4,
+        .max_positions = 32768,
+        .rope_theta = 2000000,
+        .tokens = {true, 128004, 128000, 128001},
+    },
+    {
+        .model_type = "granite",
+        .architecture = "GraniteForCausalLM",
+        .gguf_architecture = "granite",
+        .gguf_pairs_rows = true,
+        .keys = {{TAKT_KEY_ATTENTION_BIAS, 0},
+                 {TAKT_KEY_MLP_BIAS, 0},
+                 {TAKT_KEY_EMBEDDING_MULTIPLIER, 1},
+                 {TAKT_KEY_RESIDUAL_MULTIPLIER, 1},
+                 {TAKT_KEY_ATTENTION_MULTIPLIER, 1},
+                 {TAKT_KEY_LOGIT_DIVISOR, 1}},
+    },
+    {
+        .model_type = "phi3",
+        .architecture = "Phi3ForCausalLM",
+        .gguf_architecture = "phi3",
+        .fuses = true,
+        .keys = {{TAKT_KEY_WINDOW, 0}, {TAKT_KEY_ROTARY_FRACTION, 1}},
+        .unbuilt_keys = {"resid_pdrop", "embd_pdrop"},
+        .ships_code = true,
+        .max_positions = 4096,
+        .original_positions = 4096,
+        .norm_epsilon = 1e-5,
+        .tokens = {true, 32000, 1, 32000},
+    },
+    {
+        .model_type = "olmo2",
+        .architecture = "Olmo2ForCausalLM",
+        .gguf_architecture = "olmo2",
+        .qk_norms = TAKT_QK_NORMS_WHOLE,
+        .lacks_norms_before = true,
+        .has_norms_after = true,
+        .keys = {{TAKT_KEY_ATTENTION_BIAS, 0}},
+        .norm_epsilon = 1e-5,
+        .tokens = {true, 1, -1, 50279},
+    },
+    {
+        .model_type = "gemma2",
+        .architecture = "Gemma2ForCausalLM",
+        .gguf_architecture = "gemma2",
+        GEMMA,
+        .keys = {{TAKT_KEY_ATTENTION_BIAS, 0},
+                 {TAKT_KEY_WINDOW, 4096},
+                 {TAKT_KEY_QUERY_SCALAR, 256},
+                 {TAKT_KEY_ATTENTION_CAP, 50},
+                 {TAKT_KEY_LOGIT_CAP, 30}},
+        .period = 2,
+        .vocab = 256000,
+        .max_positions = 8192,
+    },
+    {
+        .model_type = "gemma3_text",
+        .architecture = "Gemma3ForCausalLM",
+        .gguf_architecture = "gemma3",
+        .outer_type = "gemma3",
+        .outer_architecture = "Gemma3ForConditionalGeneration",
+        GEMMA,
+        .qk_norms = TAKT_QK_NORMS_HEADS,
+        .keys = {{TAKT_KEY_ATTENTION_BIAS, 0},
+                 {TAKT_KEY_WINDOW, 4096},
+                 {TAKT_KEY_QUERY_SCALAR, 256},
+                 {TAKT_KEY_LOGIT_CAP, 0},
+                 {TAKT_KEY_LOCAL_THETA, 10000}},
+        .period = 6,
+        .period_key = "sliding_window_pattern",
+        .vocab = 262208,
+        .max_positions = 131072,
+        .rope_theta = 1000000,
     },
 };
 
-enum {
-    FAMILY_COUNT = sizeof families / sizeof families[0]
-};
+const takt_family *takt_family_at(uint32_t index)
+{
+    return index < sizeof families / sizeof families[0] ? &families[index] : NULL;
+}
 
 const takt_family *takt_family_find(const char *model_type)
 {
-    for (size_t i = 0; i < FAMILY_COUNT; i++) {
-        if (!model_type || strcmp(model_type, families[i].model_type) == 0) {
-            return &families[i];
-        }
+    const takt_family *family = families;
+    for (uint32_t i = 1; family && model_type && strcmp(model_type, family->model_type) != 0; i++) {
+        family = takt_family_at(i);
     }
-    return NULL;
+    return family;
 }
 
-const takt_family *takt_family_of_gguf(const char *architecture, bool slides)
+const takt_family_key *takt_family_key_of(const takt_family *family, takt_key key)
 {
-    for (size_t i = 0; i < FAMILY_COUNT; i++) {
-        if (strcmp(architecture, families[i].gguf_architecture) == 0 &&
-            (!slides || families[i].sliding_window > 0)) {
-            return &families[i];
-        }
+    const takt_family_key *own = family->keys;
+    while (own->key != TAKT_KEY_NONE && own->key != key) {
+        own++;
     }
-    return NULL;
+    return own->key == key ? own : NULL;
 }
 
-takt_family_list takt_family_names(void)
+static void list_name(takt_family_list *list, const char *name)
+{
+    char quoted[32];
+    size_t length = strlen(list->text);
+    (void)snprintf(quoted, sizeof quoted, "\"%s\"", name ? name : "");
+    if (name && !strstr(list->text, quoted)) {
+        (void)snprintf(list->text + length, sizeof list->text - length, "%s%s", length ? ", " : "",
+                       quoted);
+    }
+}
+
+takt_family_list takt_family_names(bool of_gguf)
 {
     takt_family_list list = {""};
-    for (size_t i = 0; i < FAMILY_COUNT; i++) {
-        size_t length = strlen(list.text);
-        const char *joint = i + 1 < FAMILY_COUNT ? ", " : " and ";
-        (void)snprintf(list.text + length, sizeof list.text - length, "%s\"%.23s\"", i ? joint : "",
-                       families[i].model_type);
+    for (uint32_t i = 0; takt_family_at(i); i++) {
+        list_name(&list, of_gguf ? families[i].gguf_architecture : families[i].model_type);
+        list_name(&list, of_gguf ? NULL : families[i].outer_type);
     }
     return list;
 }
 
-const char *takt_family_tensor_name(const takt_llama_shape *shape, takt_role role)
+unsigned takt_family_layer(const takt_llama_shape *shape, uint32_t block)
 {
-    const takt_family *family = takt_family_find(shape->model_type);
-    return family && family->tensors[role][0] ? family->tensors[role] : families[0].tensors[role];
+    if (takt_family_find(shape->model_type)->layer_rule == TAKT_LAYERS_ALIKE) {
+        return shape->sliding_window > 0 ? TAKT_LAYER_SLIDES : 0;
+    }
+    return block < TAKT_LLAMA_UNLIKE_LAYERS ? shape->layer_kinds[block] : 0;
 }
 
-takt_family_tensor takt_family_tensor_of(const takt_llama_shape *shape, takt_role role,
-                                         uint32_t block)
+takt_mixer takt_family_mixer(const takt_llama_shape *shape, uint32_t block)
 {
-    const uint32_t hidden = shape->hidden;
-    const uint32_t queries = shape->heads * shape->head_width;
-    const uint32_t keys = shape->kv_heads * shape->head_width;
-    const uint32_t sizes[TAKT_ROLE_COUNT][2] = {
-        [TAKT_ROLE_EMBEDDING] = {shape->vocab, hidden},
-        [TAKT_ROLE_FINAL_NORM] = {0, hidden},
-        [TAKT_ROLE_HEAD] = {shape->vocab, shape->tied ? 0 : hidden},
-        [TAKT_ROLE_ATTENTION_NORM] = {0, hidden},
-        [TAKT_ROLE_QUERY] = {queries, hidden},
-        [TAKT_ROLE_KEY] = {keys, hidden},
-        [TAKT_ROLE_VALUE] = {keys, hidden},
-        [TAKT_ROLE_QUERY_NORM] = {0, shape->norms_heads ? shape->head_width : 0},
-        [TAKT_ROLE_KEY_NORM] = {0, shape->norms_heads ? shape->head_width : 0},
-        [TAKT_ROLE_ATTENTION_OUTPUT] = {hidden, queries},
-        [TAKT_ROLE_MLP_NORM] = {0, hidden},
-        [TAKT_ROLE_GATE] = {shape->ffn, hidden},
-        [TAKT_ROLE_UP] = {shape->ffn, hidden},
-        [TAKT_ROLE_DOWN] = {hidden, shape->ffn},
-    };
-    takt_family_tensor tensor = {.rows = sizes[role][0], .columns = sizes[role][1]};
-    const char *name = takt_family_tensor_name(shape, role);
-    if (role < TAKT_ROLE_FIRST_OF_BLOCK) {
-        (void)snprintf(tensor.name, sizeof tensor.name, "%.39s", name);
-    } else {
-        (void)snprintf(tensor.name, sizeof tensor.name, "model.layers.%u.%.39s", block, name);
-    }
-    return tensor;
+    (void)shape, (void)block;
+    return TAKT_MIXER_ATTENTION;
+}
+
+takt_feed_forward takt_family_feed_forward(const takt_llama_shape *shape, uint32_t block)
+{
+    (void)block, (void)shape;
+    return TAKT_FEED_FORWARD_MLP;
 }

@@ -1,78 +1,147 @@
-/* The families of models that the decoder covers, and the names and sizes of their tensors. */
+/* The families of models that the decoder covers. */
 #ifndef TAKT_RUNTIME_MODELS_FAMILY_H
 #define TAKT_RUNTIME_MODELS_FAMILY_H
 
-#include "takt_layer.h"
-#include "takt_llama_shape.h"
+#include "runtime/models/keys.h"
 
 #define TAKT_FAMILY_HEAD_MODULE "lm_head"
 
+/* ROW(id, Llama's name or else the usual one, GGUF's name). Each block has its own of those after
+ * the head, and a matrix's bias follows it. roles.c has the sizes. */
+/* clang-format off */
+#define TAKT_ROLES(ROW) \
+    ROW(EMBEDDING, "embed_tokens.weight", "token_embd.weight") \
+    ROW(FINAL_NORM, "norm.weight", "output_norm.weight") \
+    ROW(HEAD, "lm_head.weight", "output.weight") \
+    ROW(MIXER_NORM, "input_layernorm.weight", "attn_norm.weight") \
+    ROW(QKV, "self_attn.qkv_proj.weight", "attn_qkv.weight") \
+    ROW(QUERY, "self_attn.q_proj.weight", "attn_q.weight") \
+    ROW(QUERY_BIAS, "self_attn.q_proj.bias", "attn_q.bias") \
+    ROW(KEY, "self_attn.k_proj.weight", "attn_k.weight") \
+    ROW(KEY_BIAS, "self_attn.k_proj.bias", "attn_k.bias") \
+    ROW(VALUE, "self_attn.v_proj.weight", "attn_v.weight") \
+    ROW(VALUE_BIAS, "self_attn.v_proj.bias", "attn_v.bias") \
+    ROW(QUERY_NORM, "self_attn.q_norm.weight", "attn_q_norm.weight") \
+    ROW(KEY_NORM, "self_attn.k_norm.weight", "attn_k_norm.weight") \
+    ROW(ATTENTION_OUTPUT, "self_attn.o_proj.weight", "attn_output.weight") \
+    ROW(ATTENTION_OUTPUT_BIAS, "self_attn.o_proj.bias", "attn_output.bias") \
+    ROW(AFTER_MIXER_NORM, "post_attention_layernorm.weight", "post_attention_norm.weight") \
+    ROW(MLP_NORM, "post_attention_layernorm.weight", "ffn_norm.weight") \
+    ROW(GATE_UP, "mlp.gate_up_proj.weight", "ffn_up.weight") \
+    ROW(GATE, "mlp.gate_proj.weight", "ffn_gate.weight") \
+    ROW(GATE_BIAS, "mlp.gate_proj.bias", "ffn_gate.bias") \
+    ROW(UP, "mlp.up_proj.weight", "ffn_up.weight") \
+    ROW(UP_BIAS, "mlp.up_proj.bias", "ffn_up.bias") \
+    ROW(DOWN, "mlp.down_proj.weight", "ffn_down.weight") \
+    ROW(DOWN_BIAS, "mlp.down_proj.bias", "ffn_down.bias") \
+    ROW(AFTER_MLP_NORM, "post_feedforward_layernorm.weight", "post_ffw_norm.weight")
+
+#define TAKT_ROLE_ENUMERATOR(id, name, gguf_name) TAKT_ROLE_##id,
 typedef enum takt_role {
-    TAKT_ROLE_EMBEDDING,
-    TAKT_ROLE_FINAL_NORM,
-    TAKT_ROLE_HEAD,
-
-    /* Each block has its own of the rest. */
-    TAKT_ROLE_ATTENTION_NORM,
-    TAKT_ROLE_QUERY,
-    TAKT_ROLE_KEY,
-    TAKT_ROLE_VALUE,
-    TAKT_ROLE_QUERY_NORM,
-    TAKT_ROLE_KEY_NORM,
-    TAKT_ROLE_ATTENTION_OUTPUT,
-    TAKT_ROLE_MLP_NORM,
-    TAKT_ROLE_GATE,
-    TAKT_ROLE_UP,
-    TAKT_ROLE_DOWN,
-
+    TAKT_ROLES(TAKT_ROLE_ENUMERATOR)
     TAKT_ROLE_COUNT,
-    TAKT_ROLE_FIRST_OF_BLOCK = TAKT_ROLE_ATTENTION_NORM
+    TAKT_ROLE_FIRST_OF_BLOCK = TAKT_ROLE_MIXER_NORM
 } takt_role;
+/* clang-format on */
 
-/* A family's differences from Llama; what is zero or empty is as there. */
+typedef struct takt_family_name {
+    takt_role role;
+    const char *name;
+} takt_family_name;
+
+/* A key that the family has, with its value where config.json leaves it out. */
+typedef struct takt_family_key {
+    takt_key key;
+    float usual;
+} takt_family_key;
+
+typedef enum takt_qk_norms {
+    TAKT_QK_NORMS_NONE,
+    TAKT_QK_NORMS_HEADS, /* each head apart, all with one weight */
+    TAKT_QK_NORMS_WHOLE
+} takt_qk_norms;
+
+/* Which layers slide, where config.json has no `layer_types`. */
+typedef enum takt_layer_rule {
+    TAKT_LAYERS_ALIKE,    /* all, if there is a window; such a family has no `layer_types` */
+    TAKT_LAYERS_FROM,     /* those from `max_window_layers` on */
+    TAKT_LAYERS_PERIODIC, /* all but each period's last */
+    TAKT_LAYERS_UNROTATED /* those without rotation: each period's last, or `no_rope_layers` */
+} takt_layer_rule;
+
+/* A family's differences from Llama; what is zero or null is as there. */
 typedef struct takt_family {
-    char model_type[24];
-    char architecture[40];
-
-    /* Each row states these two. */
-    char gguf_architecture[24];
+    const char *model_type, *architecture, *gguf_architecture;
     bool gguf_pairs_rows; /* of queries and keys; see takt_stored.h */
 
-    /* Switches of the shape. */
-    bool norms_heads;
+    /* Of a folder that has this model as its `text_config`. */
+    const char *outer_type, *outer_architecture;
+
+    /* What it computes. */
+    takt_qk_norms qk_norms;
+    bool biases_qkv;
+    bool fuses;                               /* queries, keys and values; gate and up */
+    bool lacks_norms_before, has_norms_after; /* a block's two parts */
+    bool norms_add_one;                       /* to their weights */
+    bool scales_embedding;                    /* by the root of its width */
+    takt_activation activation;
+
+    /* Its config.json. Both lists end with an item of zeros. */
+    takt_family_key keys[10];
+    takt_family_name names[8];
+    takt_layer_rule layer_rule;
+    uint32_t period;
+    const char *period_key;
+    const char *activation_key;
+    const char *unbuilt_keys[2]; /* which must be false, 0 or null */
+    bool needs_window_flag;      /* `use_sliding_window` */
+    bool ships_code;             /* in its folders, which transformers has since taken in */
 
     /* What a config.json means by leaving a key out. */
-    uint32_t kv_heads;
-    uint32_t head_width;
-    uint32_t max_positions;
-    uint32_t sliding_window; /* without one, the family has no such key */
-    bool lacks_special_tokens;
-
-    char refused_flag[24]; /* a key that turns on what the decoder lacks */
-    char tensors[TAKT_ROLE_COUNT][40];
+    bool tied;
+    uint32_t heads, kv_heads, head_width, vocab, max_positions, original_positions;
+    double norm_epsilon, rope_theta;
+    struct {
+        bool differ;
+        int32_t padding, begin, end; /* -1 for none */
+    } tokens;
 } takt_family;
 
 /* Null is Llama. Returns null for an unknown one. */
 const takt_family *takt_family_find(const char *model_type);
 
-/* The first family of this architecture, with a sliding window if it `slides`, or null. */
-const takt_family *takt_family_of_gguf(const char *architecture, bool slides);
+/* In the table's order, and null after the last. */
+const takt_family *takt_family_at(uint32_t index);
 
-/* The known model_types, in quotes, for a message. */
+/* Null if the family has no such key. */
+const takt_family_key *takt_family_key_of(const takt_family *family, takt_key key);
+
+static inline takt_activation takt_family_activation(const takt_family *family)
+{
+    return family->activation ? family->activation : TAKT_ACTIVATION_SILU;
+}
+
+/* The known model_types or GGUF architectures, in quotes, for a message. */
 typedef struct takt_family_list {
-    char text[512];
+    char text[320];
 } takt_family_list;
-takt_family_list takt_family_names(void);
+takt_family_list takt_family_names(bool of_gguf);
 
-typedef struct takt_family_tensor {
-    char name[TAKT_NAME_BYTES];
-    uint32_t rows;    /* 0 for a vector */
-    uint32_t columns; /* 0 if this shape has no such tensor */
-} takt_family_tensor;
+/* A block is a mixer and then a feed-forward part. These take a complete shape. */
 
-/* These take a complete shape. The name is constant, and within its block for one of a block's. */
-const char *takt_family_tensor_name(const takt_llama_shape *shape, takt_role role);
-takt_family_tensor takt_family_tensor_of(const takt_llama_shape *shape, takt_role role,
-                                         uint32_t block);
+typedef enum takt_mixer {
+    TAKT_MIXER_ATTENTION,
+} takt_mixer;
+
+takt_mixer takt_family_mixer(const takt_llama_shape *shape, uint32_t block);
+
+typedef enum takt_feed_forward {
+    TAKT_FEED_FORWARD_MLP,
+} takt_feed_forward;
+
+takt_feed_forward takt_family_feed_forward(const takt_llama_shape *shape, uint32_t block);
+
+/* Its TAKT_LAYER_ bits. */
+unsigned takt_family_layer(const takt_llama_shape *shape, uint32_t block);
 
 #endif

@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "runtime/models/config.h"
-#include "runtime/models/family.h"
 #include "runtime/models/gguf.h"
 #include "runtime/models/refuse.h"
-#include "runtime/models/shape.h"
+#include "runtime/models/roles.h"
+#include "runtime/models/shape_text.h"
 #include "takt_features.h"
 #include "takt_llama.h"
 
@@ -30,20 +30,29 @@ static bool is_of_the_model(const char *name)
            (starts_with(name, "model.") && !strstr(name, ".rotary_emb."));
 }
 
+static bool is_of_the_nested_model(const char *name)
+{
+    return (starts_with(name, "lm_head.") || starts_with(name, "language_model.") ||
+            starts_with(name, "model.language_model.")) &&
+           !strstr(name, ".rotary_emb.");
+}
+
 /* Of two tied names, safetensors' save_model keeps the first in the alphabet. */
 static void let_head_serve(takt_source *weights, const takt_llama_shape *shape)
 {
     if (shape->tied) {
-        takt_source_alias(weights, takt_family_tensor_name(shape, TAKT_ROLE_EMBEDDING),
-                          takt_family_tensor_name(shape, TAKT_ROLE_HEAD));
+        takt_source_alias(weights, takt_role_tensor_of(shape, TAKT_ROLE_EMBEDDING, 0).name,
+                          takt_role_tensor_of(shape, TAKT_ROLE_HEAD, 0).name);
     }
 }
 
 /* As transformers does: a tied model that stores both is untied by any value that differs. */
 static takt_status settle_tying(takt_source *weights, takt_llama_shape *shape, takt_error *error)
 {
-    const char *embedding = takt_family_tensor_name(shape, TAKT_ROLE_EMBEDDING);
-    const char *head = takt_family_tensor_name(shape, TAKT_ROLE_HEAD);
+    const takt_role_tensor both[] = {takt_role_tensor_of(shape, TAKT_ROLE_EMBEDDING, 0),
+                                     takt_role_tensor_of(shape, TAKT_ROLE_HEAD, 0)};
+    const char *embedding = both[0].name;
+    const char *head = both[1].name;
     let_head_serve(weights, shape);
     if (!shape->tied || !takt_source_has(weights, embedding) || !takt_source_has(weights, head)) {
         return TAKT_OK;
@@ -59,7 +68,7 @@ static takt_status claim(takt_source *weights, const takt_llama_shape *shape, ta
 {
     takt_status status = TAKT_OK;
     for (takt_role role = first; status == TAKT_OK && role < end; role++) {
-        takt_family_tensor tensor = takt_family_tensor_of(shape, role, block);
+        takt_role_tensor tensor = takt_role_tensor_of(shape, role, block);
         if (tensor.columns > 0) {
             status = takt_source_claim(weights, tensor.name, tensor.rows, tensor.columns, error);
         }
@@ -80,6 +89,12 @@ static takt_status check_weights(void *context, takt_source *weights, takt_error
                                    "AutoModelForCausalLM and call save_pretrained",
                                    takt_source_folder(weights), name);
     }
+    if (shape->nesting != TAKT_NESTING_NONE) {
+        shape->nesting = TAKT_NESTING_OLD;
+        if (!takt_source_has(weights, takt_role_tensor_of(shape, TAKT_ROLE_FINAL_NORM, 0).name)) {
+            shape->nesting = TAKT_NESTING_NEW;
+        }
+    }
     takt_status status = settle_tying(weights, shape, error);
     if (status == TAKT_OK) {
         status = claim(weights, shape, TAKT_ROLE_EMBEDDING, TAKT_ROLE_FIRST_OF_BLOCK, 0, error);
@@ -87,7 +102,10 @@ static takt_status check_weights(void *context, takt_source *weights, takt_error
     for (uint32_t block = 0; status == TAKT_OK && block < shape->layers; block++) {
         status = claim(weights, shape, TAKT_ROLE_FIRST_OF_BLOCK, TAKT_ROLE_COUNT, block, error);
     }
-    name = status == TAKT_OK ? takt_source_unclaimed(weights, is_of_the_model) : NULL;
+    name = status == TAKT_OK
+               ? takt_source_unclaimed(weights,
+                                       shape->nesting ? is_of_the_nested_model : is_of_the_model)
+               : NULL;
     if (name) {
         return takt_decoder_refuse(error,
                                    "%s: tensor %s is no part of the model that config.json "
@@ -181,5 +199,5 @@ takt_status takt_decoder_accept_folder(const void *context, takt_source *weights
         "%s is not the model that was planned: %s%s; plan again with this folder, or "
         "add --allow-change model if it is meant",
         folder, by_head ? "it is untied by its own " : "they differ in ",
-        by_head ? takt_family_tensor_name(planned, TAKT_ROLE_HEAD) : key);
+        by_head ? takt_role_tensor_of(planned, TAKT_ROLE_HEAD, 0).name : key);
 }

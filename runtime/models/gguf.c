@@ -7,10 +7,11 @@
 #include <string.h>
 
 #include "runtime/models/config.h"
-#include "runtime/models/family.h"
+#include "runtime/models/config_values.h"
 #include "runtime/models/parts.h"
 #include "runtime/models/refuse.h"
 #include "runtime/models/shape.h"
+#include "runtime/models/shape_text.h"
 
 #define DIVISORS_NAME "rope_freqs.weight"
 
@@ -19,31 +20,13 @@ enum {
     LLAMA3_POSITIONS = 8192
 };
 
-static const char tensor_names[TAKT_ROLE_COUNT][16] = {
-    [TAKT_ROLE_EMBEDDING] = "token_embd",
-    [TAKT_ROLE_FINAL_NORM] = "output_norm",
-    [TAKT_ROLE_HEAD] = "output",
-    [TAKT_ROLE_ATTENTION_NORM] = "attn_norm",
-    [TAKT_ROLE_QUERY] = "attn_q",
-    [TAKT_ROLE_KEY] = "attn_k",
-    [TAKT_ROLE_VALUE] = "attn_v",
-    [TAKT_ROLE_QUERY_NORM] = "attn_q_norm",
-    [TAKT_ROLE_KEY_NORM] = "attn_k_norm",
-    [TAKT_ROLE_ATTENTION_OUTPUT] = "attn_output",
-    [TAKT_ROLE_MLP_NORM] = "ffn_norm",
-    [TAKT_ROLE_GATE] = "ffn_gate",
-    [TAKT_ROLE_UP] = "ffn_up",
-    [TAKT_ROLE_DOWN] = "ffn_down",
-};
-
 static takt_words tensor_name(takt_role role, uint32_t block)
 {
     takt_words name;
     if (role < TAKT_ROLE_FIRST_OF_BLOCK) {
-        (void)snprintf(name.text, sizeof name.text, "%.15s.weight", tensor_names[role]);
+        (void)snprintf(name.text, sizeof name.text, "%s", takt_role_gguf_name(role));
     } else {
-        (void)snprintf(name.text, sizeof name.text, "blk.%u.%.15s.weight", block,
-                       tensor_names[role]);
+        (void)snprintf(name.text, sizeof name.text, "blk.%u.%s", block, takt_role_gguf_name(role));
     }
     return name;
 }
@@ -177,6 +160,19 @@ static void read_carried_tokens(takt_json metadata, takt_llama_shape *shape)
     }
 }
 
+static const takt_family *family_of(const char *architecture, bool slides)
+{
+    for (uint32_t i = 0; takt_family_at(i); i++) {
+        const takt_family *family = takt_family_at(i);
+        if (strcmp(architecture, family->gguf_architecture) == 0 && !family->norms_add_one &&
+            !takt_family_key_of(family, TAKT_KEY_LOGIT_DIVISOR) &&
+            (!slides || takt_family_key_of(family, TAKT_KEY_WINDOW))) {
+            return family;
+        }
+    }
+    return NULL;
+}
+
 /* Completes a shape that has its vocabulary. */
 static takt_status read_keys(takt_json metadata, takt_llama_shape *shape, takt_error *error)
 {
@@ -187,10 +183,11 @@ static takt_status read_keys(takt_json metadata, takt_llama_shape *shape, takt_e
     reader.architecture = name.text;
     takt_json window = value_of(&reader, "attention.sliding_window");
     bool slides = window.kind && !is_number(window, 0);
-    const takt_family *family = takt_family_of_gguf(name.text, slides);
-    if (!family && !takt_family_of_gguf(name.text, false)) {
+    const takt_family *family = family_of(name.text, slides);
+    if (!family && !family_of(name.text, false)) {
         return takt_decoder_refuse(error, "general.architecture is %s; takt knows only %s",
-                                   takt_json_words(architecture).text, takt_family_names().text);
+                                   takt_json_words(architecture).text,
+                                   takt_family_names(true).text);
     }
     require(&reader, "attention.sliding_window", family, "takt has not built that for this family");
     shape->model_type = family ? family->model_type : NULL;
@@ -273,7 +270,7 @@ static takt_status rename_tensors(takt_source *weights, const takt_llama_shape *
 {
     takt_status status = TAKT_OK;
     for (takt_role role = first; status == TAKT_OK && role < end; role++) {
-        takt_family_tensor tensor = takt_family_tensor_of(shape, role, block);
+        takt_role_tensor tensor = takt_role_tensor_of(shape, role, block);
         takt_words stored = tensor_name(role, block);
         if (tensor.columns > 0) {
             status = takt_source_claim(weights, stored.text, tensor.rows, tensor.columns, error);
@@ -383,7 +380,7 @@ static bool name_weight(const void *context, const char *weight, takt_gguf_name 
     const takt_llama_shape *shape = context;
     const uint32_t block = (uint32_t)strtoul(weight + strcspn(weight, "0123456789"), NULL, 10);
     for (takt_role role = 0; role < TAKT_ROLE_COUNT; role++) {
-        takt_family_tensor tensor = takt_family_tensor_of(shape, role, block);
+        takt_role_tensor tensor = takt_role_tensor_of(shape, role, block);
         if (strcmp(tensor.name, weight) == 0) {
             *stored = (takt_gguf_name){tensor_name(role, block), paired_rows(shape, role),
                                        .is_tied = tensor.columns == 0};

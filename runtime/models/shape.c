@@ -1,13 +1,9 @@
 #include "runtime/models/shape.h"
 
-#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
-#include "runtime/models/family.h"
 #include "runtime/models/refuse.h"
 
 /* With it, the product of any two sizes fits in 64 bits with room to spare. */
@@ -81,19 +77,65 @@ static bool is_positive(double number)
     return isfinite(number) && number > 0;
 }
 
+uint32_t takt_shape_rotated_width(const takt_llama_shape *shape)
+{
+    return shape->rotary_fraction != 0 ? (uint32_t)(shape->head_width * shape->rotary_fraction)
+                                       : shape->head_width;
+}
+
+/* Null, or what the scaling lacks. */
+static const char *judge_scaling(const takt_llama_shape *shape)
+{
+    const uint32_t pairs = takt_shape_rotated_width(shape) / 2;
+    bool good = is_positive(shape->rope_factor);
+    bool weighs = shape->rope_original_positions > 1 && is_positive(shape->rope_attention_factor);
+    switch (shape->rope_scaling) {
+    case TAKT_ROPE_LLAMA3:
+        good &= is_positive(shape->rope_low_frequency_factor) &&
+                is_positive(shape->rope_high_frequency_factor - shape->rope_low_frequency_factor) &&
+                shape->rope_original_positions > 0;
+        return good ? NULL
+                    : "llama3 rope scaling needs factor, low_freq_factor and "
+                      "original_max_position_embeddings above 0, and high_freq_factor above "
+                      "low_freq_factor";
+    case TAKT_ROPE_LINEAR:
+        return good ? NULL : "linear rope scaling needs a factor above 0";
+    case TAKT_ROPE_YARN:
+        good &= weighs && is_positive(shape->rope_beta_fast) &&
+                is_positive(shape->rope_beta_slow) && shape->rope_theta > 1;
+        return good ? NULL
+                    : "yarn rope scaling needs its factors and betas above 0, and rope_theta and "
+                      "original_max_position_embeddings above 1";
+    case TAKT_ROPE_LONGROPE:
+        good &= weighs && pairs <= TAKT_LLAMA_LONGROPE_PAIRS;
+        for (uint32_t i = 0; good && i < 2 * TAKT_LLAMA_LONGROPE_PAIRS; i++) {
+            double divisor = shape->rope_divisors[i % 2][i / 2];
+            good = i / 2 < pairs ? is_positive(divisor) : divisor == 0;
+        }
+        return good ? NULL
+                    : "longrope scaling needs original_max_position_embeddings above 1, and a "
+                      "short_factor and a long_factor for each rotated pair, of at most 64";
+    }
+    return "the kind of rope scaling is unknown";
+}
+
+static takt_status check_rope(const takt_llama_shape *shape, takt_error *error)
+{
+    if (shape->rotary_fraction > 1 || takt_shape_rotated_width(shape) == 0 ||
+        takt_shape_rotated_width(shape) % 2 != 0) {
+        return takt_decoder_refuse(error,
+                                   "partial_rotary_factor must leave an even part of a head's "
+                                   "width of %" PRIu32 " to rotate",
+                                   shape->head_width);
+    }
+    const char *fault = shape->rope_factor != 0 ? judge_scaling(shape) : NULL;
+    return fault ? takt_decoder_refuse(error, "%s", fault) : TAKT_OK;
+}
+
 static takt_status check_numbers(const takt_llama_shape *shape, takt_error *error)
 {
     if (!is_positive(shape->norm_epsilon) || !is_positive(shape->rope_theta)) {
         return takt_decoder_refuse(error, "rms_norm_eps and rope_theta must be above 0");
-    }
-    if (shape->rope_factor != 0 &&
-        (!is_positive(shape->rope_factor) || !is_positive(shape->rope_low_frequency_factor) ||
-         !is_positive(shape->rope_high_frequency_factor - shape->rope_low_frequency_factor) ||
-         shape->rope_original_positions == 0)) {
-        return takt_decoder_refuse(
-            error, "llama3 rope scaling needs factor, low_freq_factor and "
-                   "original_max_position_embeddings above 0, and high_freq_factor above "
-                   "low_freq_factor");
     }
     if (shape->has_padding && shape->padding_token >= shape->vocab) {
         return takt_decoder_refuse(error,
@@ -108,30 +150,97 @@ static takt_status check_numbers(const takt_llama_shape *shape, takt_error *erro
     return TAKT_OK;
 }
 
-static takt_status join_family(takt_llama_shape *shape, takt_error *error)
+static takt_status complete_keys(takt_llama_shape *shape, const takt_family *family, bool from_file,
+                                 takt_error *error)
+{
+    for (takt_key key = 1; key < TAKT_KEY_COUNT; key++) {
+        const takt_key_row *row = takt_key_row_of(key);
+        const takt_family_key *own = takt_family_key_of(family, key);
+        const char *name = key == TAKT_KEY_WINDOW && !from_file ? "--sliding-window" : row->name;
+        double value = takt_key_get(shape, key);
+        if (value != 0 && !own) {
+            return takt_decoder_refuse(error, "a %s model has no %s; leave it out",
+                                       family->model_type, name);
+        }
+        if (own && value == 0 && !row->may_be_off) {
+            takt_key_set(shape, key, value = own->usual);
+        }
+        /* Kernels take these as fp32. */
+        if (value == 0 ? own && !row->may_be_off : !(value > 1e-30 && value < 1e30)) {
+            return takt_decoder_refuse(error, "%s must be a number from 1e-30 to 1e30", name);
+        }
+    }
+    return TAKT_OK;
+}
+
+void takt_shape_pattern(takt_llama_shape *shape, uint32_t period)
 {
     const takt_family *family = takt_family_find(shape->model_type);
-    if (!family) {
-        return takt_decoder_refuse(error, "--model-type %.64s is unknown; takt knows only %s",
-                                   shape->model_type, takt_family_names().text);
+    const unsigned slides = shape->sliding_window > 0 ? TAKT_LAYER_SLIDES : 0;
+    for (uint32_t i = 0; i < shape->layers && i < TAKT_LLAMA_UNLIKE_LAYERS; i++) {
+        unsigned kind = 0;
+        if (family->layer_rule == TAKT_LAYERS_FROM) {
+            kind = i >= period ? slides : 0;
+        } else if (family->layer_rule == TAKT_LAYERS_PERIODIC) {
+            kind = (i + 1) % period != 0 ? TAKT_LAYER_SLIDES : 0;
+        } else if (family->layer_rule == TAKT_LAYERS_UNROTATED) {
+            kind = (i + 1) % period == 0 ? TAKT_LAYER_UNROTATED | slides : 0;
+        }
+        shape->layer_kinds[i] = (uint8_t)kind;
     }
-    if (shape->sliding_window > 0 && family->sliding_window == 0) {
-        return takt_decoder_refuse(error, "a %s model has no --sliding-window; leave it out",
-                                   family->model_type);
+    shape->has_layer_kinds = true;
+}
+
+/* A window that no layer has is dropped, so that equal models have equal shapes. */
+static takt_status complete_layers(takt_llama_shape *shape, const takt_family *family,
+                                   takt_error *error)
+{
+    const takt_family_key *window = takt_family_key_of(family, TAKT_KEY_WINDOW);
+    if (family->layer_rule == TAKT_LAYERS_ALIKE) {
+        return TAKT_OK;
     }
-    shape->model_type = family->model_type;
-    shape->norms_heads = family->norms_heads;
+    if (!shape->has_layer_kinds) {
+        if (family->layer_rule == TAKT_LAYERS_PERIODIC && window && shape->sliding_window == 0) {
+            shape->sliding_window = (uint32_t)window->usual;
+        }
+        takt_shape_pattern(shape, family->period);
+    }
+    if (shape->layers > TAKT_LLAMA_UNLIKE_LAYERS && (family->period || shape->sliding_window)) {
+        return takt_decoder_refuse(error, "a model whose layers differ may have at most %d",
+                                   TAKT_LLAMA_UNLIKE_LAYERS);
+    }
+    unsigned kinds = 0;
+    for (uint32_t i = 0; i < shape->layers && i < TAKT_LLAMA_UNLIKE_LAYERS; i++) {
+        kinds |= shape->layer_kinds[i];
+    }
+    if (kinds & TAKT_LAYER_SLIDES && shape->sliding_window == 0) {
+        return takt_decoder_refuse(
+            error, "layer_types has \"sliding_attention\", so give a sliding_window%s",
+            family->needs_window_flag ? " and set use_sliding_window" : "");
+    }
+    shape->sliding_window = kinds & TAKT_LAYER_SLIDES ? shape->sliding_window : 0;
     return TAKT_OK;
 }
 
 takt_status takt_shape_settle(takt_llama_shape *shape, bool from_file, takt_error *error)
 {
+    const takt_family *family = takt_family_find(shape->model_type);
+    if (!family) {
+        return takt_decoder_refuse(error, "--model-type %.64s is unknown; takt knows only %s",
+                                   shape->model_type, takt_family_names(false).text);
+    }
     takt_llama_shape full = *shape;
+    full.model_type = family->model_type;
     full.kv_heads = full.kv_heads ? full.kv_heads : full.heads;
     full.norm_epsilon = full.norm_epsilon != 0 ? full.norm_epsilon : 1e-6;
     full.rope_theta = full.rope_theta != 0 ? full.rope_theta : 10000;
     full.max_positions = full.max_positions ? full.max_positions : TAKT_DEFAULT_POSITIONS;
-    takt_status status = join_family(&full, error);
+    full.activation = full.activation ? full.activation : takt_family_activation(family);
+    full.nesting = family->outer_type ? full.nesting : TAKT_NESTING_NONE;
+    takt_status status = complete_keys(&full, family, from_file, error);
+    if (status == TAKT_OK) {
+        status = complete_layers(&full, family, error);
+    }
     if (status == TAKT_OK) {
         status = check_sizes(&full, from_file, error);
     }
@@ -142,6 +251,9 @@ takt_status takt_shape_settle(takt_llama_shape *shape, bool from_file, takt_erro
         status = check_numbers(&full, error);
     }
     if (status == TAKT_OK) {
+        status = check_rope(&full, error);
+    }
+    if (status == TAKT_OK) {
         *shape = full;
     }
     return status;
@@ -150,120 +262,4 @@ takt_status takt_shape_settle(takt_llama_shape *shape, bool from_file, takt_erro
 takt_status takt_llama_shape_complete(takt_llama_shape *shape, takt_error *error)
 {
     return takt_shape_settle(shape, false, error);
-}
-
-__attribute__((format(printf, 4, 5))) static void add(takt_shape_keys *keys, const char *name,
-                                                      unsigned traits, const char *format, ...)
-{
-    assert(keys->count < TAKT_DECODER_COUNT(keys->items));
-    struct takt_shape_key *key = &keys->items[keys->count++];
-    key->name = name;
-    key->traits = traits;
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(key->value, sizeof key->value, format, arguments);
-    va_end(arguments);
-}
-
-static void add_whole(takt_shape_keys *keys, const char *name, unsigned traits, bool present,
-                      uint32_t value)
-{
-    if (present) {
-        add(keys, name, traits, "%" PRIu32, value);
-    } else {
-        add(keys, name, traits, "null");
-    }
-}
-
-static void add_end_tokens(takt_shape_keys *keys, const takt_llama_shape *shape)
-{
-    assert(shape->end_token_count <= TAKT_LLAMA_MAX_END_TOKENS);
-    if (shape->end_token_count <= 1) {
-        add_whole(keys, "eos_token_id", TAKT_KEY_STANDS_ALONE, shape->end_token_count == 1,
-                  shape->end_tokens[0]);
-        return;
-    }
-    char list[TAKT_LLAMA_MAX_END_TOKENS * sizeof ", 4294967295"] = "";
-    for (uint32_t i = 0; i < shape->end_token_count; i++) {
-        size_t length = strlen(list);
-        (void)snprintf(list + length, sizeof list - length, "%s%" PRIu32, i > 0 ? ", " : "",
-                       shape->end_tokens[i]);
-    }
-    add(keys, "eos_token_id", TAKT_KEY_STANDS_ALONE, "[%s]", list);
-}
-
-/* In the form of transformers 4, which 5 also reads. */
-static void add_rope(takt_shape_keys *keys, const takt_llama_shape *shape)
-{
-    add(keys, "rope_theta", TAKT_KEY_TRAINS, "%s", takt_json_number(shape->rope_theta).text);
-    if (shape->rope_factor == 0) {
-        add(keys, "rope_scaling", TAKT_KEY_TRAINS, "null");
-        return;
-    }
-    add(keys, "rope_scaling", TAKT_KEY_TRAINS,
-        "{\"rope_type\": \"llama3\", \"factor\": %s, \"low_freq_factor\": %s, "
-        "\"high_freq_factor\": %s, \"" TAKT_ORIGINAL_POSITIONS_KEY "\": %" PRIu32 "}",
-        takt_json_number(shape->rope_factor).text,
-        takt_json_number(shape->rope_low_frequency_factor).text,
-        takt_json_number(shape->rope_high_frequency_factor).text, shape->rope_original_positions);
-}
-
-void takt_shape_list(const takt_llama_shape *shape, takt_shape_keys *keys)
-{
-    const takt_family *family = takt_family_find(shape->model_type);
-    const unsigned trains = TAKT_KEY_TRAINS;
-    const unsigned alone = TAKT_KEY_STANDS_ALONE;
-    assert(family);
-    keys->count = 0;
-    add(keys, "architectures", 0, "[\"%s\"]", family->architecture);
-    add(keys, "model_type", trains, "\"%s\"", family->model_type);
-    add(keys, "hidden_act", trains, "\"silu\"");
-    add(keys, "attention_bias", trains, "false");
-    add(keys, "mlp_bias", trains, "false");
-    add_whole(keys, "num_hidden_layers", trains, true, shape->layers);
-    add_whole(keys, "hidden_size", trains, true, shape->hidden);
-    add_whole(keys, "num_attention_heads", trains, true, shape->heads);
-    add_whole(keys, "num_key_value_heads", trains, true, shape->kv_heads);
-    add_whole(keys, "head_dim", trains, true, shape->head_width);
-    add_whole(keys, "intermediate_size", trains, true, shape->ffn);
-    add_whole(keys, "vocab_size", trains, true, shape->vocab);
-    add_whole(keys, "max_position_embeddings", 0, true, shape->max_positions);
-    add_whole(keys, "pad_token_id", trains | alone, shape->has_padding, shape->padding_token);
-    add_whole(keys, "bos_token_id", alone, shape->has_begin, shape->begin_token);
-    add_end_tokens(keys, shape);
-    add_rope(keys, shape);
-    add(keys, "rms_norm_eps", trains, "%s", takt_json_number(shape->norm_epsilon).text);
-    add(keys, "tie_word_embeddings", trains | alone, "%s", shape->tied ? "true" : "false");
-    if (family->sliding_window) {
-        add_whole(keys, "sliding_window", trains, shape->sliding_window > 0, shape->sliding_window);
-    }
-}
-
-const char *takt_shape_difference(const takt_llama_shape *a, const takt_llama_shape *b)
-{
-    takt_shape_keys one;
-    takt_shape_keys other;
-    takt_shape_list(a, &one);
-    takt_shape_list(b, &other);
-    for (uint32_t i = 0; i < one.count && i < other.count; i++) {
-        if (one.items[i].traits & TAKT_KEY_TRAINS &&
-            strcmp(one.items[i].value, other.items[i].value) != 0) {
-            return one.items[i].name;
-        }
-    }
-    return NULL;
-}
-
-void takt_llama_shape_write(const takt_llama_shape *shape, char config[TAKT_LLAMA_CONFIG_BYTES])
-{
-    takt_shape_keys keys;
-    takt_shape_list(shape, &keys);
-    memset(config, 0, TAKT_LLAMA_CONFIG_BYTES);
-    size_t length = 0;
-    for (uint32_t i = 0; i < keys.count; i++) {
-        length += (size_t)snprintf(config + length, TAKT_LLAMA_CONFIG_BYTES - length,
-                                   "%s  \"%s\": %s%s", i == 0 ? "{\n" : "", keys.items[i].name,
-                                   keys.items[i].value, i + 1 < keys.count ? ",\n" : "\n}\n");
-        assert(length < TAKT_LLAMA_CONFIG_BYTES);
-    }
 }

@@ -1,33 +1,20 @@
-/* Completing a shape, and stating it as the keys of a config.json. */
+/* Completing and checking a shape. */
 #ifndef TAKT_RUNTIME_MODELS_SHAPE_H
 #define TAKT_RUNTIME_MODELS_SHAPE_H
 
-#include "takt_llama_shape.h"
+#include "runtime/models/family.h"
 
 #define TAKT_DEFAULT_POSITIONS 2048
 #define TAKT_ORIGINAL_POSITIONS_KEY "original_max_position_embeddings"
+#define TAKT_OLD_NAMING_KEY "takt_old_tensor_names" /* what only the weights of a folder tell */
 
 /* takt_llama_shape_complete, with messages that name config.json's keys if `from_file`. */
 takt_status takt_shape_settle(takt_llama_shape *shape, bool from_file, takt_error *error);
 
-enum {
-    TAKT_KEY_TRAINS = 1,      /* its value changes the result of training */
-    TAKT_KEY_STANDS_ALONE = 2 /* no other key takes its default from it */
-};
+/* Sets the layers' kinds by the family's rule. For TAKT_LAYERS_FROM, `period` is the first layer
+ * that slides. */
+void takt_shape_pattern(takt_llama_shape *shape, uint32_t period);
 
-/* Equal values have equal text. The keys that only some families have come last. */
-typedef struct takt_shape_keys {
-    uint32_t count;
-    struct takt_shape_key {
-        const char *name;
-        unsigned traits;
-        char value[256];
-    } items[24];
-} takt_shape_keys;
-
-void takt_shape_list(const takt_llama_shape *shape, takt_shape_keys *keys);
-
-/* The first key by which two complete shapes train differently, or null. */
-const char *takt_shape_difference(const takt_llama_shape *a, const takt_llama_shape *b);
+uint32_t takt_shape_rotated_width(const takt_llama_shape *shape);
 
 #endif

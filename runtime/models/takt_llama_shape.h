@@ -13,8 +13,36 @@
 extern "C" {
 #endif
 
-#define TAKT_LLAMA_CONFIG_BYTES 2048
+#define TAKT_LLAMA_CONFIG_BYTES 10240
 #define TAKT_LLAMA_MAX_END_TOKENS 8
+#define TAKT_LLAMA_UNLIKE_LAYERS 128 /* the most that a model has, unless they are all alike */
+#define TAKT_LLAMA_LONGROPE_PAIRS 64
+
+typedef enum takt_activation {
+    TAKT_ACTIVATION_OF_FAMILY = 0,
+    TAKT_ACTIVATION_SILU = 1,
+    TAKT_ACTIVATION_GELU_TANH = 2
+} takt_activation;
+
+typedef enum takt_rope_scaling {
+    TAKT_ROPE_LLAMA3 = 0,
+    TAKT_ROPE_LINEAR = 1,
+    TAKT_ROPE_YARN = 2,
+    TAKT_ROPE_LONGROPE = 3
+} takt_rope_scaling;
+
+/* Where a folder keeps the text model. */
+typedef enum takt_nesting {
+    TAKT_NESTING_NONE = 0, /* model. */
+    TAKT_NESTING_NEW = 1,  /* model.language_model., beside a vision tower */
+    TAKT_NESTING_OLD = 2   /* language_model.model., likewise */
+} takt_nesting;
+
+/* How a layer differs from Llama's. */
+enum {
+    TAKT_LAYER_SLIDES = 1,
+    TAKT_LAYER_UNROTATED = 2,
+};
 
 /* A zero in a field with a default stands for it; takt_llama_shape_complete writes it in. */
 typedef struct takt_llama_shape {
@@ -29,7 +57,7 @@ typedef struct takt_llama_shape {
     double norm_epsilon; /* default: 1e-6 */
     double rope_theta;   /* default: 10000 */
 
-    /* Rotary scaling of the kind `llama3`; a rope_factor of 0 means none. */
+    /* Rotary scaling of the kind `rope_scaling`; a rope_factor of 0 means none. */
     double rope_factor;
     double rope_low_frequency_factor;
     double rope_high_frequency_factor;
@@ -48,9 +76,29 @@ typedef struct takt_llama_shape {
 
     bool ignores_head; /* always false */
 
-    const char *model_type;  /* the family, as in config.json; default: "llama" */
-    uint32_t sliding_window; /* longer sequences are refused; 0 for none */
-    bool norms_heads;        /* of queries and keys, before rotation; set by the family */
+    const char *model_type; /* the family, as in config.json; default: "llama" */
+    takt_nesting nesting;
+    takt_activation activation;
+
+    /* A family has only some of the rest, with defaults of its own; docs/models.md lists them. */
+    bool attention_bias, mlp_bias;
+    uint32_t sliding_window; /* the keys that a query sees, its own included; 0 for all */
+    uint32_t query_scalar;   /* its root divides attention's scores */
+    double embedding_multiplier, residual_multiplier, attention_multiplier, logit_divisor;
+    double attention_cap, logit_cap; /* x becomes cap tanh(x / cap); 0 for none */
+    double rotary_fraction;          /* of a head */
+    double local_rope_theta;         /* of the layers that slide, which are then not scaled */
+
+    /* TAKT_LAYER_ bits for each block. Without `has_layer_kinds`, the family's pattern holds. */
+    bool has_layer_kinds;
+    uint8_t layer_kinds[TAKT_LLAMA_UNLIKE_LAYERS];
+
+    takt_rope_scaling rope_scaling;
+    double rope_attention_factor;          /* of `yarn` and `longrope`, on cosines and sines */
+    double rope_beta_fast, rope_beta_slow; /* of `yarn` */
+    bool rope_untruncated;
+    /* Of `longrope`: for sequences up to rope_original_positions, and for longer ones. */
+    double rope_divisors[2][TAKT_LLAMA_LONGROPE_PAIRS];
 } takt_llama_shape;
 
 /* Reads the folder's config.json into a complete shape, and checks from the headers of its weight
@@ -79,6 +127,12 @@ takt_status takt_llama_shape_complete(takt_llama_shape *shape, takt_error *error
 
 /* Writes a complete shape as the text of a config.json that transformers 4 and 5 load. */
 void takt_llama_shape_write(const takt_llama_shape *shape, char config[TAKT_LLAMA_CONFIG_BYTES]);
+
+/* Shows each number of a complete shape that is not 0 and that takt_settings.h and Llama lack, by
+ * its field's name in C: "logit_cap" or "layer_kinds[3]". */
+typedef void takt_shape_visitor(void *context, const char *field, double value);
+void takt_llama_shape_visit(const takt_llama_shape *shape, takt_shape_visitor *visit,
+                            void *context);
 
 #ifdef __cplusplus
 }

@@ -3,6 +3,8 @@
  * whole either. The cuts follow from the shape alone, since the bits depend on them.
  *
  * The head first moves the learnt rows together, and its kernels stop at their count. */
+#include <math.h>
+
 #include "runtime/models/parts.h"
 
 enum {
@@ -13,6 +15,7 @@ enum {
 };
 
 typedef struct vocabulary {
+    takt_role_tensor tensor;
     uint32_t first, slice_size, slice_count;
     takt_linear slices[MAX_SLICES];
 } vocabulary;
@@ -27,6 +30,7 @@ typedef struct run {
 /* Cuts this rank's rows of the matrix into slices, and returns the spec of them all. */
 static takt_weight_spec cut_slices(const takt_decoder_builder *b, takt_role role, vocabulary *v)
 {
+    v->tensor = takt_decoder_tensor(b, role);
     const takt_llama_shape *shape = b->shape;
     /* The first ranks of a tensor group take one token more, in their last slice. */
     uint32_t share = shape->vocab / b->tp;
@@ -37,7 +41,7 @@ static takt_weight_spec cut_slices(const takt_decoder_builder *b, takt_role role
         v->slice_size *= 2;
     }
     v->slice_count = (share - 1) / v->slice_size + 1;
-    return (takt_weight_spec){.name = takt_family_tensor_name(shape, role),
+    return (takt_weight_spec){.name = v->tensor.name,
                               .rows = shape->vocab,
                               .columns = shape->hidden,
                               .first_row = v->first,
@@ -97,10 +101,14 @@ void takt_decoder_embedding(takt_decoder_builder *b)
                          v.slices[i].weight.value, tokens);
     }
     takt_decoder_sum_parts(b, output.value);
+    const double factor =
+        b->family->scales_embedding ? sqrt(b->shape->hidden) : b->shape->embedding_multiplier;
+    takt_decoder_scale(b, output.value, factor);
     b->pass = TAKT_PASS_WEIGHT;
+    takt_tensor dy = takt_decoder_scaled(b, output.gradient, factor);
     for (uint32_t i = 0; i < v.slice_count; i++) {
         TAKT_DECODER_ADD(b, embed_kernel(b, &v, i, TAKT_KERNEL_EMBED_BACKWARD),
-                         v.slices[i].weight.gradient, output.gradient, tokens);
+                         v.slices[i].weight.gradient, dy, tokens);
     }
 }
 
@@ -112,7 +120,8 @@ static takt_kernel loss_kernel(const run *r, const vocabulary *v, uint32_t slice
                                         .count = v->slices[slice].outputs,
                                         .scale = 1,
                                         .first = slice == 0,
-                                        .has_weights = true}};
+                                        .has_weights = true,
+                                        .cap = (float)r->b.shape->logit_cap}};
 }
 
 static void join_parts(run *r)
@@ -133,7 +142,8 @@ static void score(run *r, vocabulary *v, takt_tensor loss)
     r->running = takt_decoder_activation(b, 3);
     for (uint32_t i = 0; i < v->slice_count; i++) {
         r->logits[i] = takt_decoder_activation(b, v->slices[i].outputs);
-        takt_decoder_project(b, &v->slices[i], r->logits[i], r->normed, TAKT_DECODER_NOTHING);
+        takt_linear_forward(b->layer, b->pass, &v->slices[i], b->rows, r->logits[i], r->normed,
+                            TAKT_DECODER_NOTHING);
         TAKT_DECODER_ADD(b, loss_kernel(r, v, i, TAKT_KERNEL_LOSS_FOLD), r->running, r->logits[i],
                          r->targets);
     }
@@ -198,6 +208,9 @@ void takt_decoder_head(takt_decoder_builder *b)
     takt_tensor weights = takt_decoder_own_tokens(b, takt_layer_loss_weights(b->layer));
     selection learnt = select_rows(b, weights);
     takt_tensor normed = reorder(b, norm.y, shape->hidden, learnt.picked);
+    /* This divides the logits, in far fewer places. */
+    const double factor = shape->logit_divisor != 0 ? 1 / shape->logit_divisor : 1;
+    takt_decoder_scale(b, normed, factor);
     takt_tensor dnormed = takt_decoder_activation(b, shape->hidden);
     takt_tensor loss = takt_layer_loss(b->layer);
     uint32_t run_rows = LEAST_RUN_ROWS;
@@ -225,6 +238,7 @@ void takt_decoder_head(takt_decoder_builder *b)
     b->pass = TAKT_PASS_INPUT;
     dnormed = reorder(b, dnormed, shape->hidden, learnt.places);
     takt_decoder_sum_parts(b, dnormed);
+    takt_decoder_scale(b, dnormed, factor);
     takt_decoder_normalize_learn(b, &norm, dnormed);
     takt_decoder_normalize_back(b, &norm, input.gradient, dnormed, TAKT_DECODER_NOTHING);
     b->pass = TAKT_PASS_WEIGHT;

@@ -145,13 +145,13 @@ TEST(each_family_has_its_own_defaults_which_survive_writing)
     static const struct {
         char keys[96];
         uint32_t kv_heads, head_width, positions, window;
-        bool has_begin, norms_heads;
+        bool has_begin;
     } cases[] = {
-        {"\"model_type\": \"llama\", \"sliding_window\": 8", 32, 2, 2048, 0, true, false},
-        {"\"model_type\": \"mistral\"", 8, 2, 131072, 4096, true, false},
+        {"\"model_type\": \"llama\", \"sliding_window\": 8", 32, 2, 2048, 0, true},
+        {"\"model_type\": \"mistral\"", 8, 2, 131072, 4096, true},
         {"\"model_type\": \"mistral\", \"sliding_window\": null, \"num_key_value_heads\": null", 32,
-         2, 131072, 0, true, false},
-        {"\"model_type\": \"qwen3\", \"sliding_window\": 8", 32, 128, 32768, 0, false, true},
+         2, 131072, 0, true},
+        {"\"model_type\": \"qwen3\", \"sliding_window\": 8", 32, 128, 32768, 0, false},
     };
     model *self = empty_model();
     const takt_llama_shape *shape = &self->shape;
@@ -160,12 +160,10 @@ TEST(each_family_has_its_own_defaults_which_survive_writing)
         (void)sprintf(text, "{" SIZES ", \"num_attention_heads\": 32, %.95s}", cases[i].keys);
         for (int pass = 0; pass < 2; pass++) {
             REQUIRE_OK(parse(self, text), &self->error);
-            CU_ASSERT(shape->kv_heads == cases[i].kv_heads &&
-                      shape->head_width == cases[i].head_width &&
-                      shape->max_positions == cases[i].positions &&
-                      shape->sliding_window == cases[i].window &&
-                      shape->has_begin == cases[i].has_begin &&
-                      shape->norms_heads == cases[i].norms_heads);
+            CU_ASSERT(
+                shape->kv_heads == cases[i].kv_heads && shape->head_width == cases[i].head_width &&
+                shape->max_positions == cases[i].positions &&
+                shape->sliding_window == cases[i].window && shape->has_begin == cases[i].has_begin);
             takt_llama_shape_write(shape, text);
         }
     }
@@ -225,18 +223,23 @@ TEST(rotary_keys_overrule_each_other_as_in_transformers)
 TEST(what_would_change_the_result_is_refused_by_name)
 {
     static const char cases[][2][64] = {
-        {"\"model_type\": \"qwen2\"", "model_type is \"qwen2\""},
-        {"\"model_type\": 7", "knows only \"llama\", \"mistral\" and \"qwen3\""},
-        {"\"model_type\": \"qwen3\", \"use_sliding_window\": true", "use_sliding_window is true"},
+        {"\"model_type\": \"falcon\"", "model_type is \"falcon\""},
+        {"\"model_type\": 7", "knows only \"llama\", \"mistral\", \"qwen2\""},
+        {"\"model_type\": \"phi3\", \"resid_pdrop\": 0.1", "resid_pdrop is 0.1"},
+        {"\"model_type\": \"gemma2\", \"use_bidirectional_attention\": true", "bidirectional"},
+        {"\"model_type\": \"gemma2\", \"sliding_window\": null", "give a sliding_window"},
+        {"\"model_type\": \"gemma3\"", "text_config is missing"},
+        {"\"model_type\": \"qwen3\", \"layer_types\": [\"a\", \"b\"]", "layer_types is \"a\""},
+        {"\"model_type\": \"qwen3\", \"layer_types\": []", "an item for each layer"},
+        {"\"model_type\": \"granite\", \"logits_scaling\": 1e40", "logits_scaling"},
         {"\"model_type\": \"mistral\", \"sliding_window\": 0", "sliding_window is 0"},
         {"\"hidden_act\": \"gelu\"", "hidden_act is \"gelu\""},
-        {"\"attention_bias\": true", "attention_bias"},
-        {"\"mlp_bias\": true", "mlp_bias"},
+        {"\"attention_bias\": 3", "attention_bias"},
         {"\"attention_dropout\": 0.1", "attention_dropout"},
         {"\"partial_rotary_factor\": 0.5", "partial_rotary_factor"},
         {"\"quantization_config\": {}", "quantization_config"},
-        {"\"rope_scaling\": {\"type\": \"linear\", \"factor\": 2}", "\"linear\""},
-        {"\"rope_parameters\": {\"rope_type\": \"yarn\"}", "\"yarn\""},
+        {"\"rope_scaling\": {\"type\": \"dynamic\", \"factor\": 2}", "\"dynamic\""},
+        {"\"rope_parameters\": {\"rope_type\": \"longrope\"}", "short_factor"},
         {"\"rope_scaling\": {\"factor\": 2}", "rope_type"},
         {"\"rope_scaling\": {\"type\": \"llama3\"}", "factor is missing"},
         {"\"rope_scaling\": 2", "rope_scaling is 2"},

@@ -87,13 +87,14 @@ static bool leaves_length(const cli_options *options)
 static takt_status list_all(const cli_options *options, takt_error *error)
 {
     const takt_llama_shape *shape = &options->shape;
-    bool is_windowed = shape->sliding_window > 0 && shape->sliding_window < shape->max_positions;
+    /* Longer rows would give short examples the positions of long ones. */
+    bool is_short = shape->rope_factor != 0 && shape->rope_scaling == TAKT_ROPE_LONGROPE;
     wanted = (takt_dataset_settings){
         .learn = options->examples.learn,
         .chat_template = options->examples.chat_template,
         .model = options->start.model_folder,
         .resume = options->start.resume || options->start.resume_step > 0,
-        .context_length = is_windowed ? shape->sliding_window : shape->max_positions,
+        .context_length = is_short ? shape->rope_original_positions : shape->max_positions,
         .chooses_epochs = leaves_length(options),
     };
     if (options->config.evaluates_only) {

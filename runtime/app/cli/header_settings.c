@@ -24,16 +24,28 @@ static void print_text(const char *name, const char *text, size_t bytes)
     printf("\n");
 }
 
+static void print_field(void *context, const char *field, double value)
+{
+    bool *has_begun = context;
+    printf("%s \\\n    SET(%s, ", *has_begun ? "" : "#define TAKT_SHAPE_FIELDS(SET)", field);
+    (void)literal_real(value);
+    printf(")");
+    *has_begun = true;
+}
+
 /* What only a model's folder can say. */
 static void print_rest_of_shape(const cli_options *options)
 {
     const takt_llama_shape *shape = &options->shape;
     if (shape->rope_factor != 0) {
-        print_real("ROPE_FACTOR", shape->rope_factor, "rotary scaling of the kind llama3");
+        print_real("ROPE_FACTOR", shape->rope_factor, "rotary scaling");
         print_real("ROPE_LOW_FREQUENCY_FACTOR", shape->rope_low_frequency_factor, NULL);
         print_real("ROPE_HIGH_FREQUENCY_FACTOR", shape->rope_high_frequency_factor, NULL);
         header_count("ROPE_ORIGINAL_POSITIONS", shape->rope_original_positions, NULL);
     }
+    bool has_fields = false;
+    takt_llama_shape_visit(shape, print_field, &has_fields);
+    printf("%s", has_fields ? "\n" : "");
     if (shape->has_padding) {
         header_count("PADDING_TOKEN", shape->padding_token, "its embedding gets no gradient");
     }

@@ -1,0 +1,12 @@
+/* The keys of a config.json that tell its layers apart. */
+#ifndef TAKT_RUNTIME_MODELS_CONFIG_LAYERS_H
+#define TAKT_RUNTIME_MODELS_CONFIG_LAYERS_H
+
+#include "runtime/models/config_values.h"
+#include "runtime/models/family.h"
+
+/* The shape has its sizes and the family's own keys. */
+void takt_config_layers(takt_config_reader *reader, takt_json config, const takt_family *family,
+                        takt_llama_shape *shape);
+
+#endif

@@ -1,0 +1,108 @@
+#include "runtime/models/roles.h"
+
+#include <stdio.h>
+
+typedef struct size {
+    uint32_t rows, columns;
+} size;
+
+static size matrix_if(bool present, uint32_t rows, uint32_t columns)
+{
+    return (size){rows, present ? columns : 0};
+}
+
+static size vector_if(bool present, uint32_t count)
+{
+    return matrix_if(present, 0, count);
+}
+
+static void size_attention(const takt_llama_shape *shape, const takt_family *family, size *sizes)
+{
+    const uint32_t queries = shape->heads * shape->head_width;
+    const uint32_t keys = shape->kv_heads * shape->head_width;
+    const bool biased = shape->attention_bias || family->biases_qkv;
+    const bool whole = family->qk_norms == TAKT_QK_NORMS_WHOLE;
+    sizes[TAKT_ROLE_QKV] = matrix_if(family->fuses, queries + 2 * keys, shape->hidden);
+    sizes[TAKT_ROLE_QUERY] = matrix_if(!family->fuses, queries, shape->hidden);
+    sizes[TAKT_ROLE_KEY] = sizes[TAKT_ROLE_VALUE] = matrix_if(!family->fuses, keys, shape->hidden);
+    sizes[TAKT_ROLE_QUERY_BIAS] = vector_if(biased, queries);
+    sizes[TAKT_ROLE_KEY_BIAS] = sizes[TAKT_ROLE_VALUE_BIAS] = vector_if(biased, keys);
+    sizes[TAKT_ROLE_QUERY_NORM] = vector_if(family->qk_norms, whole ? queries : shape->head_width);
+    sizes[TAKT_ROLE_KEY_NORM] = vector_if(family->qk_norms, whole ? keys : shape->head_width);
+    sizes[TAKT_ROLE_ATTENTION_OUTPUT] = (size){shape->hidden, queries};
+    sizes[TAKT_ROLE_ATTENTION_OUTPUT_BIAS] = vector_if(shape->attention_bias, shape->hidden);
+}
+
+static void size_mlp(const takt_llama_shape *shape, const takt_family *family, size *sizes)
+{
+    sizes[TAKT_ROLE_GATE_UP] = matrix_if(family->fuses, 2 * shape->ffn, shape->hidden);
+    sizes[TAKT_ROLE_GATE] = sizes[TAKT_ROLE_UP] =
+        matrix_if(!family->fuses, shape->ffn, shape->hidden);
+    sizes[TAKT_ROLE_GATE_BIAS] = sizes[TAKT_ROLE_UP_BIAS] = vector_if(shape->mlp_bias, shape->ffn);
+    sizes[TAKT_ROLE_DOWN] = (size){shape->hidden, shape->ffn};
+    sizes[TAKT_ROLE_DOWN_BIAS] = vector_if(shape->mlp_bias, shape->hidden);
+}
+
+static size size_of(const takt_llama_shape *shape, const takt_family *family, takt_role role,
+                    uint32_t block)
+{
+    const uint32_t hidden = shape->hidden;
+    size sizes[TAKT_ROLE_COUNT] = {
+        [TAKT_ROLE_EMBEDDING] = {shape->vocab, hidden},
+        [TAKT_ROLE_FINAL_NORM] = {0, hidden},
+        [TAKT_ROLE_HEAD] = matrix_if(!shape->tied, shape->vocab, hidden),
+        [TAKT_ROLE_MIXER_NORM] = vector_if(!family->lacks_norms_before, hidden),
+        [TAKT_ROLE_AFTER_MIXER_NORM] = vector_if(family->has_norms_after, hidden),
+        [TAKT_ROLE_MLP_NORM] = vector_if(!family->lacks_norms_before, hidden),
+        [TAKT_ROLE_AFTER_MLP_NORM] = vector_if(family->has_norms_after, hidden),
+    };
+    switch (takt_family_mixer(shape, block)) {
+    case TAKT_MIXER_ATTENTION:
+        size_attention(shape, family, sizes);
+        break;
+    }
+
+    switch (takt_family_feed_forward(shape, block)) {
+    case TAKT_FEED_FORWARD_MLP:
+        size_mlp(shape, family, sizes);
+        break;
+    }
+    return sizes[role];
+}
+
+const char *takt_role_prefix(const takt_llama_shape *shape)
+{
+    return shape->nesting == TAKT_NESTING_OLD   ? "language_model.model."
+           : shape->nesting == TAKT_NESTING_NEW ? "model.language_model."
+                                                : "model.";
+}
+
+takt_role_tensor takt_role_tensor_of(const takt_llama_shape *shape, takt_role role, uint32_t block)
+{
+#define NAME(id, name, gguf_name) name,
+    static const char *const names[] = {TAKT_ROLES(NAME)};
+    const takt_family *family = takt_family_find(shape->model_type);
+    const char *name = names[role];
+    for (const takt_family_name *own = family->names; own->name; own++) {
+        name = own->role == role ? own->name : name;
+    }
+    size found = size_of(shape, family, role, block);
+    takt_role_tensor tensor = {.rows = found.rows, .columns = found.columns};
+    const char *prefix = takt_role_prefix(shape);
+    if (role == TAKT_ROLE_HEAD) {
+        prefix = shape->nesting == TAKT_NESTING_OLD ? "language_model." : "";
+    }
+    if (role < TAKT_ROLE_FIRST_OF_BLOCK) {
+        (void)snprintf(tensor.name, sizeof tensor.name, "%s%s", prefix, name);
+    } else {
+        (void)snprintf(tensor.name, sizeof tensor.name, "%slayers.%u.%s", prefix, block, name);
+    }
+    return tensor;
+}
+
+const char *takt_role_gguf_name(takt_role role)
+{
+#define GGUF_NAME(id, name, gguf_name) gguf_name,
+    static const char *const names[] = {TAKT_ROLES(GGUF_NAME)};
+    return names[role];
+}
