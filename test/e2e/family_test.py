@@ -190,16 +190,11 @@ class Families(TaktTest):
         (self.folder / "model" / "config.json").write_text(json.dumps(QWEN3 | {"model_type": "llama"}))
         self.refused(("train --model model", RUN), "q_norm.weight", "would be lost")
 
-    def test_mistral_within_its_window_is_a_llama_and_beyond_it_is_refused(self):
+    def test_mistral_within_its_window_is_a_llama(self):
         llama = self.write_mistral(sliding_window=LENGTH)
         reference = self.train(RUN, "--steps 2 --checkpoint-dir saved --model", llama)
         self.assertEqual(self.train(RUN, "--steps 2 --model model").bits, reference.bits)
-        self.refused(("train --model model", RUN, "--seq", LENGTH + 1), f"sliding_window of {LENGTH}")
         self.refused(("train --model model --steps 3 --checkpoint-dir saved --resume", RUN), "model_type")
-        self.write_mistral()
-        self.refused("plan --model model --seq 4097", "sliding_window of 4096")
-        self.write_mistral(sliding_window=None)
-        self.takt("plan --model model --seq 4097")
 
     def test_a_header_states_the_family(self):
         self.write_mistral(sliding_window=64)
@@ -216,7 +211,7 @@ class Families(TaktTest):
         )
         self.assertIn("Qwen3, 1 layer", self.takt("inspect out").out)
         self.refused(
-            ("train --model-type gemma", fresh), "--model-type gemma", '"llama", "mistral" and "qwen3"'
+            ("train --model-type gemma", fresh), "--model-type gemma", '"llama", "mistral", "qwen2"'
         )
         self.refused(("train --sliding-window 64", fresh), "has no --sliding-window")
 

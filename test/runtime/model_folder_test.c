@@ -229,7 +229,7 @@ TEST(what_would_change_the_result_is_refused_by_name)
         {"\"model_type\": \"gemma2\", \"use_bidirectional_attention\": true", "bidirectional"},
         {"\"model_type\": \"gemma2\", \"sliding_window\": null", "give a sliding_window"},
         {"\"model_type\": \"gemma3\"", "text_config is missing"},
-        {"\"model_type\": \"qwen3\", \"layer_types\": [\"a\", \"b\"]", "layer_types is \"a\""},
+        {"\"model_type\": \"qwen3\", \"layer_types\": [1, 1, 1, 1]", "layer_types is 1"},
         {"\"model_type\": \"qwen3\", \"layer_types\": []", "an item for each layer"},
         {"\"model_type\": \"granite\", \"logits_scaling\": 1e40", "logits_scaling"},
         {"\"model_type\": \"mistral\", \"sliding_window\": 0", "sliding_window is 0"},
