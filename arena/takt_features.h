@@ -64,6 +64,12 @@ static_assert((TAKT_WITH_MODEL_FOLDERS) || !(TAKT_WITH_EXAMPLES),
 #endif
 TAKT_FEATURE(TAKT_WITH_EXPERTS);
 
+/* The kernels and the layers of linear attention, which Qwen3.5 has. */
+#ifndef TAKT_WITH_LINEAR_ATTENTION
+#define TAKT_WITH_LINEAR_ATTENTION 1
+#endif
+TAKT_FEATURE(TAKT_WITH_LINEAR_ATTENTION);
+
 /* takt_evaluate. */
 #ifndef TAKT_WITH_EVALUATION
 #define TAKT_WITH_EVALUATION 1

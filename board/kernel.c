@@ -5,6 +5,7 @@
 #include "arena/blocks.h"
 #include "arena/mix.h"
 #include "arena/size.h"
+#include "takt_features.h"
 
 /* The nominal core. */
 enum {
@@ -362,6 +363,97 @@ static descriptor describe_balance(const takt_kernel *kernel)
                         .flops = takt_size_multiply(20, scores)};
 }
 
+/* Linear attention's, which a build may leave out. */
+
+static descriptor describe_convolve(const takt_kernel *kernel)
+{
+    uint64_t rows = (uint64_t)kernel->convolve.sequences * kernel->convolve.length;
+    uint64_t x = takt_size_multiply(rows, kernel->convolve.width);
+    uint64_t taps = kernel->convolve.taps;
+    descriptor made = {{out(x), in(x), in(kernel->convolve.width * taps),
+                        in_if(kernel->convolve.has_positions, rows)},
+                       .flops = takt_size_multiply(x, 2 * taps + 16),
+                       .impossible = taps > TAKT_CONVOLVE_TAPS};
+    return TAKT_WITH_LINEAR_ATTENTION ? made : (descriptor){.impossible = true};
+}
+
+static uint64_t words_of(takt_operand_use use)
+{
+    return takt_divide_up(use.bytes, sizeof(float));
+}
+
+static descriptor describe_convolve_backward(const takt_kernel *kernel)
+{
+    descriptor forward = describe_convolve(kernel);
+    uint64_t x = words_of(forward.uses[0]);
+    return (descriptor){{out(x), in_out(x), in(x), forward.uses[2], forward.uses[3]},
+                        .flops = takt_size_multiply(x, 4 * (uint64_t)kernel->convolve.taps + 20),
+                        .impossible = forward.impossible};
+}
+
+static descriptor describe_convolve_backward_weight(const takt_kernel *kernel)
+{
+    descriptor forward = describe_convolve(kernel);
+    uint64_t x = words_of(forward.uses[0]);
+    return (descriptor){{in_out(words_of(forward.uses[2])), in(x), in(x), forward.uses[3]},
+                        .flops = product(2, x, kernel->convolve.taps),
+                        .impossible = forward.impossible};
+}
+
+static descriptor describe_decay(const takt_kernel *kernel)
+{
+    uint64_t rows = (uint64_t)kernel->delta.sequences * kernel->delta.length;
+    uint64_t heads = kernel->delta.heads;
+    uint64_t x = takt_size_multiply(rows, heads);
+    descriptor made = {
+        {out(x), in(x), in(heads), in(heads), in_if(kernel->delta.has_positions, rows)},
+        .flops = takt_size_multiply(64, x)};
+    return TAKT_WITH_LINEAR_ATTENTION ? made : (descriptor){.impossible = true};
+}
+
+static descriptor describe_decay_backward(const takt_kernel *kernel)
+{
+    descriptor forward = describe_decay(kernel);
+    const takt_operand_use *uses = forward.uses;
+    return (descriptor){{uses[0], uses[0], uses[1], uses[1], uses[2], uses[3]},
+                        .flops = forward.flops,
+                        .impossible = forward.impossible};
+}
+
+/* A token decays the state, reads it twice, and writes it once. */
+static descriptor describe_delta(const takt_kernel *kernel)
+{
+    uint64_t rows = (uint64_t)kernel->delta.sequences * kernel->delta.length;
+    uint64_t heads = kernel->delta.heads;
+    uint64_t key_heads = kernel->delta.key_heads;
+    uint64_t key_width = kernel->delta.key_width;
+    uint64_t gates = takt_size_multiply(rows, heads);
+    uint64_t y = takt_size_multiply(gates, kernel->delta.value_width);
+    uint64_t states = product(kernel->delta.sequences * heads,
+                              takt_divide_up(kernel->delta.length, TAKT_DELTA_CHUNK),
+                              key_width * kernel->delta.value_width);
+    uint64_t qkv = takt_size_add(product(rows, 2 * key_heads, key_width), y);
+    descriptor made = {{out(y), out(states), in(qkv), in(gates), in(gates)},
+                       .flops = product(7, y, key_width),
+                       .arithmetic = TAKT_ARITHMETIC_RECURRENCE,
+                       .impossible = key_heads == 0 || heads % key_heads != 0 ||
+                                     key_width > TAKT_DELTA_KEY_WIDTH};
+    return TAKT_WITH_LINEAR_ATTENTION ? made : (descriptor){.impossible = true};
+}
+
+/* It also does most of the forward pass again. */
+static descriptor describe_delta_backward(const takt_kernel *kernel)
+{
+    descriptor forward = describe_delta(kernel);
+    const takt_operand_use *uses = forward.uses;
+    uint64_t gates = words_of(uses[3]);
+    return (descriptor){{out(words_of(uses[2])), out(gates), out(gates), in(words_of(uses[0])),
+                         in(words_of(uses[1])), uses[2], uses[3], uses[4]},
+                        .flops = takt_size_multiply(forward.flops, 5) / 2,
+                        .arithmetic = TAKT_ARITHMETIC_RECURRENCE,
+                        .impossible = forward.impossible};
+}
+
 static descriptor describe_custom(const takt_kernel *kernel)
 {
     const takt_custom_kernel *custom = kernel->custom;
@@ -470,7 +562,8 @@ bool takt_kernel_uses(const takt_kernel *kernel, takt_operand_use uses[TAKT_KERN
 
 bool takt_kernel_is_narrow(const takt_kernel *kernel)
 {
-    return kernel->dtype == TAKT_DTYPE_BF16 && describe(kernel).arithmetic != TAKT_ARITHMETIC_OTHER;
+    return kernel->dtype == TAKT_DTYPE_BF16 &&
+           describe(kernel).arithmetic >= TAKT_ARITHMETIC_PRODUCT;
 }
 
 uint64_t takt_kernel_flops(const takt_kernel *kernel)
@@ -489,6 +582,7 @@ uint64_t takt_kernel_cost_ns(const takt_kernel *kernel, uint32_t threads)
 {
     /* The gain of bf16 lies between that of AVX-512 BF16 and that of AMX. */
     static const takt_machine_speeds core = {{[TAKT_ARITHMETIC_OTHER] = {20, 20},
+                                              [TAKT_ARITHMETIC_RECURRENCE] = {45, 45},
                                               [TAKT_ARITHMETIC_PRODUCT] = {80, 240},
                                               [TAKT_ARITHMETIC_ATTENTION] = {45, 135}},
                                              .bytes_per_ns = 24};

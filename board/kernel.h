@@ -32,6 +32,7 @@ takt_board_call takt_board_call_of(const takt_kernel_call *call, takt_step_numbe
 /* Each has its own speed, and the last two follow the dtype. */
 typedef enum takt_arithmetic {
     TAKT_ARITHMETIC_OTHER,
+    TAKT_ARITHMETIC_RECURRENCE,
     TAKT_ARITHMETIC_PRODUCT,
     TAKT_ARITHMETIC_ATTENTION,
     TAKT_ARITHMETIC_KINDS

@@ -30,7 +30,7 @@ bool takt_probe_describe(const takt_kernel *kernel, takt_kernel_facts *facts)
     takt_kernel_descriptor made = takt_kernel_describe(kernel);
     *facts = (takt_kernel_facts){takt_kernel_name(kernel), .flops = made.flops,
                                  .traffic_bytes = made.traffic_bytes,
-                                 .follows_dtype = made.arithmetic != TAKT_ARITHMETIC_OTHER};
+                                 .follows_dtype = made.arithmetic >= TAKT_ARITHMETIC_PRODUCT};
     memcpy(facts->uses, made.uses, sizeof made.uses);
     return !made.impossible;
 }

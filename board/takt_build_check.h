@@ -45,6 +45,9 @@ static inline const takt_build_macro *takt_build_macros(void)
 #ifdef TAKT_WITH_EXPERTS
         TAKT_BUILD_MACRO(TAKT_WITH_EXPERTS)
 #endif
+#ifdef TAKT_WITH_LINEAR_ATTENTION
+        TAKT_BUILD_MACRO(TAKT_WITH_LINEAR_ATTENTION)
+#endif
 #ifdef TAKT_WITH_EVALUATION
         TAKT_BUILD_MACRO(TAKT_WITH_EVALUATION)
 #endif

@@ -19,6 +19,11 @@ extern "C" {
 
 #define TAKT_KERNEL_OPERANDS 10
 
+#define TAKT_CONVOLVE_TAPS 8     /* at most */
+#define TAKT_DELTA_KEY_WIDTH 256 /* at most */
+#define TAKT_DELTA_CHUNK 64
+#define TAKT_DELTA_EPSILON 1e-6F
+
 typedef enum takt_kernel_kind {
     /* .vector: y[count] (out) = 0 */
     TAKT_KERNEL_ZERO = 1,
@@ -133,7 +138,34 @@ typedef enum takt_kernel_kind {
      * (in). An example starts at each position 0, and its loss is the sum over the experts of its
      * mean share times its mean mark. That is multiplied by scale and by the sum of its weights,
      * and divided by the call's learnt_tokens. Marks get a gradient of 0. */
-    TAKT_KERNEL_BALANCE = 34
+    TAKT_KERNEL_BALANCE = 34,
+    /* .convolve: y[sequences,length,width] (out), x (in), weight[width,taps] (in),
+     * positions[sequences,length] (in)?. y = silu(the sum of the taps times that many rows of x),
+     * column by column, where the last tap meets y's own row. Rows before a sequence's first, or
+     * before the latest whose position is 0, count as zero. */
+    TAKT_KERNEL_CONVOLVE = 35,
+    /* .convolve: dx (out), dy (in out), x (in), weight (in), positions (in)?. dy becomes dsum, the
+     * gradient before silu. */
+    TAKT_KERNEL_CONVOLVE_BACKWARD = 36,
+    /* .convolve: dweight[width,taps] (in out), dsum (in), x (in), positions (in)? */
+    TAKT_KERNEL_CONVOLVE_BACKWARD_WEIGHT = 37,
+    /* .delta: decays[sequences,length,heads] (out), x (in), bias[heads] (in), log_rate[heads] (in),
+     * positions[sequences,length] (in)?. A decay is exp(-exp(log_rate) softplus(x + bias)), and 0
+     * where the position is 0. */
+    TAKT_KERNEL_DECAY = 38,
+    /* .delta: dx (out), dlog_rates (out, like x), dlog_decays (in), x, bias, log_rate (in). The
+     * sums of the outputs' columns are the gradients of the bias and of log_rate. */
+    TAKT_KERNEL_DECAY_BACKWARD = 39,
+    /* .delta, the gated delta rule: y[sequences,length,heads,value_width] (out),
+     * states[sequences,heads,chunks,key_width,value_width] (out), qkv (in), logits (in, like
+     * decays), decays (in). A token's row of qkv is q[key_heads,key_width], k (like q) and v (like
+     * y); neighbouring heads share a q and a k. Those two are first divided by
+     * sqrt(their sum of squares + TAKT_DELTA_EPSILON). A head's state S starts at zero, and each
+     * token does S = decay S; S += sigmoid(logit) k (v - S' k)'; y = S' q / sqrt(key_width).
+     * `states` has S as it is before every TAKT_DELTA_CHUNK tokens. */
+    TAKT_KERNEL_DELTA = 40,
+    /* .delta: dqkv, dlogits, dlog_decays (out), dy, states, qkv, logits, decays (in) */
+    TAKT_KERNEL_DELTA_BACKWARD = 41
 } takt_kernel_kind;
 
 /* Every kind with its name, from which takt's switches are made. */
@@ -172,7 +204,14 @@ typedef enum takt_kernel_kind {
     EACH(TAKT_KERNEL_COMBINE, combine) \
     EACH(TAKT_KERNEL_GAINED_SWIGLU, gained_swiglu) \
     EACH(TAKT_KERNEL_GAINED_SWIGLU_BACKWARD, gained_swiglu_backward) \
-    EACH(TAKT_KERNEL_BALANCE, balance)
+    EACH(TAKT_KERNEL_BALANCE, balance) \
+    EACH(TAKT_KERNEL_CONVOLVE, convolve) \
+    EACH(TAKT_KERNEL_CONVOLVE_BACKWARD, convolve_backward) \
+    EACH(TAKT_KERNEL_CONVOLVE_BACKWARD_WEIGHT, convolve_backward_weight) \
+    EACH(TAKT_KERNEL_DECAY, decay) \
+    EACH(TAKT_KERNEL_DECAY_BACKWARD, decay_backward) \
+    EACH(TAKT_KERNEL_DELTA, delta) \
+    EACH(TAKT_KERNEL_DELTA_BACKWARD, delta_backward)
 /* clang-format on */
 
 /* Kinds run from 1 to this. */
@@ -306,6 +345,14 @@ typedef struct takt_kernel {
             uint32_t rows, columns, width;
             uint64_t count, first, row_stride, column_stride;
         } gather;
+        struct {
+            uint32_t sequences, length, width, taps;
+            bool has_positions;
+        } convolve;
+        struct {
+            uint32_t sequences, length, heads, key_heads, key_width, value_width;
+            bool has_positions;
+        } delta;
         const takt_custom_kernel *custom;
     };
     takt_dtype dtype; /* of products and attention; takt sets it from the configuration */

@@ -19,6 +19,7 @@ uint64_t takt_board_cost_ns(const takt_kernel *kernel, uint32_t threads)
 {
     /* A nominal GPU of the A100's class. These steer the planner, and are not measurements. */
     static const takt_machine_speeds gpu = {{[TAKT_ARITHMETIC_OTHER] = {16000, 16000},
+                                             [TAKT_ARITHMETIC_RECURRENCE] = {1000, 1000},
                                              [TAKT_ARITHMETIC_PRODUCT] = {16000, 200000},
                                              [TAKT_ARITHMETIC_ATTENTION] = {16000 / 3, 200000 / 3}},
                                             .bytes_per_ns = 1300};

@@ -4,7 +4,8 @@ $(bf16_emulation): warnings += -Wno-psabi
 
 $(BUILD)/test/board/bf16_test $(BUILD)/test/board/stored_test: $(bf16_emulation) $(call objects, \
 	$(addprefix test/board/,avx512_stand_in.c portable_baseline.c kernel_rig.c kernel_case_hooks.c) \
-	$(addprefix runtime/app/cli/validate/,experts_cases.c kernel_cases.c kernel_reference.c stored_cases.c))
+	$(addprefix runtime/app/cli/validate/,delta_reference.c experts_cases.c \
+	kernel_cases.c kernel_reference.c stored_cases.c))
 
 $(BUILD)/takt_with_bf16: $(bf16_emulation) \
 		$(call objects,$(filter-out %/peak_loops.c,$(cli_sources))) $(BUILD)/libtakt.a

@@ -1,5 +1,6 @@
 kernel_case_sources := test/board/kernel_case_hooks.c \
-	$(addprefix runtime/app/cli/validate/,experts_cases.c kernel_cases.c kernel_reference.c stored_cases.c)
+	$(addprefix runtime/app/cli/validate/,delta_reference.c experts_cases.c \
+	kernel_cases.c kernel_reference.c stored_cases.c)
 
 $(BUILD)/test/board/kernels_test $(BUILD)/test/board/kernel_edges_test: $(call objects, \
 	$(addprefix test/board/,avx512_stand_in.c portable_baseline.c kernel_rig.c) $(kernel_case_sources))

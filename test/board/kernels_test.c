@@ -121,6 +121,34 @@ TEST(positions_reaches_and_weights_match_the_reference_everywhere)
     }
 }
 
+TEST(convolutions_and_decays_match_the_reference_everywhere)
+{
+    uint64_t state = test_seed();
+    check_kinds(TAKT_KERNEL_CONVOLVE, TAKT_KERNEL_DECAY_BACKWARD, 4, 1);
+    for (takt_kernel_kind kind = TAKT_KERNEL_CONVOLVE; kind <= TAKT_KERNEL_DECAY; kind++) {
+        for (int i = 0; i < 6; i++) {
+            kernel_case test = kernel_case_draw_packed(kind, i == 0, &state);
+            expect_right_and_alike(&test, 2);
+        }
+    }
+}
+
+TEST(the_delta_rule_matches_the_reference_everywhere)
+{
+    uint64_t state = test_seed();
+    check_kinds(TAKT_KERNEL_DELTA, TAKT_KERNEL_DELTA_BACKWARD, 8, 2);
+    /* Lengths at the edges of a chunk, the published widths, and the widest keys. */
+    static const uint32_t shapes[][5] = {
+        {1, 1, 1, 8, 1}, {64, 3, 1, 16, 65}, {129, 2, 2, 128, 128}, {70, 1, 1, 256, 7}};
+    for (size_t i = 0; i < 2 * TAKT_COUNT_OF(shapes); i++) {
+        const uint32_t *shape = shapes[i / 2];
+        takt_kernel kernel = {i % 2 ? TAKT_KERNEL_DELTA : TAKT_KERNEL_DELTA_BACKWARD,
+                              .delta = {1, shape[0], shape[1], shape[2], shape[3], shape[4]}};
+        kernel_case test = kernel_case_of_linear_attention(kernel, &state);
+        expect_right_and_alike(&test, 2);
+    }
+}
+
 TEST(swiglu_and_dropout_match_the_reference_everywhere)
 {
     check_kinds(TAKT_KERNEL_SWIGLU, TAKT_KERNEL_DROPOUT, 10, 2);
@@ -140,7 +168,7 @@ TEST(clipping_and_all_later_kinds_match_the_reference_everywhere)
 {
     check_kinds(TAKT_KERNEL_CLIP, TAKT_KERNEL_CLIP, 6, 1);
     check_kinds(TAKT_KERNEL_CUSTOM + 1, TAKT_KERNEL_GROUPED - 1, 10, 2);
-    check_kinds(TAKT_KERNEL_BALANCE + 1, TAKT_KERNEL_KINDS, 10, 2);
+    check_kinds(TAKT_KERNEL_DELTA_BACKWARD + 1, TAKT_KERNEL_KINDS, 10, 2);
 }
 
 /* Outputs start dirty, and some groups have no rows. */

@@ -29,6 +29,9 @@ static kernel_case valid_case(takt_kernel kernel, uint64_t *state)
     if (kind == TAKT_KERNEL_ATTENTION || kind == TAKT_KERNEL_ATTENTION_BACKWARD) {
         return kernel_case_of_attention(kernel, state);
     }
+    if (kernel_case_is_linear_attention(kind)) {
+        return kernel_case_of_linear_attention(kernel, state);
+    }
     kernel_case test = experts_case_mend(kernel_case_of(kernel, state), state);
     bool embeds = kind == TAKT_KERNEL_EMBED || kind == TAKT_KERNEL_EMBED_BACKWARD;
     bool targets = kind == TAKT_KERNEL_LOSS_FOLD || kind == TAKT_KERNEL_LOSS_BACKWARD;
@@ -82,6 +85,8 @@ static const takt_kernel edges[] = {
     {TAKT_KERNEL_ATTENTION, .attention = {2, 33, 3, 1, 130}},
     {TAKT_KERNEL_ATTENTION, .attention = {4, 200, 2, 1, 8, true}},
     {TAKT_KERNEL_ATTENTION, .attention = {3, 161, 1, 1, 66, true}},
+    {TAKT_KERNEL_DELTA, .delta = {1, 65, 1, 1, TAKT_DELTA_KEY_WIDTH, 3}},
+    {TAKT_KERNEL_DELTA_BACKWARD, .delta = {1, 65, 1, 1, TAKT_DELTA_KEY_WIDTH, 33}},
     {TAKT_KERNEL_EMBED_BACKWARD, .embed = {700, 130, 0, SLICE}},
     {TAKT_KERNEL_NORM, .norm = {3, 4099, 1e-5F}},
     {TAKT_KERNEL_NORM_BACKWARD, .norm = {3, 4099}},
@@ -129,6 +134,13 @@ static const takt_kernel model[] = {
     {TAKT_KERNEL_ATTENTION, .attention = {1, TOKENS, 32, 8, 64}},
     {TAKT_KERNEL_ATTENTION, .attention = {1, TOKENS, 16, 4, 128}},
     {TAKT_KERNEL_ATTENTION, .attention = {1, TOKENS, 32, 8, 64, true}},
+    {TAKT_KERNEL_CONVOLVE, .convolve = {1, TOKENS, 6144, 4, true}},
+    {TAKT_KERNEL_CONVOLVE_BACKWARD, .convolve = {1, TOKENS, 6144, 4, true}},
+    {TAKT_KERNEL_CONVOLVE_BACKWARD_WEIGHT, .convolve = {1, TOKENS, 6144, 4, true}},
+    {TAKT_KERNEL_DECAY, .delta = {1, TOKENS, 32, 16, 128, 128}},
+    {TAKT_KERNEL_DECAY_BACKWARD, .delta = {1, TOKENS, 32, 16, 128, 128}},
+    {TAKT_KERNEL_DELTA, .delta = {1, TOKENS, 32, 16, 128, 128}},
+    {TAKT_KERNEL_DELTA_BACKWARD, .delta = {1, TOKENS, 32, 16, 128, 128}},
     {TAKT_KERNEL_SWIGLU, .vector = {(uint64_t)TOKENS * FFN}},
     {TAKT_KERNEL_SWIGLU_BACKWARD, .vector = {(uint64_t)TOKENS * FFN}},
     {TAKT_KERNEL_DROPOUT, .dropout = {1, TOKENS, HIDDEN, 0, 3, 0.1F, true}},

@@ -22,6 +22,7 @@ TRACES = {
     "EXAMPLES": ("takt_tokenizer_encode", "takt_encoder_", "pcre2_", "utf8proc_"),
     "EXPERTS": ("takt_grouped_", "takt_experts_", "takt_decoder_route"),
     "EVALUATION": ("takt_evaluator_", "takt_pass_share", "takt_evaluate_prepare"),
+    "LINEAR_ATTENTION": ("delta_head", "delta_backward_heads"),
     "SEAL": ("takt_seal",),
     "IO_URING": ("io_uring_",),
     "LIBAIO": ("io_submit",),

@@ -1,7 +1,8 @@
 .PHONY: conformance test-port
 
 conformance_objects := $(call objects,$(addprefix test/port/,conformance_test.c kernels.c lanes.c \
-	link.c rig.c) $(addprefix runtime/app/cli/validate/,experts_cases.c kernel_cases.c kernel_reference.c))
+	link.c rig.c) $(addprefix runtime/app/cli/validate/,delta_reference.c experts_cases.c \
+	kernel_cases.c kernel_reference.c))
 $(BUILD)/test/port/conformance_test $(BUILD)/test/port/faulty: $(conformance_objects)
 $(BUILD)/test/cuda/conformance_test: $(conformance_objects) $(stand_in_objects)
 $(BUILD)/test/port/conformance_test: libraries += $(board_libraries)

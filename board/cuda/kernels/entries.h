@@ -19,6 +19,12 @@ enum {
     CUDA_GROUPED_THREADS = 128,
     CUDA_GROUPED_BYTES = 2 * 4 * CUDA_GROUPED_SIDE * (CUDA_GROUPED_SIDE + CUDA_QUAD),
 
+    /* Linear attention. */
+    CUDA_CONVOLVE_ROWS = 64, /* in one partial sum of a tap's gradient */
+    CUDA_DELTA_TEAM = 8,     /* lanes that share a column or a row of a state */
+    CUDA_DELTA_THREADS = 64,
+    CUDA_DELTA_BYTES = TAKT_DELTA_CHUNK * CUDA_DELTA_THREADS * CUDA_QUAD * 4,
+
     /* Attention in fp32: a block meets this many positions with as many others, a slab of the
      * head's width at a time. */
     CUDA_PLAIN_ROWS = 32,
@@ -44,6 +50,14 @@ enum {
     CUDA_SCRATCH_ROWS,
     CUDA_SCRATCH_COUNT,
     CUDA_SCRATCH_WIDENED = 2 /* a product's b, after the bf16 copies of both factors */
+};
+
+/* And what the delta rule keeps; delta.cu says what each is. */
+enum {
+    CUDA_DELTA_UNITS,
+    CUDA_DELTA_RESTS,
+    CUDA_DELTA_DSTATES,
+    CUDA_DELTA_SHARES
 };
 
 /* The one argument of every entry. */
@@ -113,6 +127,19 @@ typedef struct takt_cuda_arguments {
     ENTRY(route_scores, 0)                                                                         \
     ENTRY(route_counts, CUDA_REDUCE_BYTES)                                                         \
     ENTRY(route_places, CUDA_BLOCK * sizeof(uint32_t))                                             \
+    ENTRY(convolve, 0)                                                                             \
+    ENTRY(convolve_slopes, 0)                                                                      \
+    ENTRY(convolve_inputs, 0)                                                                      \
+    ENTRY(convolve_weight_parts, 0)                                                                \
+    ENTRY(convolve_weight_join, 0)                                                                 \
+    ENTRY(decay, 0)                                                                                \
+    ENTRY(decay_backward, 0)                                                                       \
+    ENTRY(delta_units, 0)                                                                          \
+    ENTRY(delta_walk, 0)                                                                           \
+    ENTRY(delta_walk_back, 0)                                                                      \
+    ENTRY(delta_rows, CUDA_DELTA_BYTES)                                                            \
+    ENTRY(delta_units_back, 0)                                                                     \
+    ENTRY(delta_gates_back, 0)                                                                     \
     ENTRY(attention_deltas, 0)                                                                     \
     ENTRY(plain_forward, CUDA_PLAIN_BYTES)                                                         \
     ENTRY(plain_queries, CUDA_PLAIN_BYTES)                                                         \

@@ -80,6 +80,15 @@ static bool enqueue(takt_cuda_work *work, const takt_kernel *kernel)
     case TAKT_KERNEL_SUM_SQUARES:
         enqueue_sum_squares(work, kernel->vector.count);
         return true;
+    case TAKT_KERNEL_CONVOLVE:
+    case TAKT_KERNEL_CONVOLVE_BACKWARD:
+    case TAKT_KERNEL_CONVOLVE_BACKWARD_WEIGHT:
+    case TAKT_KERNEL_DECAY:
+    case TAKT_KERNEL_DECAY_BACKWARD:
+    case TAKT_KERNEL_DELTA:
+    case TAKT_KERNEL_DELTA_BACKWARD:
+        takt_cuda_enqueue_linear_attention(work);
+        return true;
     case TAKT_KERNEL_CLIP:
         takt_cuda_launch(work, ENTRY_clip, 1, 1);
         return true;

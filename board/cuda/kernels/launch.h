@@ -61,5 +61,6 @@ void takt_cuda_launch_rows(takt_cuda_work *work, takt_cuda_entry entry, uint64_t
 
 void takt_cuda_enqueue_product(takt_cuda_work *work);
 void takt_cuda_enqueue_attention(takt_cuda_work *work);
+void takt_cuda_enqueue_linear_attention(takt_cuda_work *work);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "arena/arena.h"
 #include "arena/size.h"
+#include "takt_features.h"
 
 /* Takes `floats` from the end of a layout, in whole cache lines. */
 static size_t take(size_t *end, uint64_t floats)
@@ -54,6 +55,30 @@ takt_attention_layout takt_attention_lay_out(const takt_kernel *kernel)
     return layout;
 }
 
+takt_delta_layout takt_delta_lay_out(const takt_kernel *kernel)
+{
+    bool forward = kernel->kind == TAKT_KERNEL_DELTA;
+    uint64_t keys = kernel->delta.key_width;
+    uint64_t values = kernel->delta.value_width;
+    /* The extra cache line spreads a column over the cache's sets. */
+    takt_delta_layout layout = {.key_stride = takt_round_up(keys, SUM_LANES) + SUM_LANES,
+                                .value_stride = takt_round_up(values, SUM_LANES) + SUM_LANES};
+    size_t *end = &layout.floats;
+    uint64_t longest = takt_max(takt_max(keys, values), TAKT_DELTA_CHUNK);
+    layout.panels = take(end, panel_floats(longest, longest));
+    for (size_t i = 0; i < (forward ? DELTA_DQ : DELTA_KEYED); i++) {
+        layout.keyed[i] = take(end, TAKT_DELTA_CHUNK * layout.key_stride);
+    }
+    for (size_t i = 0; i < (forward ? DELTA_DY : DELTA_VALUED); i++) {
+        layout.valued[i] = take(end, TAKT_DELTA_CHUNK * layout.value_stride);
+    }
+    for (size_t i = 0; i < (forward ? DELTA_DSCORES : DELTA_SQUARES); i++) {
+        layout.squares[i] = take(end, (uint64_t)TAKT_DELTA_CHUNK * TAKT_DELTA_CHUNK);
+    }
+    layout.dstate = take(end, forward ? 0 : keys * values);
+    return layout;
+}
+
 uint64_t takt_fp32_workspace_bytes(const takt_kernel *kernel, uint32_t threads)
 {
     switch (kernel->kind) {
@@ -62,6 +87,11 @@ uint64_t takt_fp32_workspace_bytes(const takt_kernel *kernel, uint32_t threads)
     case TAKT_KERNEL_ATTENTION:
     case TAKT_KERNEL_ATTENTION_BACKWARD:
         return takt_size_multiply(takt_attention_lay_out(kernel).floats, threads * sizeof(float));
+    case TAKT_KERNEL_DELTA:
+    case TAKT_KERNEL_DELTA_BACKWARD:
+        return TAKT_WITH_LINEAR_ATTENTION
+                   ? takt_size_multiply(takt_delta_lay_out(kernel).floats, threads * sizeof(float))
+                   : 0;
     case TAKT_KERNEL_SUM_SQUARES:
         return takt_divide_up(kernel->vector.count, SQUARES_CHUNK) * sizeof(double);
     default:

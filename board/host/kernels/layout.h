@@ -39,6 +39,43 @@ typedef struct takt_attention_layout {
     size_t score_stride, floats;
 } takt_attention_layout;
 
+/* The matrices of one chunk of the delta rule, as generic/delta.h names them. Those with a D in
+ * front are gradients, which only the backward pass has. */
+enum {
+    DELTA_Q,
+    DELTA_K,
+    DELTA_OLD_Q,
+    DELTA_OLD_K, /* with a minus */
+    DELTA_LASTING_K,
+    DELTA_DQ,
+    DELTA_DK,
+    DELTA_DLASTING_K,
+    DELTA_KEYED
+};
+enum {
+    DELTA_R,
+    DELTA_U,
+    DELTA_DY,
+    DELTA_DR,
+    DELTA_DU,
+    DELTA_VALUED
+};
+enum {
+    DELTA_KEPT,
+    DELTA_SCORES,
+    DELTA_OVERLAPS,
+    DELTA_DSCORES,
+    DELTA_DOVERLAPS,
+    DELTA_SQUARES
+};
+
+typedef struct takt_delta_layout {
+    size_t keyed[DELTA_KEYED], valued[DELTA_VALUED], squares[DELTA_SQUARES];
+    size_t panels, dstate;
+    size_t key_stride, value_stride, floats;
+} takt_delta_layout;
+
+takt_delta_layout takt_delta_lay_out(const takt_kernel *kernel);
 takt_matmul_layout takt_matmul_lay_out(const takt_kernel *kernel);
 takt_attention_layout takt_attention_lay_out(const takt_kernel *kernel);
 

@@ -150,6 +150,64 @@ static kernel_case draw_attention(takt_kernel kernel, bool large, uint64_t *stat
     return kernel_case_of_attention(kernel, state);
 }
 
+/* Most decays are near 1, so that a state lasts beyond its chunk. Some are tiny, or 0. */
+static void draw_decays(const kernel_case *test, unsigned operand, uint64_t *state)
+{
+    size_t count = 0;
+    float *decays = floats(test, operand, &count);
+    stretch(test, operand, 0.97F, 1);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t draw = below(state, 150);
+        decays[i] *= draw < 3 ? (float[]){0, 1e-9F, 0.3F}[draw] : 1;
+    }
+}
+
+kernel_case kernel_case_of_linear_attention(takt_kernel kernel, uint64_t *state)
+{
+    kernel_case test = kernel_case_of(kernel, state);
+    if (kernel.kind < TAKT_KERNEL_DECAY && kernel.convolve.has_positions) {
+        draw_positions(&test, kernel.kind == TAKT_KERNEL_CONVOLVE_BACKWARD ? 4 : 3,
+                       kernel.convolve.length, state);
+    } else if (kernel.kind == TAKT_KERNEL_DECAY) {
+        stretch(&test, 1, -8, 3);
+        if (kernel.delta.has_positions) {
+            draw_positions(&test, 4, kernel.delta.length, state);
+        }
+    } else if (kernel.kind == TAKT_KERNEL_DECAY_BACKWARD) {
+        stretch(&test, 3, -14, 25);
+    } else if (kernel.kind == TAKT_KERNEL_DELTA) {
+        draw_decays(&test, 4, state);
+    } else if (kernel.kind == TAKT_KERNEL_DELTA_BACKWARD) {
+        draw_decays(&test, 7, state);
+        kernel.kind = TAKT_KERNEL_DELTA;
+        kernel_case forward = kernel_case_of(kernel, state);
+        memcpy(&forward.call.operands[2], &test.call.operands[5], 3 * sizeof(void *));
+        test.call.operands[4] = kernel_case_run(&forward).call.operands[1];
+    }
+    return test;
+}
+
+static kernel_case draw_convolve(takt_kernel kernel, uint32_t rows, uint32_t width, uint64_t *state)
+{
+    kernel.convolve.sequences = from(state, 1, 3);
+    kernel.convolve.length = rows / kernel.convolve.sequences + 1;
+    kernel.convolve.width = width;
+    kernel.convolve.taps = from(state, 1, TAKT_CONVOLVE_TAPS);
+    return kernel_case_of_linear_attention(kernel, state);
+}
+
+static kernel_case draw_delta(takt_kernel kernel, bool large, uint64_t *state)
+{
+    bool decays = kernel.kind < TAKT_KERNEL_DELTA;
+    kernel.delta.sequences = large ? 1 : from(state, 1, 2);
+    kernel.delta.length = large ? from(state, 120, 200) : from(state, 1, 80);
+    kernel.delta.key_heads = decays ? from(state, 1, large ? 60 : 20) : from(state, 1 + large, 2);
+    kernel.delta.heads = kernel.delta.key_heads * from(state, 1, 2);
+    kernel.delta.key_width = from(state, large ? 17 : 6, large ? 40 : 18);
+    kernel.delta.value_width = from(state, large ? 17 : 1, large ? 70 : 18);
+    return kernel_case_of_linear_attention(kernel, state);
+}
+
 static kernel_case draw_embed(takt_kernel kernel, uint32_t rows, uint32_t width, uint64_t *state)
 {
     kernel.embed.rows = rows;
@@ -349,6 +407,15 @@ static kernel_case draw(takt_kernel kernel, bool large, uint64_t *state)
         return draw_loss(kernel, rows, width, state);
     case TAKT_KERNEL_ADAMW:
         return draw_adamw(kernel, rows * width, state);
+    case TAKT_KERNEL_CONVOLVE:
+    case TAKT_KERNEL_CONVOLVE_BACKWARD:
+    case TAKT_KERNEL_CONVOLVE_BACKWARD_WEIGHT:
+        return draw_convolve(kernel, rows, width, state);
+    case TAKT_KERNEL_DECAY:
+    case TAKT_KERNEL_DECAY_BACKWARD:
+    case TAKT_KERNEL_DELTA:
+    case TAKT_KERNEL_DELTA_BACKWARD:
+        return draw_delta(kernel, large, state);
     case TAKT_KERNEL_LOSS_JOIN:
         return draw_join(kernel, rows, state);
     case TAKT_KERNEL_CLIP:
@@ -390,6 +457,10 @@ kernel_case kernel_case_draw_packed(takt_kernel_kind kind, bool large, uint64_t 
         kernel.rotary.has_positions = true;
     } else if (kind == TAKT_KERNEL_ATTENTION || kind == TAKT_KERNEL_ATTENTION_BACKWARD) {
         kernel.attention.has_reach = true;
+    } else if (kind >= TAKT_KERNEL_CONVOLVE && kind < TAKT_KERNEL_DECAY) {
+        kernel.convolve.has_positions = true;
+    } else if (kind == TAKT_KERNEL_DECAY) {
+        kernel.delta.has_positions = true;
     } else if (kind == TAKT_KERNEL_LOSS_SUM || kind == TAKT_KERNEL_LOSS_BACKWARD) {
         kernel.loss.has_weights = true;
     }

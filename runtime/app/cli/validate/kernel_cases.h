@@ -19,6 +19,14 @@ kernel_case kernel_case_of(takt_kernel kernel, uint64_t *state);
  * log_sum from a forward run. */
 kernel_case kernel_case_of_attention(takt_kernel kernel, uint64_t *state);
 
+/* For the kinds from TAKT_KERNEL_CONVOLVE to TAKT_KERNEL_DELTA_BACKWARD, in the same way. */
+kernel_case kernel_case_of_linear_attention(takt_kernel kernel, uint64_t *state);
+
+static inline bool kernel_case_is_linear_attention(takt_kernel_kind kind)
+{
+    return kind >= TAKT_KERNEL_CONVOLVE && kind <= TAKT_KERNEL_DELTA_BACKWARD;
+}
+
 /* An awkward shape with valid inputs, the same on every machine. Threads share a `large` one. */
 kernel_case kernel_case_draw(takt_kernel_kind kind, bool large, uint64_t *state);
 
@@ -51,5 +59,8 @@ bool kernel_case_follows_dtype(takt_kernel_kind kind);
 /* Fills `exact` with each output's values, in plain double arithmetic, and returns the size of
  * the terms that they are made of, which rounding errors are relative to. */
 double kernel_reference(const kernel_case *test, double *exact[TAKT_KERNEL_OPERANDS]);
+
+/* A part of that, which gets every operand as doubles. */
+double kernel_reference_linear_attention(const kernel_case *test, double *const *exact);
 
 #endif

@@ -359,6 +359,14 @@ double kernel_reference(const kernel_case *test, double *exact[TAKT_KERNEL_OPERA
         return loss(kernel, exact, &test->call);
     case TAKT_KERNEL_ADAMW:
         return adamw(kernel, exact, given[4], test->call.rates);
+    case TAKT_KERNEL_CONVOLVE:
+    case TAKT_KERNEL_CONVOLVE_BACKWARD:
+    case TAKT_KERNEL_CONVOLVE_BACKWARD_WEIGHT:
+    case TAKT_KERNEL_DECAY:
+    case TAKT_KERNEL_DECAY_BACKWARD:
+    case TAKT_KERNEL_DELTA:
+    case TAKT_KERNEL_DELTA_BACKWARD:
+        return kernel_reference_linear_attention(test, exact);
     case TAKT_KERNEL_LOSS_JOIN:
         return join(kernel, exact);
     case TAKT_KERNEL_CLIP:
