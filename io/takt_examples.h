@@ -19,11 +19,12 @@ typedef enum takt_learn {
 } takt_learn;
 
 /* A token of an example is its id and these marks. */
-#define TAKT_TOKEN_ID 0x0FFFFFFFU
+#define TAKT_TOKEN_ID 0x07FFFFFFU
 #define TAKT_TOKEN_LEARNT 0x80000000U    /* predicted and counted; never an example's first */
 #define TAKT_TOKEN_ENDS_TURN 0x40000000U /* a conversation may be cut after it */
 #define TAKT_TOKEN_DOCUMENT 0x20000000U  /* of a document, which may go on in another row */
 #define TAKT_TOKEN_LAST 0x10000000U      /* of its example */
+#define TAKT_TOKEN_PROMPT 0x08000000U    /* of the first message of a user, or of a `prompt` */
 
 /* What it points to must last until the examples are closed. */
 typedef struct takt_examples_settings {
@@ -36,6 +37,15 @@ typedef struct takt_examples_settings {
     /* What takt_examples_save once wrote, used as far as it still holds. May be null or missing. */
     const char *earlier;
     const char *folder; /* where the result lies, without a name; null for TMPDIR or /var/tmp */
+
+    /* The files are logs that a server writes. A broken example is then skipped, and named in
+     * `log`, and it is no failure if there is none to learn from. */
+    bool are_logs;
+    takt_log log;
+    uint32_t day; /* the date for templates, in days from 1970; 0 for today */
+    /* May be null. Once it is true, logs are prepared no further, and `earlier` can go on. */
+    bool (*should_stop)(void *context);
+    void *context;
 } takt_examples_settings;
 
 /* Read only. Threads and forked processes may share it. */
@@ -51,6 +61,8 @@ typedef struct takt_examples {
     const char *name;
     const struct takt_filesystem *filesystem;
     int file;
+    uint64_t skipped_count; /* of logs: the broken examples */
+    bool is_partial;        /* should_stop has left some out */
 } takt_examples;
 
 /* Enough for the largest tokenizers and examples. Only what is needed is touched. */

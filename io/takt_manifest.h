@@ -153,6 +153,7 @@ typedef struct takt_export_settings {
     bool merges;              /* write that model, with the adapters added in */
     takt_export_format format;
     const takt_gguf_terms *gguf_terms; /* takt_checkpoint_export has those of its own models */
+    const struct takt_filesystem *filesystem; /* null for the system's */
 } takt_export_settings;
 
 typedef struct takt_export_result {

@@ -541,7 +541,8 @@ takt_status takt_export(const char *path, const char *out_folder,
     if (!disk || takt_arena_check(&arena, error) != TAKT_OK) {
         return takt_scratch_exhausted(&arena, error);
     }
-    takt_status status = takt_disk_open(disk, &(takt_disk_options){0}, error);
+    takt_disk_options options = {.filesystem = settings ? settings->filesystem : NULL};
+    takt_status status = takt_disk_open(disk, &options, error);
     if (status == TAKT_OK) {
         status = takt_export_through(disk, path, out_folder,
                                      settings ? settings : &(takt_export_settings){0}, editor,

@@ -310,6 +310,15 @@ int takt_fs_make_folder(const takt_filesystem *filesystem, const char *path)
     return (int)outcome(mkdirat(at.folder, at.path, 0777));
 }
 
+int takt_fs_make_link(const takt_filesystem *filesystem, const char *target, const char *path)
+{
+    if (REPLACES(filesystem, make_link)) {
+        return filesystem->make_link(filesystem->context, target, path);
+    }
+    location at = locate(filesystem, path);
+    return (int)outcome(symlinkat(target, at.folder, at.path));
+}
+
 static bool visit_entries(const char *entries, size_t bytes, takt_name_visitor *visit,
                           void *context)
 {

@@ -69,6 +69,8 @@ typedef struct takt_filesystem {
      * has been moved, and whatever has taken its name. Null for none. */
     const char *anchor_path;
     int anchor;
+
+    int (*make_link)(void *context, const char *target, const char *path);
 } takt_filesystem;
 
 /* A handle, 0 or more. Follows symbolic links, and does not wait for the other end of a pipe. */
@@ -108,6 +110,10 @@ int takt_fs_rename(const takt_filesystem *filesystem, const char *from, const ch
 /* A file or an empty folder. */
 int takt_fs_remove(const takt_filesystem *filesystem, const char *path);
 int takt_fs_make_folder(const takt_filesystem *filesystem, const char *path);
+
+/* A symbolic link, which is as durable as its name. Renaming and removing act on the link. */
+int takt_fs_make_link(const takt_filesystem *filesystem, const char *target, const char *path);
+
 int takt_fs_list(const takt_filesystem *filesystem, const char *path, takt_name_visitor *visit,
                  void *context);
 

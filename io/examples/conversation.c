@@ -344,8 +344,8 @@ static void read_message(reading *r, takt_json json)
     takt_value name = role_of(r, role);
     put(r, &message, "role", name);
     turn->is_assistant = takt_value_spells(name, "assistant");
-    turn->is_result = !turn->is_assistant && !takt_value_spells(name, "user") &&
-                      !takt_value_spells(name, "system");
+    turn->is_user = takt_value_spells(name, "user");
+    turn->is_result = !turn->is_assistant && !turn->is_user && !takt_value_spells(name, "system");
     turn->is_excluded = has_no_weight(r->render, member(json, "weight"));
     alias_reasoning(r, &message, turn);
     calls = takt_json_equals(calls, "") ? (takt_json){0} : unquoted(r->render, calls);

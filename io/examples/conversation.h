@@ -15,7 +15,7 @@ typedef struct takt_intake {
 } takt_intake;
 
 typedef struct takt_turn {
-    bool is_assistant, is_result;
+    bool is_user, is_assistant, is_result;
     bool is_excluded; /* from what is learnt */
     bool has_text, has_tool_calls;
     /* Where the template has written it, and where its users' text lies in that. */

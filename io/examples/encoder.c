@@ -9,7 +9,7 @@
 #include "io/examples/chat_files.h"
 
 enum {
-    REVISION = 1, /* raise it when the same files give other tokens or marks */
+    REVISION = 2, /* raise it when the same files give other tokens or marks */
     DAY_SECONDS = 24 * 60 * 60,
     MAX_DAY = 1 << 21
 };
@@ -82,7 +82,7 @@ takt_status takt_encoder_open(takt_encoder **encoder, const takt_examples_settin
     self->model = settings->model;
     self->given_template = settings->chat_template;
     self->learn = settings->learn;
-    self->day = today();
+    self->day = settings->day ? settings->day : today();
     takt_status status = takt_tokenizer_open(&self->tokenizer, settings->model, memory, error);
     if (status == TAKT_OK) {
         status = takt_chat_files_read(&self->files, settings, self->tokenizer, memory, error);
@@ -133,6 +133,22 @@ static takt_encoding tokenize(takt_encoder *encoder, takt_render *render, takt_p
     return render->status == TAKT_OK ? encoding : (takt_encoding){0};
 }
 
+/* A template may write a system's text within the same turn, which is then left unmarked. */
+static void mark_prompt(const takt_conversation *conversation, const takt_marking *marking)
+{
+    uint32_t first = 1;
+    while (first <= conversation->messages.count && !conversation->turns[first].is_user) {
+        first++;
+    }
+    const takt_encoding *encoding = &marking->encoding;
+    for (uint32_t i = 0; i < encoding->count; i++) {
+        uint32_t end = encoding->ends[i];
+        if (end > 0 && takt_string_origin(marking->text, end - 1) == (TAKT_ORIGIN_USERS | first)) {
+            encoding->ids[i] |= TAKT_TOKEN_PROMPT;
+        }
+    }
+}
+
 static takt_example encode_conversation(takt_encoder *encoder, takt_render *render,
                                         takt_json record)
 {
@@ -170,12 +186,13 @@ static takt_example encode_conversation(takt_encoder *encoder, takt_render *rend
         return (takt_example){0};
     }
     uint32_t shortened_count = takt_turns_mark(render, &conversation, &marking);
+    mark_prompt(&conversation, &marking);
     return (takt_example){marking.encoding.ids, marking.encoding.count, shortened_count};
 }
 
-/* A text and the end token, of which what follows `unlearnt_bytes` is learnt. */
+/* A text and the end token, of which what follows `prompt_bytes` is learnt. */
 static takt_example encode_text(takt_encoder *encoder, takt_render *render, takt_value text,
-                                uint32_t unlearnt_bytes, uint32_t marks)
+                                uint32_t prompt_bytes, uint32_t marks)
 {
     uint32_t end = encoder->files.end_token;
     if (end == TAKT_NO_TOKEN) {
@@ -194,8 +211,10 @@ static takt_example encode_text(takt_encoder *encoder, takt_render *render, takt
     /* The tokenizer may have added the end token itself. */
     count -= count > 1 && encoding.ids[count - 1] == end;
     for (uint32_t i = 0; i < count; i++) {
-        bool is_learnt = i > 0 && (unlearnt_bytes == 0 || encoding.ends[i] > unlearnt_bytes);
-        tokens[i] = encoding.ids[i] | marks | (is_learnt ? TAKT_TOKEN_LEARNT : 0);
+        bool is_prompt = prompt_bytes > 0 && encoding.ends[i] <= prompt_bytes;
+        bool is_learnt = i > 0 && (!is_prompt || encoder->learn == TAKT_LEARN_ALL);
+        tokens[i] = encoding.ids[i] | marks | (is_learnt ? TAKT_TOKEN_LEARNT : 0) |
+                    (is_prompt ? TAKT_TOKEN_PROMPT : 0);
     }
     tokens[count] = end | marks | (count > 0 ? TAKT_TOKEN_LEARNT : 0) |
                     (marks & TAKT_TOKEN_DOCUMENT ? 0 : TAKT_TOKEN_ENDS_TURN);
@@ -205,9 +224,9 @@ static takt_example encode_text(takt_encoder *encoder, takt_render *render, takt
 static takt_example encode_completion(takt_encoder *encoder, takt_render *render, takt_json record)
 {
     takt_value text = takt_record_text(render, record, "prompt");
-    uint32_t unlearnt_bytes = encoder->learn == TAKT_LEARN_ALL ? 0 : text.count;
+    uint32_t prompt_bytes = text.count;
     takt_string_append(render, &text, takt_record_text(render, record, "completion"));
-    return encode_text(encoder, render, text, unlearnt_bytes, 0);
+    return encode_text(encoder, render, text, prompt_bytes, 0);
 }
 
 static void refuse_keys(takt_render *render, takt_json record)

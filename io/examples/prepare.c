@@ -9,7 +9,8 @@
 #include "takt_tokenizer.h"
 
 enum {
-    SPELT_TOKENS = 16 << 10
+    SPELT_TOKENS = 16 << 10,
+    NAMED_SKIPS = 20
 };
 
 typedef struct preparation {
@@ -21,7 +22,9 @@ typedef struct preparation {
     char *window;
     takt_prepared_section *sections;
     uint64_t done_bytes, total_bytes;
-    uint64_t new_count, unfinished_count;
+    uint64_t new_count, unfinished_count, skipped_count;
+    uint32_t named_count;
+    bool is_partial;
     bool is_prepared; /* the one file that was given */
 
     takt_examples earlier; /* its `file` is negative if there is none to use */
@@ -136,6 +139,7 @@ static takt_status reuse(preparation *p, takt_prepared_section *section, bool *i
         bool grows = file->kind != TAKT_KIND_DOCUMENT && file->kind != TAKT_KIND_PREPARED;
         if ((old->path == section->path || old->inode == section->inode) &&
             (grows || old->bytes == file->facts.bytes) &&
+            (old->skipped == 0 || p->settings.are_logs) &&
             takt_size_add(old->first_token, old->counts.tokens) <= p->earlier.token_count) {
             takt_bookmark mark = {old->bytes, old->checksum};
             takt_status status = takt_reader_seek(&p->reader, &mark, is_found, error);
@@ -148,6 +152,13 @@ static takt_status reuse(preparation *p, takt_prepared_section *section, bool *i
         return TAKT_OK;
     }
     section->counts = old->counts;
+    section->skipped = old->skipped;
+    section->first_skipped_line = old->first_skipped_line;
+    if (old->skipped > 0 && p->named_count++ < NAMED_SKIPS) {
+        takt_log_format(&p->settings.log, TAKT_LOG_NOTICE,
+                        "skipped as before: %s, line %" PRIu64 ", and %" PRIu64 " more", file->path,
+                        old->first_skipped_line, old->skipped - 1);
+    }
     if (p->draft.file < 0 && old->first_token == p->same_tokens) {
         p->same_tokens += old->counts.tokens;
         return TAKT_OK;
@@ -190,18 +201,48 @@ static takt_status add_example(preparation *p, const takt_example *example,
     return status;
 }
 
-static takt_status add_records(preparation *p, takt_prepared_counts *counts, takt_error *error)
+static bool stops(preparation *p)
+{
+    const takt_examples_settings *settings = &p->settings;
+    p->is_partial |= settings->should_stop && settings->should_stop(settings->context);
+    return p->is_partial;
+}
+
+/* What follows a broken example can be found if it was whole JSON, or if each has a line. */
+static takt_status skip_record(preparation *p, takt_prepared_section *section, bool is_passed,
+                               takt_error *error)
+{
+    bool is_own_fault = error->status == TAKT_INVALID || error->status == TAKT_NO_SPACE;
+    if (!p->settings.are_logs || !is_own_fault ||
+        !(is_passed || p->reader.file->kind == TAKT_KIND_LINES)) {
+        return error->status;
+    }
+    takt_status status = is_passed ? TAKT_OK : takt_reader_skip_line(&p->reader, error);
+    if (status == TAKT_OK && section->skipped++ == 0) {
+        section->first_skipped_line = p->reader.line;
+    }
+    if (status == TAKT_OK && p->named_count++ < NAMED_SKIPS) {
+        takt_log_format(&p->settings.log, TAKT_LOG_NOTICE, "skipped: %s", error->message);
+    }
+    return status == TAKT_OK ? diverge(p, error) : status;
+}
+
+static takt_status add_records(preparation *p, takt_prepared_section *section, takt_error *error)
 {
     takt_status status = TAKT_OK;
     for (uint64_t used = p->scratch->used; status == TAKT_OK; takt_arena_rewind(p->scratch, used)) {
         takt_json record = {0};
         takt_example example = {0};
-        status = takt_reader_record(&p->reader, p->scratch, &record, error);
-        if (status == TAKT_OK &&
+        status = stops(p) ? TAKT_END : takt_reader_record(&p->reader, p->scratch, &record, error);
+        bool is_passed = status == TAKT_OK;
+        if (is_passed &&
             takt_encoder_encode(p->encoder, record, p->scratch, &example, error) != TAKT_OK) {
             status = takt_example_file_blame(p->reader.file, p->reader.line, error);
         }
-        status = status == TAKT_OK ? add_example(p, &example, counts, error) : status;
+        if (status != TAKT_END) {
+            status = status == TAKT_OK ? add_example(p, &example, &section->counts, error)
+                                       : skip_record(p, section, is_passed, error);
+        }
         report(p);
     }
     p->unfinished_count += p->reader.is_unfinished;
@@ -302,11 +343,11 @@ static takt_status add_file(preparation *p, const takt_example_file *file,
         return status;
     }
     if (file->kind == TAKT_KIND_DOCUMENT) {
-        status = is_reused ? TAKT_OK : add_document(p, &section->counts, error);
+        status = is_reused || stops(p) ? TAKT_OK : add_document(p, &section->counts, error);
     } else if (file->kind == TAKT_KIND_PREPARED) {
         status = is_reused ? TAKT_OK : add_prepared(p, &section->counts, error);
     } else {
-        status = add_records(p, &section->counts, error);
+        status = add_records(p, section, error);
     }
     section->bytes = p->reader.mark.offset;
     section->checksum = p->reader.mark.checksum;
@@ -319,13 +360,14 @@ static takt_status check_result(const preparation *p, const takt_prepared_header
                                 takt_error *error)
 {
     const takt_file_data_settings *files = &p->settings.files;
-    if (header->counts.examples == 0 && header->counts.empty > 0) {
+    bool lacks_examples = header->counts.examples == 0 && !p->settings.are_logs;
+    if (lacks_examples && header->counts.empty > 0) {
         return takt_fail(error, TAKT_INVALID,
                          "%s %s has nothing to learn in any of its %" PRIu64
                          " examples; give conversations with an assistant's turn, or --learn all",
                          takt_named(files->flag).text, files->path, header->counts.empty);
     }
-    if (header->counts.examples == 0) {
+    if (lacks_examples) {
         return takt_fail(error, TAKT_INVALID, "%s %s has no examples%s; give a file with some",
                          takt_named(files->flag).text, files->path,
                          p->unfinished_count ? " but a last line that is cut short" : "");
@@ -353,6 +395,7 @@ static takt_status add_files(preparation *p, takt_examples *examples, takt_error
         takt_example_file_close(&file);
         tokens += p->sections[i].counts.tokens;
         header->counts.empty += p->sections[i].counts.empty;
+        p->skipped_count += p->sections[i].skipped;
     }
     if (status != TAKT_OK) {
         return status;
@@ -417,6 +460,8 @@ takt_status takt_examples_prepare(takt_examples *examples, const takt_examples_s
     }
     examples->new_count = p->new_count;
     examples->unfinished_count = p->unfinished_count;
+    examples->skipped_count = p->skipped_count;
+    examples->is_partial = p->is_partial;
     takt_examples_close(&p->earlier);
     if (p->draft.file >= 0) {
         (void)takt_fs_close(files->filesystem, p->draft.file);

@@ -5,7 +5,7 @@
 
 #include "io/disk/checksum.h"
 
-static_assert(sizeof(takt_prepared_header) == 96 && sizeof(takt_prepared_section) == 72,
+static_assert(sizeof(takt_prepared_header) == 96 && sizeof(takt_prepared_section) == 88,
               "files keep these as they lie");
 
 bool takt_prepared_has_magic(const char head[16])

@@ -32,6 +32,7 @@ typedef struct takt_prepared_section {
     uint64_t bytes, checksum; /* of the part of the file that is prepared */
     uint64_t first_token;
     takt_prepared_counts counts;
+    uint64_t skipped, first_skipped_line;
 } takt_prepared_section;
 
 static inline uint64_t takt_prepared_token_offset(uint64_t token)

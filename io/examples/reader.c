@@ -111,23 +111,25 @@ static size_t valid_bytes(const char *text, size_t bytes)
     return at;
 }
 
-static takt_status refuse_encoding(takt_reader *reader, size_t position, takt_error *error)
+static takt_status refuse_encoding(const takt_reader *reader, size_t position, takt_error *error)
 {
-    count_lines(reader, position);
+    takt_reader there = *reader;
+    count_lines(&there, position);
     takt_error_set(error, TAKT_INVALID,
                    "byte %zu is not UTF-8 text; save the file as UTF-8, as with "
                    "iconv -f WINDOWS-1252 -t UTF-8",
-                   reader->column + 1);
-    return takt_example_file_blame(reader->file, reader->lines + 1, error);
+                   there.column + 1);
+    return takt_example_file_blame(reader->file, there.lines + 1, error);
 }
 
-static takt_status refuse_json(takt_reader *reader, size_t position, const char *problem,
+static takt_status refuse_json(const takt_reader *reader, size_t position, const char *problem,
                                takt_error *error)
 {
-    count_lines(reader, position);
+    takt_reader there = *reader;
+    count_lines(&there, position);
     takt_error_set(error, TAKT_INVALID, "bad JSON at column %zu: %s; mend or remove that example",
-                   reader->column + 1, problem);
-    return takt_example_file_blame(reader->file, reader->lines + 1, error);
+                   there.column + 1, problem);
+    return takt_example_file_blame(reader->file, there.lines + 1, error);
 }
 
 /* The length of what may stand between examples, if that is next. Joined files have several
@@ -210,9 +212,28 @@ takt_status takt_reader_record(takt_reader *reader, takt_arena *scratch, takt_js
         return refuse_encoding(reader, valid, error);
     }
     status = takt_json_parse_python(reader->at, bytes, scratch, record, error);
-    pass(reader, bytes);
-    set_mark(reader);
+    if (status == TAKT_OK) {
+        pass(reader, bytes);
+        set_mark(reader);
+    }
     return status;
+}
+
+takt_status takt_reader_skip_line(takt_reader *reader, takt_error *error)
+{
+    for (takt_status status = TAKT_OK; status == TAKT_OK; status = fill(reader, error)) {
+        const char *newline = memchr(reader->at, '\n', held(reader));
+        pass(reader, newline ? (size_t)(newline + 1 - reader->at) : held(reader));
+        if (newline) {
+            set_mark(reader);
+            return TAKT_OK;
+        }
+        if (!has_more(reader)) {
+            reader->is_unfinished = true;
+            return TAKT_END;
+        }
+    }
+    return error->status;
 }
 
 static void drop_returns(takt_reader *reader, char *from)

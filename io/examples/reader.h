@@ -44,6 +44,10 @@ takt_status takt_reader_seek(takt_reader *reader, const takt_bookmark *mark, boo
 takt_status takt_reader_record(takt_reader *reader, takt_arena *scratch, takt_json *record,
                                takt_error *error);
 
+/* In JSON Lines, after takt_reader_record has refused an example: passes the rest of its line.
+ * TAKT_END if that has no end yet. */
+takt_status takt_reader_skip_line(takt_reader *reader, takt_error *error);
+
 /* Passes `used` bytes of a document, and gives the next part: what is left of the last, and more.
  * It is valid UTF-8, without a byte-order mark, and with LF for CRLF. */
 takt_status takt_reader_part(takt_reader *reader, size_t used, const char **text, size_t *bytes,

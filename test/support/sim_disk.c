@@ -348,6 +348,14 @@ static int sim_make_folder(void *context, const char *path)
     return end(disk, result < 0 ? result : 0);
 }
 
+static int sim_make_link(void *context, const char *target, const char *path)
+{
+    sim_disk *disk = context;
+    int result = begin(disk, NEEDS_SPACE);
+    result = result < 0 ? result : sim_path_link(&disk->store, target, path);
+    return end(disk, result < 0 ? result : 0);
+}
+
 /* Names come in a shuffled order, and the visitor runs without the mutex. */
 static int sim_list(void *context, const char *path, takt_name_visitor *visit, void *visit_context)
 {
@@ -391,7 +399,7 @@ sim_disk *sim_disk_create(uint64_t seed)
                        .table = {disk, sim_open, sim_close, sim_describe, sim_alignment, sim_read,
                                  sim_write, sim_allocate, sim_truncate, sim_sync, sim_lock,
                                  sim_sync_folder, sim_rename, sim_remove, sim_make_folder, sim_list,
-                                 sim_choose}};
+                                 sim_choose, .make_link = sim_make_link}};
     pthread_mutex_init(&disk->mutex, NULL);
     pthread_cond_init(&disk->faults_changed, NULL);
     sim_store_start(&disk->store);

@@ -1,8 +1,26 @@
 /* POSIX's rules for paths, over the simulated disk's store. */
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "test/support/sim_store.h"
+
+/* A link's target is relative, and has only plain names. */
+static int follow(const sim_store *store, int link)
+{
+    if (link == SIM_NOWHERE || !store->nodes[link].target[0]) {
+        return link;
+    }
+    int node = store->nodes[link].place.folder;
+    for (const char *at = store->nodes[link].target; *at && node != SIM_NOWHERE;) {
+        sim_place place = {.folder = node};
+        size_t length = strcspn(at, "/");
+        memcpy(place.name, at, length);
+        node = sim_store_find(store, &place);
+        at += length + strspn(at + length, "/");
+    }
+    return node;
+}
 
 /* Finds where the path leads, and what is there: SIM_NOWHERE if only its last name is missing. */
 static int resolve(const sim_store *store, const char *path, sim_place *place, int *node)
@@ -14,6 +32,7 @@ static int resolve(const sim_store *store, const char *path, sim_place *place, i
     }
     for (path += strspn(path, "/"); *path; path += strspn(path, "/")) {
         size_t length = strcspn(path, "/");
+        *node = follow(store, *node);
         if (*node == SIM_NOWHERE || !store->nodes[*node].is_folder) {
             return *node == SIM_NOWHERE ? -ENOENT : -ENOTDIR;
         }
@@ -32,13 +51,21 @@ static int resolve(const sim_store *store, const char *path, sim_place *place, i
     return 0;
 }
 
-int sim_path_look_up(const sim_store *store, const char *path, bool must_be_folder)
+/* A link itself, and not what it leads to. */
+static int look_at(const sim_store *store, const char *path)
 {
     sim_place place;
     int node = SIM_NOWHERE;
     int result = resolve(store, path, &place, &node);
-    if (result < 0 || node == SIM_NOWHERE) {
-        return result < 0 ? result : -ENOENT;
+    return result < 0 ? result : node == SIM_NOWHERE ? -ENOENT : node;
+}
+
+int sim_path_look_up(const sim_store *store, const char *path, bool must_be_folder)
+{
+    int found = look_at(store, path);
+    int node = found < 0 ? SIM_NOWHERE : follow(store, found);
+    if (node == SIM_NOWHERE) {
+        return found < 0 ? found : -ENOENT;
     }
     return must_be_folder && !store->nodes[node].is_folder ? -ENOTDIR : node;
 }
@@ -53,6 +80,15 @@ int sim_path_create(sim_store *store, const char *path, bool is_folder)
     }
     node = sim_store_add(store, is_folder);
     sim_store_move(store, node, &place);
+    return node;
+}
+
+int sim_path_link(sim_store *store, const char *target, const char *path)
+{
+    int node = sim_path_create(store, path, false);
+    if (node >= 0) {
+        (void)snprintf(store->nodes[node].target, SIM_NAME_BYTES, "%s", target);
+    }
     return node;
 }
 
@@ -87,7 +123,7 @@ int sim_path_rename(sim_store *store, const char *from, const char *to)
 {
     sim_place place;
     int replaced = SIM_NOWHERE;
-    int node = sim_path_look_up(store, from, false);
+    int node = look_at(store, from);
     int result = node < 0 ? node : resolve(store, to, &place, &replaced);
     result = result < 0 ? result : check_rename(store, node, &place, replaced);
     if (result == 0 && replaced != node) {
@@ -98,7 +134,7 @@ int sim_path_rename(sim_store *store, const char *from, const char *to)
 
 int sim_path_remove(sim_store *store, const char *path)
 {
-    int node = sim_path_look_up(store, path, false);
+    int node = look_at(store, path);
     if (node < 0 || node == SIM_ROOT || has_children(store, node)) {
         return node < 0 ? node : -ENOTEMPTY;
     }

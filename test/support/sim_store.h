@@ -37,6 +37,7 @@ typedef struct sim_place {
 
 typedef struct sim_node {
     bool is_folder;
+    char target[SIM_NAME_BYTES]; /* of a link; else empty */
     int unnamed_in; /* the folder, for a file that never had a name */
     sim_place place;
     sim_place durable_place;
@@ -78,6 +79,7 @@ void sim_store_sync_folder(sim_store *store, int folder);
 /* These return the node, or 0, or a negative errno. */
 int sim_path_look_up(const sim_store *store, const char *path, bool must_be_folder);
 int sim_path_create(sim_store *store, const char *path, bool is_folder);
+int sim_path_link(sim_store *store, const char *target, const char *path);
 int sim_path_rename(sim_store *store, const char *from, const char *to);
 int sim_path_remove(sim_store *store, const char *path);
 
