@@ -68,7 +68,8 @@ static bool is_one_nights(const void *context, const char *name)
 {
     (void)context;
     return strcmp(name, TAKT_NIGHT_LOCK_NAME) != 0 && strcmp(name, TAKT_LOG_TOKENS_NAME) != 0 &&
-           strcmp(name, TAKT_MODEL_STAMP_NAME) != 0 && strcmp(name, "lost+found") != 0;
+           strcmp(name, TAKT_MODEL_STAMP_NAME) != 0 && strcmp(name, TAKT_NEXT_SEEN_NAME) != 0 &&
+           strcmp(name, "lost+found") != 0;
 }
 
 takt_status takt_night_drop_work(const takt_night *night, takt_error *error)

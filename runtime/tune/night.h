@@ -7,7 +7,8 @@
 #include "takt_llama.h"
 #include "takt_rows.h"
 
-/* In run/, beside the checkpoints. The first two outlast a night. */
+/* In run/, beside the checkpoints. Dropping a night's work leaves the first three. */
+#define TAKT_NEXT_SEEN_NAME TAKT_SEEN_NAME ".next"
 #define TAKT_LOG_TOKENS_NAME "log.tokens"
 #define TAKT_MODEL_STAMP_NAME "model.stamp"
 #define TAKT_TRAINING_TOKENS_NAME "training.tokens"
@@ -66,6 +67,12 @@ struct takt_night {
 static inline bool takt_work_is_judged(const takt_work *work)
 {
     return work->has_diverged || work->after_count == work->trial_count;
+}
+
+/* The PEFT folder that the work starts from, or null. It has been planned. */
+static inline const char *takt_night_origin(const takt_night *night)
+{
+    return night->work.version.parent > 0 ? night->origin.path : night->settings.adapter;
 }
 
 /* Whether the next token of a trial counts. *place starts at 0. */

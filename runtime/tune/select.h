@@ -4,8 +4,6 @@
 
 #include "runtime/tune/night.h"
 
-#define TAKT_NEXT_SEEN_NAME TAKT_SEEN_NAME ".next"
-
 /* Reads the data, and counts it in night->result. With TAKT_END that has the reason why there is no
  * work. With TAKT_OK the night's two files are open, without names yet; night->work has their
  * trials, batch and epochs; and TAKT_NEXT_SEEN_NAME has what its version would have seen. */
