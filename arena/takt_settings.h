@@ -5,10 +5,10 @@
  *     GROUP(title, the commands that take its flags)
  *     ROW(flag, its value in --help, header macro, owner, field, type, default, use, help)
  *
- * owner  config, start, shape, files, examples or sealing: the field is one of takt_config,
- *        takt_start, takt_llama_shape, takt_file_data_settings, takt_examples_settings or
- *        takt_seal_settings. With `own` it is the command line's, and the firmware reads the macro
- *        itself.
+ * owner  config, start, shape, files, examples, sealing or tune: the field is one of takt_config,
+ *        takt_start, takt_llama_shape, takt_file_data_settings, takt_examples_settings,
+ *        takt_seal_settings or takt_tune_settings. With `own` it is the command line's, and the
+ *        firmware reads the macro itself. A night's defaults are those of takt_tune_default.
  * type   SWITCH(), COUNT(least, most), REAL(least, below), SIZE(), SECONDS() (kept in
  *        milliseconds), TEXT(), TEXTS(most), PATHS(), CHOICE(words) or LIST(words).
  * use    of a field of takt_config, as in TAKT_USE_ below.
@@ -54,6 +54,32 @@ enum {
     WORD("strict", TAKT_SEAL_STRICT) WORD("loose", TAKT_SEAL_LOOSE)
 
 #define TAKT_SETTINGS(GROUP, ROW) \
+GROUP("Night", NIGHT_COMMANDS) \
+ROW("--out", "DIR", "TAKT_OUT_DIR", tune, folder, TEXT(), NULL, FREE, \
+    "the folder of the versions, whose current/ is the one to serve") \
+ROW("--max-seconds", "N", "TAKT_MAX_MS", tune, most_ms, SECONDS(), 0, FREE, \
+    "end within this time, saved, for the next night to go on") \
+ROW("--general", "FILE...", "TAKT_GENERAL", own, general, PATHS(), {0}, FREE, \
+    "general conversations to mix in (default those that come with takt)") \
+ROW("--guard", "FILE...", "TAKT_GUARD", own, guard, PATHS(), {0}, FREE, \
+    "others, on which forgetting is measured (default those that come with takt)") \
+ROW("--mix", "X", "TAKT_MIX", tune, general_share, REAL(0, 101), 0, FREE, \
+    "general conversations for each of the site's; 0 for none (default the night's choice)") \
+ROW("--replay", "X", "TAKT_REPLAY", tune, old_share, REAL(0, 101), 0, FREE, \
+    "old examples for each new one (default the night's choice)") \
+ROW("--hold-out", "X", "TAKT_HOLD_OUT", tune, held_out_share, REAL(0, 1), 0, FREE, \
+    "the share of prompts that judge, and are never trained on (default 0.1)") \
+ROW("--max-broken", "X", "TAKT_MAX_BROKEN", tune, broken_share, REAL(0, 2), 0, FREE, \
+    "the share of the logs' lines that may be broken, and are then skipped (default 0.1)") \
+ROW("--keep-versions", "N", "TAKT_KEEP_VERSIONS", tune, version_count, COUNT(1, UINT32_MAX), 0, \
+    FREE, "keep so many, the served one among them (default 3)") \
+ROW("--no-yield", NULL, "TAKT_NO_YIELD", tune, keeps_priority, SWITCH(), 0, FREE, \
+    "do not leave the CPU and the disk to other programs first") \
+ROW("--roll-back", NULL, NULL, own, rolls_back, SWITCH(), 0, FREE, \
+    "train nothing, and serve the version that the present one was trained from") \
+ROW("--roll-back-to", "N", NULL, own, roll_back_to, COUNT(0, UINT64_MAX), 0, FREE, \
+    "or version N; 0 for none") \
+\
 GROUP("Model", TRAINING_COMMANDS) \
 ROW("--model", "PATH", "TAKT_MODEL_DIR", start, model_folder, TEXT(), NULL, FREE, \
     "a Hugging Face folder or a GGUF file to start from") \
@@ -286,6 +312,7 @@ ROW("--trace-steps", "N", NULL, own, trace_steps, COUNT(1, UINT64_MAX), 100, FRE
 #define TAKT_PATH_files(field) files.field
 #define TAKT_PATH_examples(field) examples.field
 #define TAKT_PATH_sealing(field) sealing.field
+#define TAKT_PATH_tune(field) tune.field
 #define TAKT_PATH_own(field) field
 #define TAKT_IF_CONFIG_config(...) __VA_ARGS__
 #define TAKT_IF_CONFIG_start(...)
@@ -293,6 +320,7 @@ ROW("--trace-steps", "N", NULL, own, trace_steps, COUNT(1, UINT64_MAX), 100, FRE
 #define TAKT_IF_CONFIG_files(...)
 #define TAKT_IF_CONFIG_examples(...)
 #define TAKT_IF_CONFIG_sealing(...)
+#define TAKT_IF_CONFIG_tune(...)
 #define TAKT_IF_CONFIG_own(...)
 /* clang-format on */
 

@@ -61,8 +61,9 @@ typedef struct takt_examples {
     const char *name;
     const struct takt_filesystem *filesystem;
     int file;
-    uint64_t skipped_count; /* of logs: the broken examples */
-    bool is_partial;        /* should_stop has left some out */
+    uint64_t shortened_count; /* of turns to learn whose tool calls or text the template drops */
+    uint64_t skipped_count;   /* of logs: the broken examples */
+    bool is_partial;          /* should_stop has left some out */
 } takt_examples;
 
 /* Enough for the largest tokenizers and examples. Only what is needed is touched. */
@@ -85,6 +86,10 @@ takt_status takt_examples_save(const takt_examples *examples, const char *path, 
 /* What takt_examples_save would say of the path, before the work of preparing. */
 takt_status takt_examples_check_path(const struct takt_filesystem *filesystem, const char *path,
                                      takt_error *error);
+
+/* Gives notice of shortened turns, if there are any. `name` is what it calls the data. */
+void takt_examples_note_shortened(const takt_examples *examples, const char *name,
+                                  const takt_log *log);
 
 /* Where example `index` lies among all tokens. Both this and the next block for a read. */
 takt_status takt_examples_locate(const takt_examples *examples, uint64_t index, uint64_t *first,

@@ -13,7 +13,7 @@ enum {
 typedef struct takt_draft {
     takt_checksum checksum;
     takt_prepared_header
-        header; /* its counts are of the tokens so far; the caller counts `empty` */
+        header; /* its counts are of the tokens so far; the caller counts the last two */
     const takt_filesystem *filesystem;
     const char *folder;
     int file; /* negative until it is opened */

@@ -186,6 +186,7 @@ static takt_status add_example(preparation *p, const takt_example *example,
         learnt += (example->tokens[i] & TAKT_TOKEN_LEARNT) != 0;
     }
     counts->empty += learnt == 0;
+    counts->shortened += example->shortened_count;
     takt_status status = diverge(p, error);
     if (status != TAKT_OK || learnt == 0) {
         return status;
@@ -395,6 +396,7 @@ static takt_status add_files(preparation *p, takt_examples *examples, takt_error
         takt_example_file_close(&file);
         tokens += p->sections[i].counts.tokens;
         header->counts.empty += p->sections[i].counts.empty;
+        header->counts.shortened += p->sections[i].counts.shortened;
         p->skipped_count += p->sections[i].skipped;
     }
     if (status != TAKT_OK) {
@@ -402,7 +404,8 @@ static takt_status add_files(preparation *p, takt_examples *examples, takt_error
     }
     int *file = &p->draft.file;
     if (*file < 0 && p->earlier.file >= 0 && p->same_tokens == p->earlier.token_count &&
-        header->counts.empty == p->earlier.empty_count) {
+        header->counts.empty == p->earlier.empty_count &&
+        header->counts.shortened == p->earlier.shortened_count) {
         file = &p->earlier.file;
         header = &p->earlier_header;
     } else {

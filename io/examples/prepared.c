@@ -1,11 +1,12 @@
 #include "io/examples/prepared.h"
 
 #include <assert.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "io/disk/checksum.h"
 
-static_assert(sizeof(takt_prepared_header) == 96 && sizeof(takt_prepared_section) == 88,
+static_assert(sizeof(takt_prepared_header) == 104 && sizeof(takt_prepared_section) == 96,
               "files keep these as they lie");
 
 bool takt_prepared_has_magic(const char head[16])
@@ -90,6 +91,7 @@ takt_status takt_prepared_adopt(takt_examples *examples, const takt_prepared_hea
     examples->token_count = header->counts.tokens;
     examples->learnt_count = header->counts.learnt;
     examples->empty_count = header->counts.empty;
+    examples->shortened_count = header->counts.shortened;
     examples->checksum = header->tokens_checksum;
     return describe(examples, &bytes, &examples->stamp, error);
 }
@@ -146,6 +148,17 @@ takt_status takt_examples_read(const takt_examples *examples, uint64_t first, ui
     assert(first <= examples->token_count && count <= examples->token_count - first);
     return read_checked(examples, tokens, count * sizeof *tokens, takt_prepared_token_offset(first),
                         error);
+}
+
+void takt_examples_note_shortened(const takt_examples *examples, const char *name,
+                                  const takt_log *log)
+{
+    if (examples->shortened_count > 0) {
+        takt_log_format(log, TAKT_LOG_NOTICE,
+                        "%s: the chat template leaves out the tool calls or the text of %" PRIu64
+                        " turns to learn; --chat-template can name one that writes them",
+                        name, examples->shortened_count);
+    }
 }
 
 void takt_examples_close(takt_examples *examples)

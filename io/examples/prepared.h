@@ -11,7 +11,7 @@
 #define TAKT_PREPARED_VERSION 1
 
 typedef struct takt_prepared_counts {
-    uint64_t examples, tokens, learnt, empty;
+    uint64_t examples, tokens, learnt, empty, shortened;
 } takt_prepared_counts;
 
 typedef struct takt_prepared_header {

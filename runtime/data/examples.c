@@ -91,6 +91,7 @@ static void report(const side *own, const takt_log *log)
                         "%s: examples with nothing to learn are left out: %" PRIu64 " of %" PRIu64,
                         flag.text, examples->empty_count, examples->empty_count + examples->count);
     }
+    takt_examples_note_shortened(examples, flag.text, log);
     if (examples->unfinished_count > 0) {
         takt_log_format(log, TAKT_LOG_NOTICE,
                         "%s: a last line that is still being written is left for the next run",

@@ -265,6 +265,35 @@ static inline void takt_take_sealing(takt_seal_settings *to)
 #endif
 }
 
+static inline void takt_take_tune(takt_tune_settings *to)
+{
+    (void)to;
+#ifdef TAKT_OUT_DIR
+    TAKT_TAKE_TEXT(to->folder, TAKT_OUT_DIR);
+#endif
+#ifdef TAKT_MAX_MS
+    TAKT_TAKE_COUNT(to->most_ms, TAKT_MAX_MS, 1, UINT32_MAX);
+#endif
+#ifdef TAKT_MIX
+    TAKT_TAKE_REAL(to->general_share, TAKT_MIX, 0, 101);
+#endif
+#ifdef TAKT_REPLAY
+    TAKT_TAKE_REAL(to->old_share, TAKT_REPLAY, 0, 101);
+#endif
+#ifdef TAKT_HOLD_OUT
+    TAKT_TAKE_REAL(to->held_out_share, TAKT_HOLD_OUT, 0, 1);
+#endif
+#ifdef TAKT_MAX_BROKEN
+    TAKT_TAKE_REAL(to->broken_share, TAKT_MAX_BROKEN, 0, 2);
+#endif
+#ifdef TAKT_KEEP_VERSIONS
+    TAKT_TAKE_COUNT(to->version_count, TAKT_KEEP_VERSIONS, 1, UINT32_MAX);
+#endif
+#ifdef TAKT_NO_YIELD
+    TAKT_TAKE_COUNT(to->keeps_priority, TAKT_NO_YIELD, 0, 1);
+#endif
+}
+
 /* Up to here, `make settings` writes this file. */
 /* clang-format on */
 

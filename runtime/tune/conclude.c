@@ -6,8 +6,8 @@
 #include "runtime/tune/record.h"
 #include "takt_checkpoint.h"
 
-static takt_status export_adapter(const takt_night *night, const char *to, takt_export_format format,
-                                  takt_error *error)
+static takt_status export_adapter(const takt_night *night, const char *to,
+                                  takt_export_format format, takt_error *error)
 {
     const takt_config *config = &night->settings.config;
     takt_export_settings settings = {
@@ -18,7 +18,8 @@ static takt_status export_adapter(const takt_night *night, const char *to, takt_
         .filesystem = config->filesystem,
     };
     if (config->progress.report) {
-        config->progress.report(config->progress.context, "exporting", format == TAKT_EXPORT_GGUF, 2);
+        config->progress.report(config->progress.context, "exporting", format == TAKT_EXPORT_GGUF,
+                                2);
     }
     return takt_checkpoint_export(night->run.path, to, &settings, night->scratch.base,
                                   night->scratch.capacity, NULL, error);
@@ -34,21 +35,24 @@ static takt_status hand_on(const takt_night *night, const takt_folder *draft, ta
         return takt_scratch_exhausted(&scratch, error);
     }
     uint64_t count = 0;
-    for (const takt_trial *trial = work->trials; trial < work->trials + work->trial_count; trial++) {
+    for (const takt_trial *trial = work->trials; trial < work->trials + work->trial_count;
+         trial++) {
         if (trial->kind == TAKT_TRIAL_GUARD) {
             baseline[count++] = (takt_baseline){trial->hash, trial->frozen};
         }
     }
     void *seen = NULL;
     uint64_t bytes = 0;
-    takt_status status = takt_folder_fetch(&night->run, TAKT_SEEN_NAME, &scratch, &seen, &bytes, error);
+    takt_status status =
+        takt_folder_fetch(&night->run, TAKT_SEEN_NAME, &scratch, &seen, &bytes, error);
     if (status == TAKT_END) {
         return takt_fail(error, TAKT_DAMAGED, "%s lacks " TAKT_SEEN_NAME, night->run.path);
     }
-    status = status == TAKT_OK ? takt_folder_store(draft, TAKT_SEEN_NAME, seen, bytes, error) : status;
-    return status == TAKT_OK
-               ? takt_folder_store(draft, TAKT_BASELINE_NAME, baseline, count * sizeof *baseline, error)
-               : status;
+    status =
+        status == TAKT_OK ? takt_folder_store(draft, TAKT_SEEN_NAME, seen, bytes, error) : status;
+    return status == TAKT_OK ? takt_folder_store(draft, TAKT_BASELINE_NAME, baseline,
+                                                 count * sizeof *baseline, error)
+                             : status;
 }
 
 static takt_status write_version(const takt_night *night, const takt_night_record *record,
@@ -61,8 +65,8 @@ static takt_status write_version(const takt_night *night, const takt_night_recor
         status = export_adapter(night, draft.path, TAKT_EXPORT_SAFETENSORS, error);
     }
     if (status == TAKT_OK) {
-        status = export_adapter(night, takt_folder_in(&draft, "adapter.gguf").path, TAKT_EXPORT_GGUF,
-                                error);
+        status = export_adapter(night, takt_folder_in(&draft, "adapter.gguf").path,
+                                TAKT_EXPORT_GGUF, error);
     }
     status = status == TAKT_OK ? hand_on(night, &draft, error) : status;
     /* The same work would fail here every night. */
@@ -81,7 +85,8 @@ static takt_status promote(takt_night *night, const takt_night_record *record, t
 {
     const takt_version *version = &night->work.version;
     takt_version written;
-    takt_status status = takt_version_read(&night->out, version->number, night->scratch, &written, error);
+    takt_status status =
+        takt_version_read(&night->out, version->number, night->scratch, &written, error);
     status = status == TAKT_END ? write_version(night, record, error) : status;
     status = status == TAKT_OK ? takt_version_serve(&night->out, version->number, error) : status;
     if (status == TAKT_OK) {
@@ -104,9 +109,9 @@ static takt_tune_result result_of(const takt_night *night)
     bool has_time = !takt_night_is_late(night) || night->served.number == work->version.number;
     if (night->has_work && takt_work_is_judged(work)) {
         takt_night_judge(&night->settings, work->trials, work->trial_count, &result);
-        result.reason = work->has_diverged                             ? TAKT_TUNE_NOT_BETTER
+        result.reason = work->has_diverged                               ? TAKT_TUNE_NOT_BETTER
                         : result.reason == TAKT_TUNE_BETTER && !has_time ? TAKT_TUNE_STOPPED
-                                                                       : result.reason;
+                                                                         : result.reason;
     }
     result.promoted = result.reason == TAKT_TUNE_BETTER;
     result.withdrawn = night->result.withdrawn;
@@ -119,11 +124,12 @@ takt_status takt_tune_conclude(takt_night *night, takt_tune_result *result, takt
 {
     takt_work *work = &night->work;
     takt_status status = night->has_work ? takt_night_read_work(night, error) : TAKT_OK;
+    if (status == TAKT_END) {
+        return takt_fail(error, TAKT_IO, "the work in %s was removed during the night",
+                         night->run.path);
+    }
     if (status != TAKT_OK) {
-        return status != TAKT_END
-                   ? status
-                   : takt_fail(error, TAKT_IO, "the work in %s was removed during the night",
-                               night->run.path);
+        return status;
     }
     night->plan = NULL;
     takt_night_release(&night->scratch);
@@ -148,8 +154,9 @@ takt_status takt_tune_conclude(takt_night *night, takt_tune_result *result, takt
     status = takt_record_night(&record, night->scratch, &trouble);
     if (has_verdict && !work->is_ended) {
         work->is_ended = true;
-        if (outcome.promoted && takt_versions_prune(&night->out, &night->served,
-                                                    night->settings.version_count, &trouble) != TAKT_OK) {
+        if (outcome.promoted &&
+            takt_versions_prune(&night->out, &night->served, night->settings.version_count,
+                                &trouble) != TAKT_OK) {
             status = trouble.status;
         }
         status = takt_night_save_work(night, &trouble) == TAKT_OK ? status : trouble.status;
@@ -184,7 +191,8 @@ takt_status takt_tune_roll_back(takt_night *night, uint64_t version, uint64_t *s
                                 takt_error *error)
 {
     if (night->model == 0) {
-        return takt_fail(error, TAKT_TIMEOUT, "stopped while reading the model; nothing has changed");
+        return takt_fail(error, TAKT_TIMEOUT,
+                         "stopped while reading the model; nothing has changed");
     }
     if (version == TAKT_TUNE_PREVIOUS && night->served.number == 0) {
         return takt_fail(error, TAKT_INVALID,

@@ -208,7 +208,8 @@ takt_status takt_folder_fetch(const takt_folder *folder, const char *name, takt_
     *bytes = memory;
     *count = takt_excess(facts.bytes, sizeof(uint64_t));
     uint64_t checksum = takt_checksum_of(memory, *count);
-    return facts.bytes >= sizeof checksum && memcmp(memory + *count, &checksum, sizeof checksum) == 0
+    return facts.bytes >= sizeof checksum &&
+                   memcmp(memory + *count, &checksum, sizeof checksum) == 0
                ? TAKT_OK
                : refuse_damage(folder, name, error);
 }

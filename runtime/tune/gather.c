@@ -21,11 +21,21 @@ static uint64_t hash_settings(const takt_tune_settings *settings)
 {
     const takt_config *config = &settings->config;
     const double numbers[] = {
-        settings->held_out_share,     settings->general_share,     settings->old_share,
-        settings->epochs,             settings->keeps_order,       settings->learn,
-        settings->held_out.count > 0, settings->general.count > 0, settings->guard.count > 0,
-        (double)config->last_step,    (double)config->more_steps,  config->max_skipped_steps,
-        config->lora.rank,            config->lora.alpha,          config->lora.is_rslora,
+        settings->held_out_share,
+        settings->general_share,
+        settings->old_share,
+        settings->epochs,
+        settings->keeps_order,
+        settings->learn,
+        settings->held_out.count > 0,
+        settings->general.count > 0,
+        settings->guard.count > 0,
+        (double)config->last_step,
+        (double)config->more_steps,
+        config->max_skipped_steps,
+        config->lora.rank,
+        config->lora.alpha,
+        config->lora.is_rslora,
     };
     uint64_t hash = mix_text(takt_checksum_of(numbers, sizeof numbers), config->lora.targets);
     hash = mix_text(mix_text(hash, settings->adapter), settings->chat_template);
@@ -46,11 +56,13 @@ static takt_status open_tokens(takt_examples *examples, const takt_folder *file,
                                 .filesystem = file->filesystem,
                                 .file = takt_fs_open(file->filesystem, file->path, 0)};
     takt_prepared_header header;
-    takt_status status = examples->file < 0 ? takt_fs_fail(error, examples->file, "open", file->path)
-                                            : takt_prepared_check(examples, &header, error);
-    return status == TAKT_INVALID || (status == TAKT_OK && examples->checksum != checksum)
-               ? takt_fail(error, TAKT_DAMAGED, "%s is missing or damaged", file->path)
-               : status;
+    takt_status status = examples->file < 0
+                             ? takt_fs_fail(error, examples->file, "open", file->path)
+                             : takt_prepared_check(examples, &header, error);
+    if (status == TAKT_INVALID || (status == TAKT_OK && examples->checksum != checksum)) {
+        return takt_fail(error, TAKT_DAMAGED, "%s is missing or damaged", file->path);
+    }
+    return status;
 }
 
 static bool note_checkpoint(void *context, const char *name)
@@ -62,10 +74,13 @@ static bool note_checkpoint(void *context, const char *name)
 takt_status takt_night_take_up(takt_night *night, takt_error *error)
 {
     const takt_work *work = &night->work;
-    takt_status status = open_tokens(&night->judged, &night->judged_file, work->judged_checksum, error);
+    takt_status status =
+        open_tokens(&night->judged, &night->judged_file, work->judged_checksum, error);
     if (status == TAKT_OK && !takt_work_is_judged(work)) {
-        (void)takt_fs_list(night->run.filesystem, night->run.path, note_checkpoint, &night->resumes);
-        status = open_tokens(&night->training, &night->training_file, work->training_checksum, error);
+        (void)takt_fs_list(night->run.filesystem, night->run.path, note_checkpoint,
+                           &night->resumes);
+        status =
+            open_tokens(&night->training, &night->training_file, work->training_checksum, error);
         status = status == TAKT_OK ? takt_night_plan(night, false, error) : status;
     }
     night->has_work = status == TAKT_OK;
@@ -79,12 +94,14 @@ static const char *obstacle_to(const takt_night *night, const takt_work *work)
     if (work->version.model != night->model) {
         return "is for another model";
     }
-    if (work->version.parent != night->served.number && work->version.number != night->served.number) {
+    if (work->version.parent != night->served.number &&
+        work->version.number != night->served.number) {
         return "began from another version";
     }
     bool divides = work->microbatch_count % takt_max32(config->dp, 1) == 0 &&
                    work->sequence_length % takt_max32(config->sp, 1) == 0;
-    return divides && work->settings == hash_settings(&night->settings) ? NULL : "has other settings";
+    return divides && work->settings == hash_settings(&night->settings) ? NULL
+                                                                        : "has other settings";
 }
 
 /* TAKT_END if there is none to go on with. */
@@ -118,8 +135,8 @@ static takt_status choose_lora(takt_night *night, takt_lora_record *record, takt
     takt_lora lora = settings->config.lora;
     takt_lora_record origin = night->served.lora;
     if (night->served.number == 0 && settings->adapter &&
-        takt_lora_read(settings->adapter, true, night->scratch.base, night->scratch.capacity, &origin,
-                       error) != TAKT_OK) {
+        takt_lora_read(settings->adapter, true, night->scratch.base, night->scratch.capacity,
+                       &origin, error) != TAKT_OK) {
         return error->status;
     }
     if (night->served.number > 0 && lora.rank > 0 && lora.rank != origin.rank) {
@@ -219,8 +236,10 @@ takt_status takt_tune_gather(takt_night *night, takt_error *error)
     }
     if (night->served_problem.status != TAKT_OK) {
         *error = night->served_problem;
-        takt_error_append(error, "; remove " TAKT_CURRENT_NAME " from %s, and serve a version with "
-                                 "--roll-back-to", night->out.path);
+        takt_error_append(error,
+                          "; remove " TAKT_CURRENT_NAME " from %s, and serve a version with "
+                          "--roll-back-to",
+                          night->out.path);
         return error->status;
     }
     if (night->model == 0) {

@@ -114,7 +114,8 @@ static takt_status claim_folders(takt_night *night, takt_error *error)
                          night->run.path);
     }
     status = status == TAKT_OK ? takt_versions_open(&night->out, error) : status;
-    return status == TAKT_OK ? takt_folder_claim(&night->run, NULL, &night->locks[1], error) : status;
+    return status == TAKT_OK ? takt_folder_claim(&night->run, NULL, &night->locks[1], error)
+                             : status;
 }
 
 static takt_status pulse(void *context, takt_error *error)
@@ -157,9 +158,9 @@ static takt_status read_shape(takt_night *night, takt_error *error)
 {
     takt_status status = takt_llama_shape_read(night->settings.model, night->scratch.base,
                                                night->scratch.capacity, &night->shape, error);
-    return status == TAKT_OK
-               ? takt_llama_model(&night->settings.config.model, &night->llama, &night->shape, error)
-               : status;
+    return status == TAKT_OK ? takt_llama_model(&night->settings.config.model, &night->llama,
+                                                &night->shape, error)
+                             : status;
 }
 
 /* The old adapter goes before the shape is read, since that may refuse the new model. */

@@ -34,8 +34,8 @@ static takt_status open_rows(takt_night *night, takt_error *error)
         .flag = "--data",
         .progress = own->config.progress,
     };
-    takt_status status =
-        takt_rows_open(&night->rows, &settings, night->scratch.base, night->scratch.capacity, error);
+    takt_status status = takt_rows_open(&night->rows, &settings, night->scratch.base,
+                                        night->scratch.capacity, error);
     if (status != TAKT_OK) {
         night->rows = (takt_rows){0};
     }
@@ -48,9 +48,9 @@ static void fit_recipe(takt_night *night)
     takt_work *work = &night->work;
     uint64_t epoch_steps =
         takt_divide_up(night->rows.count, (uint64_t)work->microbatch_size * work->microbatch_count);
-    work->result.last_step = !counts_steps(given)  ? epoch_steps * work->epochs
-                             : given->more_steps ? given->more_steps
-                                                 : given->last_step;
+    work->result.last_step = !counts_steps(given) ? epoch_steps * work->epochs
+                             : given->more_steps  ? given->more_steps
+                                                  : given->last_step;
     work->recipe = given->recipe;
     takt_night_complete_recipe(&work->recipe, work->result.last_step);
 }
@@ -63,9 +63,10 @@ static const char *list_arguments(takt_night *night)
     if (night->rows.settings.epochs > 0) {
         (void)snprintf(epochs, sizeof epochs, "--epochs=%u\n", night->rows.settings.epochs);
     }
-    size_t bytes = (size_t)snprintf(night->arguments, sizeof night->arguments, "%s--data=%s\n%s%s%s",
-                                    epochs, night->training_file.path, origin ? "--adapter=" : "",
-                                    origin ? origin : "", origin ? "\n" : "");
+    size_t bytes =
+        (size_t)snprintf(night->arguments, sizeof night->arguments, "%s--data=%s\n%s%s%s", epochs,
+                         night->training_file.path, origin ? "--adapter=" : "",
+                         origin ? origin : "", origin ? "\n" : "");
     return bytes < sizeof night->arguments ? night->arguments : NULL;
 }
 
@@ -110,7 +111,8 @@ static takt_status compile(takt_night *night, takt_arena memory, uint64_t *arena
         return status;
     }
     uint64_t loading = takt_min(TAKT_FILE_SCRATCH_BYTES, memory.capacity / LOADING_DIVISOR);
-    uint64_t kept = takt_round_up(takt_max(night->plan->scratch.used, loading), TAKT_ARENA_ALIGNMENT);
+    uint64_t kept =
+        takt_round_up(takt_max(night->plan->scratch.used, loading), TAKT_ARENA_ALIGNMENT);
     kept = takt_min(kept, memory.capacity);
     night->planning = takt_arena_over(memory.base, kept);
     night->place = (takt_place){memory.base + kept, memory.capacity - kept, .world_descriptor = -1};
@@ -130,13 +132,15 @@ static takt_status compile_to_fit(takt_night *night, takt_error *error)
     uint64_t map_bytes = takt_min(TAKT_WEIGHT_MAP_BYTES, all->capacity / MAP_DIVISOR);
     map_bytes = takt_min(takt_round_up(map_bytes, TAKT_ARENA_ALIGNMENT), all->capacity);
     takt_arena rest = takt_arena_over(all->base + map_bytes, all->capacity - map_bytes);
-    takt_status status = takt_weight_map_read(config, night->settings.model, TAKT_WEIGHTS_REQUIRED,
-                                              all->base, map_bytes, rest.base, rest.capacity, error);
+    takt_status status =
+        takt_weight_map_read(config, night->settings.model, TAKT_WEIGHTS_REQUIRED, all->base,
+                             map_bytes, rest.base, rest.capacity, error);
     takt_night_release(&rest);
     uint64_t arena_bytes = 0;
     status = status == TAKT_OK ? compile(night, rest, &arena_bytes, error) : status;
     if (status == TAKT_OK && arena_bytes > night->place.memory_bytes) {
-        *(takt_board_has_device() ? &config->host_memory_limit_bytes : &config->memory_limit_bytes) =
+        *(takt_board_has_device() ? &config->host_memory_limit_bytes
+                                  : &config->memory_limit_bytes) =
             takt_max(night->place.memory_bytes, 1);
         status = compile(night, rest, &arena_bytes, error);
     }

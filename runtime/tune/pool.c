@@ -38,8 +38,10 @@ static takt_status match(takt_file_data_settings *to, takt_tune_files files, tak
 {
     uint64_t bytes = takt_min(scratch->capacity / LIST_DIVISOR, MOST_LIST_BYTES);
     void *list = takt_arena_take(scratch, TAKT_PURPOSE_PLAN, bytes, TAKT_CACHE_LINE);
-    return list ? takt_file_data_match(to, files.patterns, files.count, list, bytes, error)
-                : takt_scratch_exhausted(scratch, error);
+    if (!list) {
+        return takt_scratch_exhausted(scratch, error);
+    }
+    return takt_file_data_match(to, files.patterns, files.count, list, bytes, error);
 }
 
 static takt_status prepare(takt_pool *pool, const takt_examples_settings *settings,
@@ -106,6 +108,7 @@ takt_status takt_pool_read_log(takt_pool *pool, const takt_night *night, takt_ar
         return takt_folder_remove(&night->run, TAKT_LOG_TOKENS_NAME, error);
     }
     status = status == TAKT_OK ? prepare(pool, &settings, scratch, error) : status;
+    takt_examples_note_shortened(&pool->examples, takt_named("--data").text, &settings.log);
     if (status == TAKT_OK && pool->examples.is_new) {
         takt_error ignored;
         if (takt_examples_check_path(kept.filesystem, kept.path, &ignored) != TAKT_OK) {

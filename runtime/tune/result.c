@@ -69,7 +69,8 @@ static void put_reason(takt_text *text, const takt_tune_result *result)
         break;
     case TAKT_TUNE_NOT_BETTER:
         if (isfinite(result->loss_after)) {
-            put_change(text, "not better: the held-out loss", result->loss_before, result->loss_after);
+            put_change(text, "not better: the held-out loss", result->loss_before,
+                       result->loss_after);
         } else {
             takt_text_format(text, "not better: training diverged");
         }

@@ -58,14 +58,14 @@ static void add_unless_repeated(takt_draw *draw, takt_keyed item)
 
 static takt_status draw_all(selection *self, takt_draw *draw, takt_pool *pool, takt_error *error)
 {
-    takt_status status = takt_pool_hash(pool, &self->scratch, error);
-    if (status != TAKT_OK || !open_draw(self, draw, pool)) {
-        return status != TAKT_OK ? status : takt_scratch_exhausted(&self->scratch, error);
+    if (!open_draw(self, draw, pool)) {
+        return takt_scratch_exhausted(&self->scratch, error);
     }
-    for (uint64_t i = 0; i < pool->examples.count; i++) {
+    takt_status status = takt_pool_hash(pool, &self->scratch, error);
+    for (uint64_t i = 0; status == TAKT_OK && i < pool->examples.count; i++) {
         add_unless_repeated(draw, pool->items[i]);
     }
-    return TAKT_OK;
+    return status;
 }
 
 /* Puts each of the log's examples on its side, among the new or the old. */
@@ -123,7 +123,8 @@ static takt_status read_site(selection *self, takt_error *error)
     status = takt_pool_read_files(&self->held_out, night, "--eval-data", night->settings.held_out,
                                   self->scratch, error);
     night->result.held_out_examples = self->held_out.examples.count;
-    return status == TAKT_OK ? draw_all(self, &self->judged[FRESH], &self->held_out, error) : status;
+    return status == TAKT_OK ? draw_all(self, &self->judged[FRESH], &self->held_out, error)
+                             : status;
 }
 
 static takt_status read_other(selection *self, bool guards, takt_error *error)
@@ -168,7 +169,8 @@ static void take_dose(selection *self)
     takt_night_stock stock = stock_of(self);
     takt_night_dose dose = takt_night_choose_dose(&night->settings, &stock);
     const uint64_t trained[] = {dose.taken.fresh, dose.taken.old, dose.taken.general};
-    const uint64_t judged[] = {dose.taken.fresh_held_out, dose.taken.old_held_out, dose.taken.guard};
+    const uint64_t judged[] = {dose.taken.fresh_held_out, dose.taken.old_held_out,
+                               dose.taken.guard};
     uint64_t key = night->settings.config.recipe.seed;
     for (uint64_t i = 0; i < stock.fresh; i++) {
         key = takt_mix_at(key, self->trained[FRESH].items[i].key);
@@ -176,7 +178,8 @@ static void take_dose(selection *self)
     for (unsigned kind = 0; kind < TAKT_DRAW_KINDS; kind++) {
         takt_draw *draw = &self->trained[kind];
         bool keeps_order = kind == FRESH && night->settings.keeps_order;
-        for (takt_keyed *item = draw->items; draw->count && item < draw->items + draw->count; item++) {
+        for (takt_keyed *item = draw->items; draw->count && item < draw->items + draw->count;
+             item++) {
             item->key = keeps_order ? item->index : takt_mix_at(key, item->key);
         }
         if (draw->count > 0) {
@@ -194,15 +197,18 @@ static takt_status choose_length(selection *self, takt_config *config, takt_erro
     const takt_llama_shape *shape = &night->shape;
     takt_arena scratch = self->scratch;
     takt_status status = takt_mix_training(night, self->trained, UINT32_MAX, scratch, error);
+    if (status != TAKT_OK) {
+        return status;
+    }
     takt_dataset *dataset = TAKT_SCRATCH(&scratch, takt_dataset, 1);
     void *memory = TAKT_SCRATCH(&scratch, char, TAKT_ROWS_SCRATCH_BYTES);
-    if (status != TAKT_OK || !dataset || !memory) {
-        return status != TAKT_OK ? status : takt_scratch_exhausted(&scratch, error);
+    if (!dataset || !memory) {
+        return takt_scratch_exhausted(&scratch, error);
     }
     dataset->training = (takt_dataset_part){.has_examples = true, .examples = night->training};
     uint32_t window = shape->sliding_window > 0 ? shape->sliding_window : UINT32_MAX;
-    return takt_batch_choose_length(dataset, takt_min32(window, shape->max_positions), config, memory,
-                                    TAKT_ROWS_SCRATCH_BYTES, error);
+    return takt_batch_choose_length(dataset, takt_min32(window, shape->max_positions), config,
+                                    memory, TAKT_ROWS_SCRATCH_BYTES, error);
 }
 
 static uint64_t written_count(const takt_draw *draw)
@@ -216,7 +222,8 @@ static takt_status write_training(selection *self, takt_error *error)
     takt_config config = night->settings.config;
     takt_status status = config.sequence_length ? TAKT_OK : choose_length(self, &config, error);
     if (status == TAKT_OK) {
-        status = takt_mix_training(night, self->trained, config.sequence_length, self->scratch, error);
+        status =
+            takt_mix_training(night, self->trained, config.sequence_length, self->scratch, error);
     }
     if (status != TAKT_OK) {
         return status;
@@ -230,7 +237,8 @@ static takt_status write_training(selection *self, takt_error *error)
     }
     night->result.skipped_examples += fresh->dropped_count;
     if (written_count(fresh) == 0) {
-        return end_without_work(self, night->served.number ? TAKT_TUNE_NOTHING_NEW : TAKT_TUNE_TOO_FEW);
+        return end_without_work(self,
+                                night->served.number ? TAKT_TUNE_NOTHING_NEW : TAKT_TUNE_TOO_FEW);
     }
     night->result.trained_new = written_count(fresh);
     night->result.trained_old = written_count(&self->trained[OLD]);
@@ -278,7 +286,8 @@ static takt_status write_seen(selection *self, takt_error *error)
         }
         ++*(takes_old ? &old : &i);
     }
-    return takt_folder_store(&self->night->run, TAKT_NEXT_SEEN_NAME, all, count * sizeof *all, error);
+    return takt_folder_store(&self->night->run, TAKT_NEXT_SEEN_NAME, all, count * sizeof *all,
+                             error);
 }
 
 static takt_status select_all(selection *self, takt_error *error)

@@ -15,9 +15,10 @@ static takt_status read_trial(void *context, const takt_batch *batch, takt_error
     }
     batch->cursor[0] = 1;
     uint64_t bytes = batch->length * sizeof(uint32_t);
-    takt_row row = {
-        takt_batch_plane(batch, "tokens", bytes), takt_batch_plane(batch, "targets", bytes),
-        takt_batch_plane(batch, "loss_weights", bytes), takt_batch_plane(batch, "positions", bytes)};
+    takt_row row = {takt_batch_plane(batch, "tokens", bytes),
+                    takt_batch_plane(batch, "targets", bytes),
+                    takt_batch_plane(batch, "loss_weights", bytes),
+                    takt_batch_plane(batch, "positions", bytes)};
     if (!row.tokens || !row.targets || !row.loss_weights || !row.positions) {
         return TAKT_OK; /* it is another replica's */
     }

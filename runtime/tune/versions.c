@@ -27,8 +27,8 @@ static takt_status make_link(const takt_folder *out, uint64_t number, takt_error
 {
     takt_folder link = takt_folder_in(out, NEW_LINK_NAME);
     (void)takt_fs_remove(out->filesystem, link.path);
-    int result = takt_fs_make_link(out->filesystem, name_of(TAKT_VERSIONS_NAME "/", number, "").text,
-                                   link.path);
+    int result = takt_fs_make_link(out->filesystem,
+                                   name_of(TAKT_VERSIONS_NAME "/", number, "").text, link.path);
     if (result == -EPERM || result == -EOPNOTSUPP) {
         return takt_fail(error, TAKT_INVALID,
                          "--out %s is on a filesystem without symbolic links; choose another",
@@ -122,7 +122,8 @@ takt_status takt_version_commit(const takt_folder *out, const takt_version *vers
     takt_words name = name_of("", version->number, PARTIAL);
     takt_folder draft = takt_folder_in(&versions, name.text);
     /* Storing syncs the folder, and so the names of all its files. */
-    takt_status status = takt_folder_store(&draft, TAKT_VERSION_NAME, version, sizeof *version, error);
+    takt_status status =
+        takt_folder_store(&draft, TAKT_VERSION_NAME, version, sizeof *version, error);
     return status == TAKT_OK ? takt_folder_rename(&versions, name.text,
                                                   name_of("", version->number, "").text, error)
                              : status;
@@ -155,8 +156,8 @@ takt_status takt_versions_prune(const takt_folder *out, const takt_version *serv
     uint64_t room = takt_excess(count, parent > 0 ? 2 : 1);
     uint64_t number = UINT64_MAX;
     takt_status status = takt_folder_sweep(&versions, is_partial, NULL, error);
-    while (status == TAKT_OK && (status = takt_versions_last(out, number, &number, error)) == TAKT_OK &&
-           number > 0) {
+    while (status == TAKT_OK &&
+           (status = takt_versions_last(out, number, &number, error)) == TAKT_OK && number > 0) {
         if (number == served->number || number == parent) {
             continue;
         }

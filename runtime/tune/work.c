@@ -133,7 +133,8 @@ static takt_status step(worker *self, takt_error *error)
     if (takt_is_failure(status)) {
         return status;
     }
-    takt_tune_event event = validates && status == TAKT_OK ? TAKT_TUNE_VALIDATED : TAKT_TUNE_STEPPED;
+    takt_tune_event event =
+        validates && status == TAKT_OK ? TAKT_TUNE_VALIDATED : TAKT_TUNE_STEPPED;
     takt_status seen = observe(self, event, &shown, error);
     return seen == TAKT_OK ? status : seen;
 }
@@ -193,15 +194,17 @@ takt_status takt_tune_work(takt_night *night, const takt_place *place, takt_erro
     status = status == TAKT_OK ? train(&self, error) : status;
     status = status == TAKT_OK ? judge(&self, true, error) : status;
     if (!takt_close(self.runtime)) {
-        return takt_is_failure(status)
-                   ? (error->status = TAKT_TIMEOUT)
-                   : takt_fail(error, TAKT_TIMEOUT, "a disk no longer answers; check it");
+        if (!takt_is_failure(status)) {
+            takt_error_set(error, TAKT_TIMEOUT, "a disk no longer answers; check it");
+        }
+        return error->status = TAKT_TIMEOUT;
     }
     takt_night_release(&night->scratch);
     /* A ruinous rate is a verdict, and no failure of the night. */
     if (is_loaded && status == TAKT_NOT_FINITE) {
         night->work.has_diverged = true;
-        takt_log_format(self.leads ? &night->config.log : NULL, TAKT_LOG_NOTICE, "%s", error->message);
+        takt_log_format(self.leads ? &night->config.log : NULL, TAKT_LOG_NOTICE, "%s",
+                        error->message);
         return note(&self, error);
     }
     return status == TAKT_STOPPED ? note(&self, error) : status;

@@ -131,6 +131,16 @@ class Tokenize(TaktTest):
         self.write("other/tokenizer.json", json.dumps(tokenizer).encode())
         self.refused("tokenize --model other --data tokens", "another tokenizer")
 
+    def test_turns_that_the_template_shortens_are_reported(self):
+        call = {"type": "function", "function": {"name": "look", "arguments": {}}}
+        answer = {"role": "assistant", "content": "Wait.", "tool_calls": [call]}
+        line = json.dumps({"messages": [{"role": "user", "content": "Pump 4?"}, answer]}) + "\n"
+        self.write("calls.jsonl", 2 * line.encode())
+        self.write("plain.jinja", b"{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}")
+        flags = ("tokenize --model", DATA / "chat", "--chat-template plain.jinja --data calls.jsonl --out tokens")
+        for _ in range(2):  # the second finds the count in the first one's file
+            self.assertIn("shortened: 2 turns", self.takt(flags).out)
+
     def test_a_file_of_format_1_opens(self):
         sample = DATA / "examples-v1"
         self.assertEqual(self.examples(sample / "chats.tokens"), self.examples(sample / "chats.jsonl"))

@@ -14,6 +14,7 @@ from driver import DATA, SHAPE, TEXT, TINY, TINY_ON, TaktTest
 from harness import ROOT, main
 
 COMMANDS = [
+    "tune",
     "train",
     "tokenize",
     "plan",

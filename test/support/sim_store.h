@@ -38,7 +38,7 @@ typedef struct sim_place {
 typedef struct sim_node {
     bool is_folder;
     char target[SIM_NAME_BYTES]; /* of a link; else empty */
-    int unnamed_in; /* the folder, for a file that never had a name */
+    int unnamed_in;              /* the folder, for a file that never had a name */
     sim_place place;
     sim_place durable_place;
     uint64_t durable_move; /* the order of the move that put it there */

@@ -39,6 +39,7 @@ OWNERS = {
     "files": "takt_file_data_settings",
     "examples": "takt_examples_settings",
     "sealing": "takt_seal_settings",
+    "tune": "takt_tune_settings",
 }
 WRITTEN = re.compile(r"(?s)(From here, `make settings`[^\n]*\n).*?(?=[^\n]*Up to here, `make settings`)")
 

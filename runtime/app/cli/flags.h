@@ -58,7 +58,7 @@ typedef struct flag {
     }
 
 enum {
-    MAX_FLAGS = 128,
+    MAX_FLAGS = 192,
     MAX_OPERANDS = 2,
     MAX_PATHS = 65536
 };

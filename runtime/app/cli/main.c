@@ -22,6 +22,8 @@ typedef struct command {
 } command;
 
 static const command commands[] = {
+    {"tune", "", "Does a night's work: trains an adapter on --data, and serves it if it is better.",
+     command_tune, COMMAND_TUNE, .operand_count = 0},
     {"train", "", "Trains a Llama across pipeline ranks.", command_train, COMMAND_TRAIN,
      .operand_count = 0},
     {"eval", " [PATH]", "Gives the loss and perplexity of a model or a checkpoint on --data.",
@@ -96,11 +98,11 @@ static takt_status run_command(const command *chosen, char **arguments, bool hel
         status =
             refuse(error, "a path is missing; give 'takt %s%s'", chosen->name, chosen->operands);
     }
-    if (status == TAKT_OK) {
+    if (status == TAKT_OK && chosen->bit != COMMAND_TUNE) {
         status = resume_inherit(&options, arguments, error);
     }
     options.config.log = messages_log(options.quiet);
-    if (chosen->bit & (COMMAND_TRAIN | COMMAND_EVAL | COMMAND_PROFILE)) {
+    if (chosen->bit & (COMMAND_TUNE | COMMAND_TRAIN | COMMAND_EVAL | COMMAND_PROFILE)) {
         status = peers_join(&options, status, error);
         status = status == TAKT_OK ? seal_check(&options, 0, error) : status;
     }

@@ -36,9 +36,10 @@ static const flag_choice file_dtypes[] = {
     {.name = "fp32"}, {.name = "bf16"}, {.name = "fp16"}, {0}};
 
 enum {
-    TRAINING_COMMANDS = COMMAND_TRAIN | COMMAND_PLAN | COMMAND_PROFILE,
+    NIGHT_COMMANDS = COMMAND_TUNE,
+    TRAINING_COMMANDS = COMMAND_TUNE | COMMAND_TRAIN | COMMAND_PLAN | COMMAND_PROFILE,
     /* `takt plan` takes all of train's flags, so that a command line can be tried as it is. */
-    RUN_COMMANDS = COMMAND_TRAIN | COMMAND_PLAN,
+    RUN_COMMANDS = COMMAND_TUNE | COMMAND_TRAIN | COMMAND_PLAN,
     MODEL_COMMANDS = TRAINING_COMMANDS | COMMAND_EVAL,
     ALL_COMMANDS = MODEL_COMMANDS | COMMAND_EXPORT | COMMAND_INSPECT | COMMAND_GRID
 };
@@ -128,6 +129,8 @@ static const struct {
     {"--more-steps", "--endless", "each says when to stop"},
     {"--no-save", "--checkpoint-dir --checkpoint-every --checkpoint-seconds --checkpoint-keep",
      "one keeps nothing, and the other is for saving"},
+    {"--roll-back", "--roll-back-to", "each says which version to serve"},
+    {"--eval-data", "--hold-out", "each says what to judge by"},
     {"--shuffle", "--no-shuffle", "each undoes the other"},
     {"--activations", "--model --layers", "a model's memory is limited by --memory"},
 };
@@ -140,6 +143,10 @@ cli_options options_default(const char *command, unsigned command_bit)
                                       .command_bit = command_bit},
                            TAKT_SETTINGS(TAKT_NO_GROUP, DEFAULT)};
     options.config.last_step = command_bit == COMMAND_PROFILE ? 6 : 100;
+    if (command_bit == COMMAND_TUNE) {
+        options.tune = takt_tune_default();
+        options.config = options.tune.config;
+    }
     options.config.threads = 0; /* placement_prepare counts the cores */
     return options;
 }
@@ -152,6 +159,10 @@ static takt_status check_combinations(const flag_parser *parser, takt_error *err
             return refuse(error, "%s and %s do not go together: %s; drop one", conflicts[i].one,
                           other, conflicts[i].remedy);
         }
+    }
+    /* A night has its own folder, held-out examples and decay. */
+    if (parser->command_bit == COMMAND_TUNE) {
+        return TAKT_OK;
     }
     if (parser->command_bit != COMMAND_EVAL && flags_given(parser, "--eval-batches") &&
         !flags_given(parser, "--eval-data")) {
@@ -208,8 +219,8 @@ takt_status options_parse(cli_options *options, char **arguments, takt_error *er
     status = status == TAKT_OK ? complete_length(options, error) : status;
     options->costs = options->config.costs_json; /* until its file is read */
     options->files.shuffle &= !options->files.keeps_order;
-    if (options->parser.command_bit & RUN_COMMANDS && !options->config.checkpoint_folder &&
-        !options->no_save) {
+    if (options->parser.command_bit & RUN_COMMANDS & ~(unsigned)COMMAND_TUNE &&
+        !options->config.checkpoint_folder && !options->no_save) {
         options->config.checkpoint_folder = TAKT_RUNS_FOLDER;
         options->config.numbers_runs = true;
     }

@@ -8,6 +8,7 @@
 #include "takt_examples.h"
 #include "takt_report.h"
 #include "takt_seal.h"
+#include "takt_tune.h"
 
 #define SHAPE_FLAGS                                                                                \
     "--layers --hidden --heads --kv-heads --head-dim --ffn --vocab --tied --norm-eps --rope-theta" \
@@ -20,6 +21,7 @@ enum {
     COMMAND_EXPORT = 8,
     COMMAND_INSPECT = 16,
     COMMAND_GRID = 32,
+    COMMAND_TUNE = 1024,
     COMMAND_EVAL = 64
 };
 
@@ -52,6 +54,11 @@ typedef struct cli_options {
     const char *rendezvous;
     const char *costs; /* a file, or F,I,W,C */
     double activations;
+
+    takt_tune_settings tune; /* only what its own flags give */
+    flag_paths general, guard;
+    bool rolls_back;
+    uint64_t roll_back_to;
 
     cli_environment environment;
     const char *cores;

@@ -81,8 +81,7 @@ static takt_status check_size(const cli_options *options, takt_error *error)
     return status;
 }
 
-/* Tells all ranks how this one fares, and yields the failure of the lowest that has one. */
-static takt_status agree(takt_status own, takt_error *error)
+takt_status peers_agree(takt_status own, takt_error *error)
 {
     peers.own.failed = own != TAKT_OK;
     peers.own.error = *error;
@@ -188,7 +187,7 @@ takt_status peers_join(cli_options *options, takt_status parsed, takt_error *err
     }
     status = open_peers(options, error);
     if (status == TAKT_OK) {
-        status = agree(parsed, error);
+        status = peers_agree(parsed, error);
     }
     if (status == TAKT_OK) {
         peers.owes_start = true;
@@ -202,7 +201,8 @@ takt_status peers_start(cli_run *run, int *world_descriptor, takt_error *error)
 {
     uint32_t rank = peers.environment->rank;
     peers.owes_start = false;
-    takt_status status = agree(placement_apply(run->options, rank, share_of(rank), error), error);
+    takt_status status =
+        peers_agree(placement_apply(run->options, rank, share_of(rank), error), error);
     run->joins_trace = rank > 0 && strcmp(peers.own.machine, peers.notes[0].machine) == 0;
     return status == TAKT_OK ? peers.channel->connect(run, world_descriptor, error) : status;
 }
@@ -213,7 +213,7 @@ takt_status peers_gather(const rank_report *own, rank_report **reports, takt_err
     (void)getrusage(RUSAGE_SELF, &usage);
     peers.own.report = *own;
     peers.own.report.peak_resident_bytes = (uint64_t)usage.ru_maxrss * 1024;
-    takt_status status = agree(TAKT_OK, error);
+    takt_status status = peers_agree(TAKT_OK, error);
     for (uint32_t other = 0; other < peers.environment->world_size; other++) {
         peers.reports[other] = peers.notes[other].report;
     }
@@ -259,7 +259,7 @@ void peers_leave(takt_status status, const takt_error *error)
 {
     takt_error agreed = *error;
     if (peers.owes_start) {
-        status = agree(status, &agreed);
+        status = peers_agree(status, &agreed);
     }
     /* A suspended rank would stay until a launcher lost patience. Woken, it sees the failure. */
     for (uint32_t rank = 0;

@@ -11,6 +11,9 @@
  * *error if they failed: any rank's failure becomes that of all. */
 takt_status peers_join(cli_options *options, takt_status parsed, takt_error *error);
 
+/* Tells all ranks how this one fares, and yields the failure of the lowest that has one. */
+takt_status peers_agree(takt_status own, takt_error *error);
+
 /* Waits until all ranks have their plans and their cores, and connects them. */
 takt_status peers_start(cli_run *run, int *world_descriptor, takt_error *error);
 

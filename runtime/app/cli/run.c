@@ -84,6 +84,13 @@ static takt_status read_shape(cli_options *options, takt_error *error)
     return status;
 }
 
+takt_status run_read_layout(cli_options *options, takt_error *error)
+{
+    takt_status status = placement_prepare(options, error);
+    status = status == TAKT_OK ? read_schedule_file(&options->config, error) : status;
+    return status == TAKT_OK ? read_costs_file(options, error) : status;
+}
+
 takt_status run_open(cli_run *run, cli_options *options, takt_error *error)
 {
     *run = (cli_run){.options = options};
@@ -93,15 +100,10 @@ takt_status run_open(cli_run *run, cli_options *options, takt_error *error)
         status = adapters_read(options, error);
     }
     if (status == TAKT_OK) {
-        status = placement_prepare(options, error);
+        status = run_read_layout(options, error);
     }
-    if (status == TAKT_OK) {
-        status = takt_llama_model(&config->model, &run->llama, &options->shape, error);
-    }
-    if (status == TAKT_OK) {
-        status = read_schedule_file(config, error);
-    }
-    return status == TAKT_OK ? read_costs_file(options, error) : status;
+    return status == TAKT_OK ? takt_llama_model(&config->model, &run->llama, &options->shape, error)
+                             : status;
 }
 
 /* What is available differs by machine and by moment. So a plan that is only written ignores it,

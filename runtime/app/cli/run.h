@@ -29,6 +29,9 @@ typedef struct cli_run {
 /* If --schedule names a file, reads it into the configuration. */
 takt_status read_schedule_file(takt_config *config, takt_error *error);
 
+/* Counts the threads, and reads the files of --schedule and --costs. */
+takt_status run_read_layout(cli_options *options, takt_error *error);
+
 /* Completes options->shape, and options->config.model, which points into *run. */
 takt_status run_open(cli_run *run, cli_options *options, takt_error *error);
 

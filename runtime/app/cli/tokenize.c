@@ -32,6 +32,12 @@ static void print_counts(FILE *stream, const takt_examples *examples)
         (void)fprintf(stream, "left out: %" PRIu64 " with nothing to learn\n",
                       examples->empty_count);
     }
+    if (examples->shortened_count > 0) {
+        (void)fprintf(stream,
+                      "shortened: %" PRIu64
+                      " turns, whose tool calls or text the template leaves out\n",
+                      examples->shortened_count);
+    }
     if (examples->unfinished_count > 0) {
         (void)fprintf(stream, "left for later: %" PRIu64 " unfinished at the end of a file\n",
                       examples->unfinished_count);

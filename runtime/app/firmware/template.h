@@ -18,6 +18,39 @@
 
 /* The flags of `takt train`. From here, `make settings` writes this file. */
 
+/* ---- Night ---- */
+
+/* --out: the folder of the versions, whose current/ is the one to serve */
+// #define TAKT_OUT_DIR ...
+
+/* --max-seconds: end within this time, saved, for the next night to go on */
+// #define TAKT_MAX_MS ...
+
+/* --general: general conversations to mix in (default those that come with takt) */
+// #define TAKT_GENERAL ...
+
+/* --guard: others, on which forgetting is measured (default those that come with takt) */
+// #define TAKT_GUARD ...
+
+/* --mix: general conversations for each of the site's; 0 for none (default the night's choice) */
+// #define TAKT_MIX 0
+
+/* --replay: old examples for each new one (default the night's choice) */
+// #define TAKT_REPLAY 0
+
+/* --hold-out: the share of prompts that judge, and are never trained on (default 0.1) */
+// #define TAKT_HOLD_OUT 0
+
+/* --max-broken: the share of the logs' lines that may be broken, and are then skipped (default
+ * 0.1) */
+// #define TAKT_MAX_BROKEN 0
+
+/* --keep-versions: keep so many, the served one among them (default 3) */
+// #define TAKT_KEEP_VERSIONS ...
+
+/* --no-yield: do not leave the CPU and the disk to other programs first */
+// #define TAKT_NO_YIELD 0
+
 /* ---- Model ---- */
 
 /* --model: a Hugging Face folder or a GGUF file to start from */

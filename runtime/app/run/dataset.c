@@ -77,6 +77,7 @@ static void explain_part(takt_error *text, const char *key, const takt_dataset_p
         {"micro_batch", config->microbatch_size},
         {"microbatches", config->microbatch_count},
         {"empty_examples", part->examples.empty_count},
+        {"shortened_turns", part->examples.shortened_count},
         {"split_examples", rows->split_count},
         {"cut_examples", rows->cut_count},
         {"dropped_examples", rows->dropped_count},
