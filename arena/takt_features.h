@@ -108,4 +108,10 @@ TAKT_FEATURE(TAKT_WITH_AVX512);
 #endif
 TAKT_FEATURE(TAKT_WITH_BF16);
 
+/* --dtype int16, on each instruction set that is built. */
+#ifndef TAKT_WITH_INT16
+#define TAKT_WITH_INT16 1
+#endif
+TAKT_FEATURE(TAKT_WITH_INT16);
+
 #endif

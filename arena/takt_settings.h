@@ -32,7 +32,8 @@ enum {
 #define TAKT_LEARN_WORDS(WORD) \
     WORD("assistant", TAKT_LEARN_ASSISTANT) WORD("last", TAKT_LEARN_LAST) \
     WORD("all", TAKT_LEARN_ALL)
-#define TAKT_DTYPE_WORDS(WORD) WORD("fp32", TAKT_DTYPE_FP32) WORD("bf16", TAKT_DTYPE_BF16)
+#define TAKT_DTYPE_WORDS(WORD) WORD("fp32", TAKT_DTYPE_FP32) WORD("bf16", TAKT_DTYPE_BF16) \
+    WORD("int16", TAKT_DTYPE_INT16)
 #define TAKT_RECOMPUTE_WORDS(WORD) \
     WORD("none", TAKT_RECOMPUTE_NONE) WORD("full", TAKT_RECOMPUTE_FULL) \
     WORD("advance", TAKT_RECOMPUTE_ADVANCE) WORD("bubble", TAKT_RECOMPUTE_BUBBLE) \
@@ -279,7 +280,7 @@ ROW("--seal-profile", "NAME", "TAKT_SEAL_PROFILE", sealing, profile, \
 ROW("--require", "LIST", "TAKT_REQUIRE", config, require, LIST(TAKT_REQUIRE_WORDS), 0, FREE, \
     "fail at init rather than go on without") \
 ROW("--isa", "NAME", "TAKT_ISA", config, isa, TEXT(), NULL, FREE, \
-    "avx512, avx2, neon or portable; for bf16 also amx or avx512bf16 (default the best here)") \
+    "amx, avx512bf16, avx512vnni, avx512, avxvnni, avx2, neon or portable (default the best here)") \
 ROW("--device", "N", "TAKT_DEVICE", own, device, COUNT(0, UINT32_MAX), 0, FREE, \
     "the GPU of a machine's first rank; the others take the next ones") \
 ROW("--rendezvous", "HOST:PORT|FILE", NULL, own, rendezvous, TEXT(), NULL, FREE, \

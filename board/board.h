@@ -117,6 +117,9 @@ void takt_board_measure_device(takt_arena *device, const takt_board_needs *needs
 /* Whether the board has a function for it. Compiling refuses a model that needs one it lacks. */
 bool takt_board_has_kernel(const takt_kernel *kernel);
 
+/* Of a typical core or device like this machine's, with takt_config's `isa`. It starts nothing. */
+takt_machine_speeds takt_board_speeds(const char *isa);
+
 /* An estimate for planning, at least 1, on a nominal machine of this kind. */
 uint64_t takt_board_cost_ns(const takt_kernel *kernel, uint32_t threads);
 

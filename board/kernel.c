@@ -562,8 +562,10 @@ bool takt_kernel_uses(const takt_kernel *kernel, takt_operand_use uses[TAKT_KERN
 
 bool takt_kernel_is_narrow(const takt_kernel *kernel)
 {
-    return kernel->dtype == TAKT_DTYPE_BF16 &&
-           describe(kernel).arithmetic >= TAKT_ARITHMETIC_PRODUCT;
+    takt_arithmetic arithmetic = describe(kernel).arithmetic;
+    return kernel->dtype == TAKT_DTYPE_INT16
+               ? arithmetic == TAKT_ARITHMETIC_PRODUCT
+               : kernel->dtype == TAKT_DTYPE_BF16 && arithmetic >= TAKT_ARITHMETIC_PRODUCT;
 }
 
 uint64_t takt_kernel_flops(const takt_kernel *kernel)
@@ -574,18 +576,24 @@ uint64_t takt_kernel_flops(const takt_kernel *kernel)
 uint64_t takt_kernel_time_ns(const takt_kernel *kernel, const takt_machine_speeds *speeds)
 {
     descriptor made = takt_kernel_describe(kernel);
-    uint64_t rate = speeds->flops_per_ns[made.arithmetic][kernel->dtype == TAKT_DTYPE_BF16];
+    const uint32_t *rates = speeds->flops_per_ns[made.arithmetic];
+    bool known = (unsigned)kernel->dtype < TAKT_DTYPE_COUNT && rates[kernel->dtype] > 0;
+    uint64_t rate = rates[known ? kernel->dtype : TAKT_DTYPE_FP32];
     return takt_max(made.flops / rate, made.traffic_bytes / speeds->bytes_per_ns);
+}
+
+takt_machine_speeds takt_nominal_core(void)
+{
+    return (takt_machine_speeds){{[TAKT_ARITHMETIC_OTHER] = {20, 20, 20},
+                                  [TAKT_ARITHMETIC_RECURRENCE] = {45, 45, 45},
+                                  [TAKT_ARITHMETIC_PRODUCT] = {80, 240, 130},
+                                  [TAKT_ARITHMETIC_ATTENTION] = {45, 135, 45}},
+                                 .bytes_per_ns = 24};
 }
 
 uint64_t takt_kernel_cost_ns(const takt_kernel *kernel, uint32_t threads)
 {
-    /* The gain of bf16 lies between that of AVX-512 BF16 and that of AMX. */
-    static const takt_machine_speeds core = {{[TAKT_ARITHMETIC_OTHER] = {20, 20},
-                                              [TAKT_ARITHMETIC_RECURRENCE] = {45, 45},
-                                              [TAKT_ARITHMETIC_PRODUCT] = {80, 240},
-                                              [TAKT_ARITHMETIC_ATTENTION] = {45, 135}},
-                                             .bytes_per_ns = 24};
+    takt_machine_speeds core = takt_nominal_core();
     uint64_t alone = takt_kernel_time_ns(kernel, &core);
     bool shares = threads > 1 && kernel->kind != TAKT_KERNEL_CUSTOM;
     return LAUNCH_NS + (shares ? takt_min(alone, alone / threads + SHARING_NS) : alone);

@@ -66,14 +66,16 @@ unsigned takt_kernel_count_operand(const takt_kernel *kernel);
  * workspace. False if that leaves nothing to run. */
 bool takt_kernel_shorten(takt_kernel *kernel, takt_board_call *call, uint32_t count);
 
-/* Whether it multiplies in bf16: a product or attention, of that dtype. */
+/* Whether it multiplies in 16 bits: a product of such a dtype, or attention in bf16. */
 bool takt_kernel_is_narrow(const takt_kernel *kernel);
 
 /* A nominal machine, for planning. */
 typedef struct takt_machine_speeds {
-    uint32_t flops_per_ns[TAKT_ARITHMETIC_KINDS][2]; /* in fp32 and in bf16 */
+    uint32_t flops_per_ns[TAKT_ARITHMETIC_KINDS][TAKT_DTYPE_COUNT]; /* 0 for one that it lacks */
     uint32_t bytes_per_ns;
 } takt_machine_speeds;
+
+takt_machine_speeds takt_nominal_core(void);
 
 /* The longer of the kernel's arithmetic and its traffic. */
 uint64_t takt_kernel_time_ns(const takt_kernel *kernel, const takt_machine_speeds *speeds);

@@ -69,6 +69,9 @@ static inline const takt_build_macro *takt_build_macros(void)
 #ifdef TAKT_WITH_BF16
         TAKT_BUILD_MACRO(TAKT_WITH_BF16)
 #endif
+#ifdef TAKT_WITH_INT16
+        TAKT_BUILD_MACRO(TAKT_WITH_INT16)
+#endif
 #ifdef TAKT_LANE_DEPTH
         TAKT_BUILD_MACRO(TAKT_LANE_DEPTH)
 #endif

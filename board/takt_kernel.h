@@ -267,8 +267,11 @@ typedef struct takt_clip_result {
 /* What products multiply in. Operands and sums are fp32 either way. */
 typedef enum takt_dtype {
     TAKT_DTYPE_FP32 = 0,
-    TAKT_DTYPE_BF16 = 1
+    TAKT_DTYPE_BF16 = 1,
+    TAKT_DTYPE_INT16 = 2 /* exact sums of scaled integers, in products only; for the host */
 } takt_dtype;
+
+#define TAKT_DTYPE_COUNT 3
 
 typedef struct takt_kernel {
     takt_kernel_kind kind;

@@ -169,6 +169,14 @@ typedef struct takt_config {
 
 takt_config takt_config_default(void);
 
+/* About how many times as fast as fp32's this machine's products of a dtype are, with this `isa`,
+ * which may be null. It is 0 for a dtype that the board or the build lacks. Nothing is timed. */
+double takt_dtype_gain(takt_dtype dtype, const char *isa);
+
+/* The fastest here of those that learn as well as fp32. So it is never bf16, whose rounding loses
+ * small updates. */
+takt_dtype takt_dtype_fastest(const char *isa);
+
 /* As takt_recipe_complete, but adapters get a rate of 2e-4, with that warmup. */
 void takt_config_complete_recipe(takt_config *config, bool is_trained);
 

@@ -32,6 +32,12 @@ bool takt_board_has_kernel(const takt_kernel *kernel)
     return kernel->kind != TAKT_KERNEL_CUSTOM;
 }
 
+/* Yours: the device's speeds. */
+takt_machine_speeds takt_board_speeds(const char *isa)
+{
+    return takt_host_speeds(isa);
+}
+
 /* Yours: takt_kernel_time_ns with the device's speeds, and the time of a launch. */
 uint64_t takt_board_cost_ns(const takt_kernel *kernel, uint32_t threads)
 {

@@ -12,17 +12,23 @@ bool takt_board_has_device(void)
 
 bool takt_board_has_kernel(const takt_kernel *kernel)
 {
-    return takt_cuda_has_kernel(kernel);
+    return kernel->dtype != TAKT_DTYPE_INT16 && takt_cuda_has_kernel(kernel);
+}
+
+/* A nominal GPU of the A100's class. These steer the planner, and are not measurements. */
+takt_machine_speeds takt_board_speeds(const char *isa)
+{
+    (void)isa;
+    return (takt_machine_speeds){{[TAKT_ARITHMETIC_OTHER] = {16000, 16000},
+                                  [TAKT_ARITHMETIC_RECURRENCE] = {1000, 1000},
+                                  [TAKT_ARITHMETIC_PRODUCT] = {16000, 200000},
+                                  [TAKT_ARITHMETIC_ATTENTION] = {16000 / 3, 200000 / 3}},
+                                 .bytes_per_ns = 1300};
 }
 
 uint64_t takt_board_cost_ns(const takt_kernel *kernel, uint32_t threads)
 {
-    /* A nominal GPU of the A100's class. These steer the planner, and are not measurements. */
-    static const takt_machine_speeds gpu = {{[TAKT_ARITHMETIC_OTHER] = {16000, 16000},
-                                             [TAKT_ARITHMETIC_RECURRENCE] = {1000, 1000},
-                                             [TAKT_ARITHMETIC_PRODUCT] = {16000, 200000},
-                                             [TAKT_ARITHMETIC_ATTENTION] = {16000 / 3, 200000 / 3}},
-                                            .bytes_per_ns = 1300};
+    takt_machine_speeds gpu = takt_board_speeds(NULL);
     (void)threads;
     return LAUNCH_NS + takt_kernel_time_ns(kernel, &gpu);
 }

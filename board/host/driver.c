@@ -29,6 +29,11 @@ bool takt_board_has_kernel(const takt_kernel *kernel)
            kernel->kind > TAKT_KERNEL_BALANCE;
 }
 
+takt_machine_speeds takt_board_speeds(const char *isa)
+{
+    return takt_host_speeds(isa);
+}
+
 uint64_t takt_board_cost_ns(const takt_kernel *kernel, uint32_t threads)
 {
     return takt_kernel_cost_ns(kernel, threads);

@@ -36,6 +36,7 @@ takt_status takt_build_check(const takt_plan *plan, const takt_build_macro *macr
         FACT(TAKT_WITH_AVX2, false),
         FACT(TAKT_WITH_AVX512, false),
         FACT(TAKT_WITH_BF16, false),
+        FACT(TAKT_WITH_INT16, false),
         FACT(TAKT_LANE_DEPTH, true),
         FACT(TAKT_STACK_BYTES, true),
         {"TAKT_LINK_SLOTS", links ? TAKT_LINK_SLOTS : UINT64_MAX, links},

@@ -145,6 +145,8 @@ static_assert((TAKT_DECAY_STEPS) == 0 || (TAKT_DECAY_STEPS) > (TAKT_WARMUP),
 #ifdef TAKT_DTYPE
 static_assert((TAKT_WITH_BF16) || (TAKT_DTYPE) != TAKT_DTYPE_BF16,
               "TAKT_DTYPE_BF16 needs TAKT_WITH_BF16");
+static_assert((TAKT_WITH_INT16) || (TAKT_DTYPE) != TAKT_DTYPE_INT16,
+              "TAKT_DTYPE_INT16 needs TAKT_WITH_INT16");
 #endif
 #ifdef TAKT_REQUIRE
 static_assert((TAKT_WITH_SEAL) || !((TAKT_REQUIRE)&TAKT_REQUIRE_SEAL),

@@ -184,6 +184,14 @@ static takt_status check_features(const takt_config *config, takt_error *error)
     if (!TAKT_WITH_BF16 && config->dtype == TAKT_DTYPE_BF16) {
         return takt_refuse_feature("bf16", "TAKT_WITH_BF16", error);
     }
+    if (!TAKT_WITH_INT16 && config->dtype == TAKT_DTYPE_INT16) {
+        return takt_refuse_feature("int16", "TAKT_WITH_INT16", error);
+    }
+    if (config->dtype == TAKT_DTYPE_INT16 && takt_dtype_gain(config->dtype, config->isa) == 0) {
+        return takt_fail(error, TAKT_INVALID,
+                         "--dtype int16 is for CPUs, and this board lacks it; use fp32 or bf16, or "
+                         "BOARD=host");
+    }
     if (!TAKT_WITH_SEAL && config->require & TAKT_REQUIRE_SEAL) {
         return takt_refuse_feature("the seal", "TAKT_WITH_SEAL", error);
     }

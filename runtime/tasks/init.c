@@ -11,6 +11,7 @@
 #include "runtime/compile/machine.h"
 #include "runtime/compile/retention.h"
 #include "runtime/model/config.h"
+#include "runtime/model/dtype.h"
 
 #include "runtime/tasks/measure.h"
 #include "runtime/tasks/runtime.h"
@@ -250,6 +251,9 @@ takt_status takt_init_checking(const takt_build_macro *macros, takt_runtime **ru
         takt_board_announce(made->rank.board, &settings, error);
         (void)takt_close(made);
         return status;
+    }
+    if (TAKT_WITH_BF16 && place->rank == 0) {
+        takt_dtype_advise(&plan->config);
     }
     *runtime = made;
     return TAKT_OK;

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "board/host/kernels/work.h"
+#include "board/host/int16/int16.h"
 #include "test/support/test.h"
 
 enum {
@@ -43,8 +43,22 @@ static void check_and_release(const fenced *block)
     REQUIRE(munmap(block->mapping, block->inner_size + 2 * block->page) == 0);
 }
 
+/* Null unless the name is that of one mix of rows, whichever this CPU would choose. */
+static takt_work_runner *forced_mix(const char *isa)
+{
+#ifdef __x86_64__
+    return strcmp(isa, TEST_VNNI_PLAIN) == 0   ? takt_int16_run_avx512vnni_plain
+           : strcmp(isa, TEST_VNNI_MIXED) == 0 ? takt_int16_run_avx512vnni_mixed
+                                               : NULL;
+#else
+    (void)isa;
+    return NULL;
+#endif
+}
+
 bool kernel_rig_has(const char *isa)
 {
+    isa = forced_mix(isa) ? "avx512vnni" : isa;
     takt_error error = {0};
     takt_arena arena = takt_arena_measuring();
     takt_host_kernels kernels;
@@ -75,11 +89,13 @@ static void run_on_a_lane(lane *run, const char *isa, uint32_t threads)
     run->kernels.workspace = (void *)workspace.bytes;
     run->kernels.workspace_bytes = workspace.size;
     bool stand_in = strcmp(isa, TEST_STAND_IN) == 0;
-    bool named = !stand_in && strcmp(isa, TEST_BASELINE) != 0;
+    bool named = !stand_in && strcmp(isa, TEST_BASELINE) != 0 && !forced_mix(isa);
     REQUIRE_OK(
         takt_host_kernels_open(&run->kernels, named ? isa : NULL, run->kernel->dtype, &error),
         &error);
-    if (!named) {
+    if (forced_mix(isa)) {
+        run->kernels.run_narrow = forced_mix(isa);
+    } else if (!named) {
         run->kernels.run = stand_in ? test_run_avx512_stand_in : test_run_portable_baseline;
     }
     takt_thread thread;

@@ -8,6 +8,8 @@
 /* Besides the names that takt_host_kernels_open takes. */
 #define TEST_BASELINE "portable baseline"
 #define TEST_STAND_IN "avx512 stand-in"
+#define TEST_VNNI_PLAIN "avx512vnni plain"
+#define TEST_VNNI_MIXED "avx512vnni mixed"
 void test_run_portable_baseline(const struct takt_work *work);
 void test_run_avx512_stand_in(const struct takt_work *work);
 

@@ -34,6 +34,10 @@ class Digests(TaktTest):
     def test_the_portable_kernels(self) -> None:
         self.compare(RAGGED, "--steps 2 --isa portable")
 
+    def test_int16_over_several_runs(self) -> None:
+        for isa in ("auto", "portable"):
+            self.compare(RAGGED, "--steps 2 --dtype int16 --ffn 300 --seq 135 --micro-batch 2 --isa", isa)
+
     def test_sums_across_ranks(self) -> None:
         self.compare(RAGGED, "--steps 2 --tp 2 --dp 2")
 

@@ -29,6 +29,7 @@ TRACES = {
     "AVX2": ("takt_work_run_avx2",),
     "AVX512": ("takt_work_run_avx512",),
     "BF16": ("takt_bf16_", "takt_work_run_rounded"),
+    "INT16": ("takt_int16_",),
 }
 
 

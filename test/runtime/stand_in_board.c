@@ -94,6 +94,12 @@ bool takt_board_has_kernel(const takt_kernel *kernel)
     return !world.has_device || kernel->kind != TAKT_KERNEL_CUSTOM;
 }
 
+takt_machine_speeds takt_board_speeds(const char *isa)
+{
+    (void)isa;
+    return takt_nominal_core();
+}
+
 uint64_t takt_board_cost_ns(const takt_kernel *kernel, uint32_t threads)
 {
     return takt_kernel_cost_ns(kernel, threads);

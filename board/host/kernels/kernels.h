@@ -1,21 +1,18 @@
-/* Runs kernels on the CPU. Results have the same bits for every thread count, and in fp32 for every
- * instruction set; docs/kernels.md gives the rules that keep it so. */
+/* Runs kernels on the CPU. Results have the same bits for every thread count, and except in bf16
+ * for every instruction set; docs/kernels.md gives the rules that keep it so. */
 #ifndef TAKT_BOARD_HOST_KERNELS_KERNELS_H
 #define TAKT_BOARD_HOST_KERNELS_KERNELS_H
 
+#include "board/host/kernels/sets.h"
 #include "board/host/kernels/team.h"
-#include "board/kernel.h"
-
-struct takt_work;
 
 typedef struct takt_host_kernels {
     takt_team team;
     float *workspace;
     uint64_t workspace_bytes;
-    /* The rest is set by takt_host_kernels_open. */
+    /* takt_host_kernels_open sets the rest, as in takt_host_set. */
     const char *isa;
-    void (*run)(const struct takt_work *work);
-    void (*run_bf16)(const struct takt_work *work); /* null without instructions for it */
+    takt_work_runner *run, *run_narrow;
 } takt_host_kernels;
 
 /* What the kernel needs, for all threads together, on the instruction set that needs the most. */
@@ -25,9 +22,7 @@ uint64_t takt_host_workspace_bytes(const takt_kernel *kernel, uint32_t threads);
 void takt_host_kernels_reserve(takt_host_kernels *kernels, takt_arena *arena, uint32_t threads,
                                uint64_t workspace_bytes);
 
-/* Starts threads - 1 workers. `isa` is "avx512", "avx2", "neon", "portable", or null or "auto" for
- * the best that this CPU has. Any other, or one that the CPU lacks, is TAKT_INVALID. In bf16, "amx"
- * and "avx512bf16" may be the best; in fp32 they stand for "avx512". */
+/* Starts threads - 1 workers. `isa` is as for takt_host_set_choose. */
 takt_status takt_host_kernels_open(takt_host_kernels *kernels, const char *isa, takt_dtype dtype,
                                    takt_error *error);
 

@@ -60,6 +60,7 @@ static void print_unused(const cli_run *run)
         {"EXAMPLES", options->has_examples},
         {"EVALUATION", config->evaluation.read != NULL},
         {"BF16", config->dtype == TAKT_DTYPE_BF16},
+        {"INT16", config->dtype == TAKT_DTYPE_INT16},
     };
     const char *lead = "/* Features that this run can do without. */\n";
     for (size_t i = 0; i < COUNT_OF(features); i++) {

@@ -30,9 +30,11 @@ files_of_EVALUATION := runtime/tasks/evaluate runtime/state/visit \
 	sched/compiler/beside_pass
 files_of_EXAMPLES := io/tokenizer/% io/template/% io/examples/% runtime/data/batch runtime/data/examples
 files_of_SEAL := runtime/seal/%
-files_of_AVX2 := board/host/kernels/avx2
-files_of_AVX512 := board/host/kernels/avx512 board/host/bf16/native board/host/bf16/offer
+files_of_AVX2 := board/host/kernels/avx2 board/host/int16/avx2
+files_of_AVX512 := board/host/kernels/avx512 board/host/bf16/native board/host/bf16/offer \
+	board/host/int16/avx512
 files_of_BF16 := board/host/bf16/%
+files_of_INT16 := board/host/int16/%
 files_of_both := $(if $(filter CHECKPOINTS,$(configured)),$(if $(filter MODEL_FOLDERS,$(configured)), \
 	io/tensors/% io/checkpoint/tokenizer io/format/safetensors \
 	runtime/state/adapters io/format/element io/format/json_file io/disk/access io/disk/stream))
@@ -52,7 +54,7 @@ text_libraries :=
 endif
 
 # The command line has a flag for each of these.
-ifneq ($(filter PLANNER REPORTS SWAP CHECKPOINTS MODEL_FOLDERS GGUF EXAMPLES EVALUATION SEAL BF16,$(configured)),)
+ifneq ($(filter PLANNER REPORTS SWAP CHECKPOINTS MODEL_FOLDERS GGUF EXAMPLES EVALUATION SEAL BF16 INT16,$(configured)),)
 cli_sources :=
 endif
 endif

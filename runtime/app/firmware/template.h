@@ -213,7 +213,8 @@
 /* --skip-nonfinite: skip up to N steps, over all of training, whose loss or norm is not finite */
 // #define TAKT_SKIP_NONFINITE 0
 
-/* --dtype: of products; sums and weights stay fp32; one of TAKT_DTYPE_FP32, TAKT_DTYPE_BF16 */
+/* --dtype: of products; sums and weights stay fp32; one of TAKT_DTYPE_FP32, TAKT_DTYPE_BF16,
+ * TAKT_DTYPE_INT16 */
 // #define TAKT_DTYPE TAKT_DTYPE_FP32
 
 /* ---- Layout ---- */
@@ -316,7 +317,8 @@
  * TAKT_REQUIRE_DIRECT, TAKT_REQUIRE_SEAL */
 // #define TAKT_REQUIRE 0
 
-/* --isa: avx512, avx2, neon or portable; for bf16 also amx or avx512bf16 (default the best here) */
+/* --isa: amx, avx512bf16, avx512vnni, avx512, avxvnni, avx2, neon or portable (default the best
+ * here) */
 // #define TAKT_ISA ...
 
 /* --device: the GPU of a machine's first rank; the others take the next ones */
@@ -446,6 +448,7 @@
 // #define TAKT_WITH_AVX2 1
 // #define TAKT_WITH_AVX512 1
 // #define TAKT_WITH_BF16 1
+// #define TAKT_WITH_INT16 1
 
 /* Example: insists on BOARD=cuda. */
 // #define TAKT_WITH_CUDA 1

@@ -113,6 +113,11 @@ void print_json_string(const char *text)
     (void)putchar('"');
 }
 
+const char *dtype_name(takt_dtype dtype)
+{
+    return dtype == TAKT_DTYPE_FP32 ? "fp32" : dtype == TAKT_DTYPE_BF16 ? "bf16" : "int16";
+}
+
 void print_plain(const char *text)
 {
     for (; *text; text++) {

@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "takt_kernel.h"
 #include "takt_status.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -29,6 +30,8 @@ typedef struct words {
 words as_bytes(double bytes);      /* "912 B", "7.00 MiB" */
 words as_count(double count);      /* "912", "18.2k", "1.25M" */
 words as_duration(double seconds); /* "0.12 ms", "4.2 s", "3m07s", "2d05h" */
+
+const char *dtype_name(takt_dtype dtype);
 
 /* Nine significant digits, or null for what JSON cannot hold. */
 words as_json_number(double value);

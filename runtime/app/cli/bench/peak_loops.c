@@ -30,6 +30,9 @@ enum {
 VECTOR_BURST(burst_avx2, "vfmadd231ps", "ymm", 2 * 8)
 VECTOR_BURST(burst_avx512, "vfmadd231ps", "zmm", 2 * 16)
 VECTOR_BURST(burst_avx512_bf16, "vdpbf16ps", "zmm", 2 * 32)
+VECTOR_BURST(burst_avx2_int16, "vpmaddwd", "ymm", 2 * 16)
+VECTOR_BURST(burst_avx512_int16, "vpmaddwd", "zmm", 2 * 32)
+VECTOR_BURST(burst_avx512_vnni, "vpdpwssd", "zmm", 2 * 32)
 
 /* Loading a configuration zeroes the tiles. Each product is of 16 x 32 by 32 x 16. */
 static double burst_amx(void)
@@ -82,11 +85,13 @@ static double burst_neon(void)
 /* The first that fits is taken. */
 static const peak_loop loops[] = {
 #if defined(__x86_64__)
-    {"amx", true, "AMX tiles", burst_amx},
-    {"amx", false, "AVX-512 FMA", burst_avx512},
-    {"avx512bf16", true, "vdpbf16ps", burst_avx512_bf16},
-    {"avx512bf16", false, "AVX-512 FMA", burst_avx512},
+    {"amx", false, "AMX tiles", burst_amx},
+    {"avx512bf16", false, "vdpbf16ps", burst_avx512_bf16},
+    {"avx512vnni", true, "vpdpwssd", burst_avx512_vnni},
+    {"avx512", true, "vpmaddwd", burst_avx512_int16},
     {"avx512", false, "AVX-512 FMA", burst_avx512},
+    {"avxvnni", true, "vpmaddwd", burst_avx2_int16},
+    {"avx2", true, "vpmaddwd", burst_avx2_int16},
     {"avx2", false, "AVX2 FMA", burst_avx2},
 #elif defined(__aarch64__)
     {"neon", false, "NEON FMA", burst_neon},
@@ -97,7 +102,7 @@ static const peak_loop loops[] = {
 const peak_loop *peak_loop_for(const char *isa, takt_dtype dtype)
 {
     for (const peak_loop *loop = loops; loop->isa; loop++) {
-        if (strcmp(loop->isa, isa) == 0 && (!loop->only_bf16 || dtype == TAKT_DTYPE_BF16)) {
+        if (strcmp(loop->isa, isa) == 0 && (!loop->only_int16 || dtype == TAKT_DTYPE_INT16)) {
             return loop;
         }
     }

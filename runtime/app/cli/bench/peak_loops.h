@@ -6,7 +6,7 @@
 
 typedef struct peak_loop {
     const char *isa; /* as the board names it */
-    bool only_bf16;
+    bool only_int16;
     const char *instruction;
     double (*burst)(void); /* some tens of microseconds; returns its operations */
 } peak_loop;

@@ -147,9 +147,9 @@ static void print_tables(const bench *self, const figures *all)
     print_shape(&self->options.shape);
     printf("\nstep      %u x %u x %u tokens in %s with %s, on %u rank%s of %u thread%s\n",
            config->microbatch_count, config->microbatch_size, config->sequence_length,
-           config->dtype == TAKT_DTYPE_FP32 ? "fp32" : "bf16", step->isa,
-           self->run.compiled.rank_count, self->run.compiled.rank_count == 1 ? "" : "s",
-           config->threads, config->threads == 1 ? "" : "s");
+           dtype_name(config->dtype), step->isa, self->run.compiled.rank_count,
+           self->run.compiled.rank_count == 1 ? "" : "s", config->threads,
+           config->threads == 1 ? "" : "s");
     printf("speed     %s a step, %s tokens/s\n", as_duration(step->ns / 1e9).text,
            as_count(all->tokens_per_s).text);
     peak_print_share(&self->options, &self->peak, all->tokens_per_s);
@@ -195,8 +195,8 @@ static void print_json(const bench *self, const figures *all)
 {
     const step_tally *step = &self->step;
     printf("{\"isa\": \"%s\", \"dtype\": \"%s\", \"ranks\": %u, \"threads\": %u", step->isa,
-           self->options.config.dtype == TAKT_DTYPE_FP32 ? "fp32" : "bf16",
-           self->run.compiled.rank_count, self->options.config.threads);
+           dtype_name(self->options.config.dtype), self->run.compiled.rank_count,
+           self->options.config.threads);
     print_number("step_s", step->ns / 1e9);
     print_number("recompute_s", step->rebuild_ns / 1e9);
     print_number("tokens_per_s", all->tokens_per_s);

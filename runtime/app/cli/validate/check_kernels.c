@@ -13,6 +13,7 @@
 #define FP32_TOLERANCE 4e-6
 #define BF16_PRODUCT_TOLERANCE 1e-4
 #define BF16_ATTENTION_TOLERANCE 0x1p-6
+#define INT16_TOLERANCE 5e-4
 
 enum {
     MOST_THREADS = 3,
@@ -27,12 +28,14 @@ static const struct {
 #if defined(__x86_64__)
     {"amx", TAKT_DTYPE_BF16, TAKT_DTYPE_BF16},
     {"avx512bf16", TAKT_DTYPE_BF16, TAKT_DTYPE_BF16},
-    {"avx512", TAKT_DTYPE_FP32, TAKT_DTYPE_BF16},
-    {"avx2", TAKT_DTYPE_FP32, TAKT_DTYPE_BF16},
+    {"avx512vnni", TAKT_DTYPE_INT16, TAKT_DTYPE_INT16},
+    {"avx512", TAKT_DTYPE_FP32, TAKT_DTYPE_INT16},
+    {"avxvnni", TAKT_DTYPE_INT16, TAKT_DTYPE_INT16},
+    {"avx2", TAKT_DTYPE_FP32, TAKT_DTYPE_INT16},
 #elif defined(__aarch64__)
-    {"neon", TAKT_DTYPE_FP32, TAKT_DTYPE_BF16},
+    {"neon", TAKT_DTYPE_FP32, TAKT_DTYPE_INT16},
 #endif
-    {"portable", TAKT_DTYPE_FP32, TAKT_DTYPE_BF16},
+    {"portable", TAKT_DTYPE_FP32, TAKT_DTYPE_INT16},
 };
 
 typedef struct target {
@@ -104,7 +107,7 @@ static takt_status try_case(target *own, takt_kernel_kind kind, unsigned number,
     kernel_case_forget();
     kernel_case test = (number % 3 == 2 ? kernel_case_draw
                                         : kernel_case_draw_packed)(kind, number % 4 == 3, state);
-    double tolerance = FP32_TOLERANCE;
+    double tolerance = own->dtype == TAKT_DTYPE_INT16 ? INT16_TOLERANCE : FP32_TOLERANCE;
     test.kernel.dtype = own->dtype;
     if (own->dtype == TAKT_DTYPE_BF16) {
         tolerance =
@@ -209,12 +212,12 @@ static void list_targets(kernel_check *check)
     }
 }
 
-/* The portable kernels in fp32, whose bits every instruction set must have; or null. */
-static const target *yardstick(const kernel_check *check)
+/* The portable kernels of a dtype, if every instruction set must have their bits; or null. */
+static const target *yardstick(const kernel_check *check, takt_dtype dtype)
 {
-    for (uint32_t i = 0; !HAS_GPUS && i < check->count; i++) {
+    for (uint32_t i = 0; !HAS_GPUS && dtype != TAKT_DTYPE_BF16 && i < check->count; i++) {
         const target *each = &check->targets[i];
-        if (strcmp(each->isa, "portable") == 0 && each->dtype == TAKT_DTYPE_FP32) {
+        if (strcmp(each->isa, "portable") == 0 && each->dtype == dtype) {
             return children_cause(i, 1) ? NULL : each;
         }
     }
@@ -230,21 +233,20 @@ void check_kernels(validation *all)
     check->all = all;
     list_targets(check);
     supervise_probes(check->count, try_target, check);
-    const target *portable = yardstick(check);
     for (uint32_t i = 0; i < check->count; i++) {
         const target *own = &check->targets[i];
+        const target *portable = yardstick(check, own->dtype);
         const takt_error *outcome = child_outcome(i);
         char subject[NAME_BYTES];
         (void)snprintf(subject, sizeof subject, "%s %s",
-                       own->isa ? own->isa : all->units[own->unit],
-                       own->dtype == TAKT_DTYPE_FP32 ? "fp32" : "bf16");
+                       own->isa ? own->isa : all->units[own->unit], dtype_name(own->dtype));
         finding row = {"kernels", subject, FAILED, .remedy = unit_remedy()};
         if (own->isa && !own->opened && outcome->status == TAKT_INVALID) {
             row.verdict = SKIPPED;
             report(all, row, "this CPU or this build lacks it");
         } else if (outcome->status != TAKT_OK) {
             report(all, row, "%s", outcome->message);
-        } else if (portable && own->dtype == TAKT_DTYPE_FP32 && own->hash != portable->hash) {
+        } else if (portable && own->hash != portable->hash) {
             report(all, row, "its results are close, and differ in their bits from portable's");
         } else {
             row.verdict = PASSED;

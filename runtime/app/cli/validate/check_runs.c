@@ -58,7 +58,7 @@ static verdict report_unit(validation *all, const sample *self, uint32_t unit)
     votes tally = count_votes(self, own);
     char subject[NAME_BYTES];
     (void)snprintf(subject, sizeof subject, "%s %s", all->units[unit],
-                   self->config.dtype == TAKT_DTYPE_FP32 ? "fp32" : "bf16");
+                   dtype_name(self->config.dtype));
     finding row = {"digest", subject, FAILED, .remedy = unit_remedy()};
     if (outcome->status == TAKT_INVALID && self->config.dtype == TAKT_DTYPE_BF16) {
         row.verdict = SKIPPED;

@@ -1,0 +1,249 @@
+/* Every int16 tile that this CPU can run, against the definition in plain C, bit for bit. */
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "board/host/int16/int16.h"
+#include "test/board/kernel_rig.h"
+#include "test/support/test.h"
+
+static const char instruction_sets[][20] = {"portable",      "neon",         "avx2",
+                                            "avxvnni",       "avx512",       "avx512vnni",
+                                            TEST_VNNI_PLAIN, TEST_VNNI_MIXED};
+
+/* As the kernels' threads do. */
+static float flushed(float x)
+{
+    return fabsf(x) < FLT_MIN ? copysignf(0, x) : x;
+}
+
+typedef struct run {
+    float scale;
+    int32_t terms[256];
+} run;
+
+static run quantised(const float *x, size_t step, size_t count)
+{
+    float most = 0;
+    for (size_t i = 0; i < count; i++) {
+        most = fmaxf(most, fabsf(flushed(x[i * step])));
+    }
+    float lift = most > 0x1p50F ? 0x1p-90F : most < 0x1p-50F ? 0x1p90F : 1;
+    float sums[16] = {0};
+    for (size_t i = 0; i < count; i++) {
+        float term = flushed(flushed(x[i * step]) * lift);
+        sums[i % 16] = flushed(fmaf(term, term, sums[i % 16]));
+    }
+    for (size_t half = 8; half > 0; half /= 2) {
+        for (size_t i = 0; i < half; i++) {
+            sums[i] += sums[i + half];
+        }
+    }
+    if (!isfinite(sums[0])) {
+        return (run){.scale = NAN};
+    }
+    run made = {.scale = fmaxf(fmaxf(sqrtf(sums[0]) / (46000 * lift), most / 16383), FLT_MIN)};
+    int64_t squares = 0;
+    for (size_t i = 0; i < count; i++) {
+        made.terms[i] = (int32_t)lrint((double)flushed(x[i * step]) * (1 / made.scale));
+        squares += (int64_t)made.terms[i] * made.terms[i];
+        REQUIRE(made.terms[i] >= -16383 && made.terms[i] <= 16383);
+    }
+    REQUIRE(squares <= (int64_t)46009 * 46009);
+    return made;
+}
+
+static float *by_definition(const kernel_case *test)
+{
+    size_t m = test->kernel.matmul.m;
+    size_t n = test->kernel.matmul.n;
+    size_t k = test->kernel.matmul.k;
+    const float *a = test->call.operands[1];
+    const float *b = test->call.operands[2];
+    float *c = memset(test_memory(m * n * sizeof *c), 0, m * n * sizeof *c);
+    if (test->kernel.matmul.has_addend) {
+        memcpy(c, test->call.operands[3], m * n * sizeof *c);
+    }
+    run *columns = test_memory(n * sizeof *columns);
+    for (size_t term = 0; term < k; term += 256) {
+        size_t count = takt_min(256, k - term);
+        for (size_t j = 0; j < n; j++) {
+            columns[j] = test->kernel.matmul.transpose_b ? quantised(b + j * k + term, 1, count)
+                                                         : quantised(b + term * n + j, n, count);
+        }
+        for (size_t i = 0; i < m; i++) {
+            run row = test->kernel.matmul.transpose_a ? quantised(a + term * m + i, m, count)
+                                                      : quantised(a + i * k + term, 1, count);
+            for (size_t j = 0; j < n; j++) {
+                int64_t dot = 0;
+                for (size_t t = 0; t < count; t++) {
+                    dot += (int64_t)row.terms[t] * columns[j].terms[t];
+                }
+                c[i * n + j] =
+                    flushed(fmaf((float)dot, flushed(row.scale * columns[j].scale), c[i * n + j]));
+            }
+        }
+    }
+    return c;
+}
+
+typedef enum pattern {
+    NOISE,
+    CONSTANT, /* gives the largest sums */
+    NEGATIVE,
+    SPIKES, /* reach the cap, where two terms add up to the most */
+    ZEROS,
+    TIES,
+    TINY,
+    HUGE_TERMS,
+    DENORMAL,
+    LARGEST,
+    INFINITE,
+    NOT_A_NUMBER,
+    PATTERNS
+} pattern;
+
+static float term_of(pattern kind, size_t i, uint64_t *state)
+{
+    float noise = (float)test_below(state, 1 << 20) * 0x1p-19F - 1;
+    switch (kind) {
+    case CONSTANT:
+    case NEGATIVE:
+        return kind == CONSTANT ? 3 : -3;
+    case SPIKES:
+        return i % 256 < 18 && i % 256 % 16 < 2 ? 500 : noise;
+    case ZEROS:
+        return 0;
+    case TIES:
+        return i % 256 == 0 ? 16383 : floorf(noise * 8) + 0.5F;
+    case TINY:
+        return noise * 1e-27F;
+    case HUGE_TERMS:
+        return noise * 1e27F;
+    case DENORMAL:
+        return noise * 3e-38F;
+    case LARGEST:
+        return copysignf(FLT_MAX, noise);
+    case INFINITE:
+        return i == 0 ? copysignf(INFINITY, noise) : noise;
+    case NOT_A_NUMBER:
+        return i == 0 ? NAN : noise;
+    default:
+        return noise;
+    }
+}
+
+static float *lines_of(size_t lines, size_t terms, bool down, bool odd, uint64_t *state)
+{
+    float *x = test_memory(lines * terms * sizeof *x);
+    for (size_t line = 0; line < lines; line++) {
+        pattern kind = odd ? (pattern)(line % PATTERNS) : NOISE;
+        for (size_t i = 0; i < terms; i++) {
+            x[down ? i * lines + line : line * terms + i] = term_of(kind, i, state);
+        }
+    }
+    return x;
+}
+
+/* Bits 0 to 2 of `form` transpose a, transpose b and add; bit 3 adds in place. */
+static kernel_case product_of(uint32_t m, uint32_t n, uint32_t k, unsigned form, bool odd,
+                              uint64_t *state)
+{
+    kernel_case test = {.kernel = {TAKT_KERNEL_MATMUL,
+                                   .matmul = {m, n, k, form & 1, form & 2, form & 4},
+                                   .dtype = TAKT_DTYPE_INT16},
+                        .alias = (form & 12) == 12 ? 3 : 0};
+    REQUIRE(takt_kernel_uses(&test.kernel, test.uses));
+    test.call.operands[1] = lines_of(m, k, form & 1, odd, state);
+    test.call.operands[2] = lines_of(n, k, !(form & 2), odd, state);
+    test.call.operands[3] = lines_of(m, n, false, false, state);
+    return test;
+}
+
+static void check_everywhere(const kernel_case *test, uint64_t *state)
+{
+    const float *wanted = by_definition(test);
+    for (size_t set = 0; set < TAKT_COUNT_OF(instruction_sets); set++) {
+        if (!kernel_rig_has(instruction_sets[set])) {
+            continue;
+        }
+        const float *got =
+            kernel_rig_run(test, instruction_sets[set], 1 + test_below(state, 3)).call.operands[0];
+        size_t wrong = 0;
+        for (size_t i = 0; i < test->uses[0].bytes / sizeof *got; i++) {
+            wrong += got[i] == wanted[i] || (isnan(got[i]) && isnan(wanted[i])) ? 0 : 1;
+        }
+        if (wrong > 0) {
+            printf("%s: %zu wrong in %u x %u x %u\n", instruction_sets[set], wrong,
+                   test->kernel.matmul.m, test->kernel.matmul.n, test->kernel.matmul.k);
+        }
+        CU_ASSERT_EQUAL(wrong, 0);
+    }
+}
+
+TEST(every_tile_follows_the_definition_at_any_shape)
+{
+    uint64_t state = test_seed();
+    for (unsigned form = 0; form < 32; form++) {
+        uint32_t m = 1 + test_below(&state, form < 16 ? 30 : 130);
+        uint32_t n = 1 + test_below(&state, 80);
+        kernel_case test = product_of(m, n, 1 + test_below(&state, 600), form, false, &state);
+        check_everywhere(&test, &state);
+    }
+}
+
+TEST(every_pattern_meets_every_other_in_every_row_of_a_tile)
+{
+    uint64_t state = test_seed();
+    for (unsigned form = 0; form < 4; form++) {
+        /* Patterns and tiles both repeat after 12 rows, so rows start at another in each turn. */
+        kernel_case test = product_of(48, 36, form < 2 ? 512 : 300, form * 5, true, &state);
+        check_everywhere(&test, &state);
+        for (uint32_t shift = 4; !test.kernel.matmul.transpose_a && shift < 12; shift += 4) {
+            test.call.operands[1] = (float *)test.call.operands[1] + 4 * test.kernel.matmul.k;
+            test.kernel.matmul.m -= 4;
+            REQUIRE(takt_kernel_uses(&test.kernel, test.uses));
+            check_everywhere(&test, &state);
+        }
+    }
+}
+
+TEST(blocks_join_without_a_seam)
+{
+    static const uint32_t shapes[][3] = {{200, 70, 520}, {13, 2100, 260}, {100, 33, 4400}};
+    uint64_t state = test_seed();
+    for (size_t i = 0; i < TAKT_COUNT_OF(shapes); i++) {
+        kernel_case test = product_of(shapes[i][0], shapes[i][1], shapes[i][2],
+                                      test_below(&state, 16), false, &state);
+        check_everywhere(&test, &state);
+    }
+}
+
+/* Independent of how the definition is spelt above. */
+TEST(results_are_close_to_the_true_ones_and_hide_nothing_that_is_not_finite)
+{
+    const size_t k = 300;
+    uint64_t state = test_seed();
+    kernel_case test = product_of(PATTERNS, PATTERNS, (uint32_t)k, 2, true, &state);
+    const float *got = kernel_rig_run(&test, "auto", 1).call.operands[0];
+    for (size_t i = 0; i < (size_t)PATTERNS * PATTERNS; i++) {
+        const float *a = (const float *)test.call.operands[1] + i / PATTERNS * k;
+        const float *b = (const float *)test.call.operands[2] + i % PATTERNS * k;
+        double dot = 0;
+        double squares[2] = {0};
+        for (size_t t = 0; t < k; t++) {
+            dot += (double)a[t] * b[t];
+            squares[0] += (double)a[t] * a[t];
+            squares[1] += (double)b[t] * b[t];
+        }
+        double size = sqrt(squares[0]) * sqrt(squares[1]);
+        if (!isfinite(size)) {
+            CU_ASSERT(isnan(got[i]));
+        } else if (size < 1e38 && i / PATTERNS != DENORMAL && i % PATTERNS != DENORMAL &&
+                   (size > 1e-27 || size == 0)) {
+            /* Rounding moves a run by at most 8 in a length of at least 16383. */
+            CU_ASSERT(fabs(got[i] - dot) <= size * 2 * 8 / 16383);
+        }
+    }
+}
