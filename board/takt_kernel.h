@@ -78,7 +78,8 @@ typedef enum takt_kernel_kind {
     TAKT_KERNEL_LOSS_FOLD = 16,
     /* .loss: total (one double, in out), running (in), weights[rows] (in)?. Adds scale x each
      * row's cross-entropy. With weights, here and below, a row's scale is multiplied by its weight
-     * and divided by the call's learnt_tokens. */
+     * and divided by the call's learnt_tokens. With a label, rows whose weight is that number have
+     * the weight 1, and the others are left out. */
     TAKT_KERNEL_LOSS_SUM = 17,
     /* .loss: logits[rows,count] (in out), running (in), targets (in), weights (in)?.
      * Turns a slice of logits into scale x (softmax - one-hot). */
@@ -330,6 +331,7 @@ typedef struct takt_kernel {
             double scale;
             bool first, has_weights;
             float cap; /* if not 0, a logit x counts as cap tanh(x / cap) */
+            uint32_t label;
         } loss;
         struct {
             uint32_t square_count, loss_count;

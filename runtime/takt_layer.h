@@ -39,6 +39,7 @@ typedef struct takt_layer_info {
      * order, and rank 0's are the largest. Their pp coordinate must make no difference. */
     const takt_layout *layout;
     uint32_t rank;
+    uint32_t tally_count; /* in an evaluation under takt_config.tallies; else 0 */
 } takt_layer_info;
 
 /* Something that a checkpoint must agree on, such as {"--hidden", "512"}. */

@@ -65,6 +65,7 @@ enum {
     TAKT_REQUIRE_SEAL = 4 /* all parts of it; see takt_seal.h */
 };
 
+#define TAKT_TALLIES 16
 #define TAKT_SWAP_FOLDERS 8
 #define TAKT_RUNS_FOLDER "takt-runs" /* where the command line and the firmware number runs */
 
@@ -165,6 +166,11 @@ typedef struct takt_config {
 
     /* Rank 0 also writes its history here, as event files for TensorBoard. May be null. */
     const char *tensorboard_folder;
+
+    /* In an evaluation each loss weight is a label from 1 to TAKT_TALLIES, or 0, and the losses of
+     * each label are summed apart. A model then has that many doubles as its loss; the decoder
+     * does. Such evaluations stand alone: they choose no best step, and precede no save. */
+    bool tallies;
 } takt_config;
 
 takt_config takt_config_default(void);
@@ -348,6 +354,7 @@ typedef struct takt_statistics {
     /* From the load on: that of last_step or more_steps, or the data's last if that is earlier. */
     uint64_t last_step;
     uint64_t state_digest; /* with config.replays: of the weights and moments, as in a manifest */
+    double tallies[TAKT_TALLIES]; /* of the latest evaluation, by label from 1; see takt_config */
 } takt_statistics;
 
 void takt_statistics_read(const takt_runtime *runtime, takt_statistics *statistics);

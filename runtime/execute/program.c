@@ -25,9 +25,9 @@ static takt_program reserve(takt_arena *arena, const takt_description *descripti
         takt_arena_array(arena, purpose, program.plane_count, sizeof(takt_plane_entry));
     program.inputs = takt_arena_take(arena, TAKT_PURPOSE_INPUT,
                                      graph->input_bytes * microbatch_count, TAKT_CACHE_LINE);
-    program.result =
-        takt_arena_array(arena, TAKT_PURPOSE_RUNTIME, 1,
-                         graph->evaluates ? microbatch_count * sizeof(double) : TAKT_RESULT_BYTES);
+    program.result = takt_arena_array(
+        arena, TAKT_PURPOSE_RUNTIME, 1,
+        graph->evaluates ? microbatch_count * takt_graph_loss_bytes(graph) : TAKT_RESULT_BYTES);
     return program;
 }
 

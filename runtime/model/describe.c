@@ -22,7 +22,9 @@ static takt_status describe_layers(takt_description *out, const takt_graph *plan
     takt_graph *graph = &out->graph;
     takt_layout layout = takt_config_layout(config);
     graph->evaluates = planned ? planned->evaluates : config->evaluates_only;
+    graph->tally_count = graph->evaluates && config->tallies ? TAKT_TALLIES : 0;
     takt_layer_info info = {
+        .tally_count = graph->tally_count,
         .sequences = config->microbatch_size,
         .length = config->sequence_length,
         .step_tokens = (uint64_t)config->microbatch_size * config->sequence_length *

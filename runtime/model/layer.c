@@ -250,7 +250,7 @@ takt_tensor takt_layer_loss(takt_layer *layer)
     if (layer->status == TAKT_OK && layer->index + 1 != layer->config->model.layer_count) {
         TAKT_LAYER_REFUSE(layer, "only the last layer has the loss");
     }
-    return add_tensor(layer, TAKT_ROLE_LOSS, 0, sizeof(double));
+    return add_tensor(layer, TAKT_ROLE_LOSS, 0, takt_graph_loss_bytes(&layer->out->graph));
 }
 
 takt_tensor takt_layer_constant(takt_layer *layer, const char *name, uint64_t bytes,

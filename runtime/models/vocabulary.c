@@ -153,7 +153,11 @@ static void score(run *r, vocabulary *v, takt_tensor loss)
     /* Every rank of a tensor group now knows the loss, and the first one reports it. */
     takt_kernel sum = loss_kernel(r, v, 0, TAKT_KERNEL_LOSS_SUM);
     sum.loss.scale = b->at.tp == 0 ? sum.loss.scale : 0;
-    TAKT_DECODER_ADD(b, sum, loss, r->running, r->weights);
+    do {
+        sum.loss.label += b->info->tally_count > 0;
+        TAKT_DECODER_ADD(b, sum, loss, r->running, r->weights);
+        loss.offset += sizeof(double);
+    } while (sum.loss.label < b->info->tally_count);
 }
 
 /* Goes through the slices backwards, so that it starts with those that are still at hand. */

@@ -57,6 +57,7 @@ takt_status takt_evaluate_prepare(takt_evaluator *self, takt_vote *vote)
         vote->sequences = rank->feeder.reads ? self->feed.fetched : NOT_A_READER;
     }
     vote->loss = self->tally.loss;
+    memcpy(vote->tallies, self->tally.by_label, sizeof vote->tallies);
     return status;
 }
 
@@ -105,6 +106,14 @@ static void publish(takt_evaluator *self)
     self->tokens = self->tally.learnt.tokens;
     self->loss =
         self->tokens > 0 ? sum * (batch_tokens(&rank->config) / self->tally.learnt.weight) : NAN;
+    for (uint32_t label = 0; rank->config.tallies && label < TAKT_TALLIES; label++) {
+        double part = 0;
+        for (uint32_t i = 0; i < rank->world.size; i++) {
+            part += rank->ballot.votes[i].tallies[label];
+        }
+        self->tallies[label] = part * batch_tokens(&rank->config);
+        self->loss = (label > 0 ? self->loss : 0) + self->tallies[label] / (double)self->tokens;
+    }
 }
 
 takt_status takt_evaluate_conclude(takt_evaluator *self, takt_error *error)
@@ -146,7 +155,9 @@ takt_status takt_evaluate_conclude(takt_evaluator *self, takt_error *error)
         if (tally->learnt.tokens == 0) {
             return TAKT_END;
         }
-        record(self);
+        if (!rank->config.tallies) {
+            record(self);
+        }
         return TAKT_OK;
     }
     /* Every batch is divided by the same number, whichever of the two a model uses. */
@@ -168,7 +179,11 @@ takt_status takt_evaluate_finish(takt_evaluator *self)
     tally->blanks += self->feed.program->weighs ? 0 : (uint32_t)(padded - tally->fetched);
     for (uint32_t i = 0; i < config->microbatch_count; i++) {
         uint64_t first = rank->feeder.first_own + (uint64_t)i * size;
-        if (first < padded) {
+        if (first < padded && config->tallies) {
+            for (uint32_t label = 0; label < TAKT_TALLIES; label++) {
+                tally->by_label[label] += losses[i * TAKT_TALLIES + label];
+            }
+        } else if (first < padded) {
             tally->loss += losses[i];
         } else if (first == padded && tally->blanks > 0) {
             tally->loss -= losses[i] * tally->blanks / size;

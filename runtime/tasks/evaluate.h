@@ -12,6 +12,7 @@ typedef struct takt_tally {
     takt_learnt learnt; /* in those that have run */
     uint32_t blanks;    /* that have padded a microbatch, and are not yet taken off again */
     double loss;        /* this rank's share, of the sum over tokens divided by a step's tokens */
+    double by_label[TAKT_TALLIES]; /* in its place */
 } takt_tally;
 
 typedef struct takt_evaluator {
@@ -21,7 +22,8 @@ typedef struct takt_evaluator {
     takt_feed feed;
     uint64_t ended_step; /* after which one last ran to its end; UINT64_MAX before that */
 
-    double loss; /* these four as in takt_statistics */
+    double tallies[TAKT_TALLIES];
+    double loss; /* these five as in takt_statistics */
     uint64_t sequences, tokens;
     uint64_t step;
 } takt_evaluator;

@@ -1,5 +1,6 @@
 /* Figures about a running rank. */
 #include <math.h>
+#include <string.h>
 
 #include "runtime/model/config.h"
 #include "runtime/model/recipe.h"
@@ -48,6 +49,7 @@ void takt_statistics_read(const takt_runtime *runtime, takt_statistics *statisti
         statistics->evaluation.sequences = evaluator->sequences;
         statistics->evaluation.tokens = evaluator->tokens;
         statistics->evaluation.step = evaluator->step;
+        memcpy(statistics->tallies, evaluator->tallies, sizeof statistics->tallies);
     }
     if (rank->config.checkpoint_folder) {
         statistics->progress += disk_operations(&rank->checkpointer.folders.disk);

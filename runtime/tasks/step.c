@@ -49,7 +49,7 @@ static bool begin_evaluation(takt_stepper *self)
     takt_rank *rank = self->rank;
     takt_evaluator *evaluator = self->evaluator;
     if (!TAKT_WITH_EVALUATION || !evaluator || evaluator->tally.wanted == 0 ||
-        evaluator->ended_step == rank->position.steps) {
+        rank->config.tallies || evaluator->ended_step == rank->position.steps) {
         return false;
     }
     takt_evaluator_restart(evaluator, evaluator->tally.wanted);

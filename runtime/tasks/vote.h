@@ -11,11 +11,12 @@ typedef struct takt_vote {
     uint8_t task;
     uint8_t data; /* a takt_status */
     bool stop;
-    bool save_is_due;   /* rank 0's counts, since clocks differ */
-    bool has_reply;     /* the checkpointer is idle */
-    takt_learnt learnt; /* in its replica's next batch, if it reads that */
-    uint64_t sequences; /* in an evaluation: those read for its next batch, */
-    double loss;        /* and this rank's share of its loss so far */
+    bool save_is_due;             /* rank 0's counts, since clocks differ */
+    bool has_reply;               /* the checkpointer is idle */
+    takt_learnt learnt;           /* in its replica's next batch, if it reads that */
+    uint64_t sequences;           /* in an evaluation: those read for its next batch, */
+    double loss;                  /* and this rank's share of its loss so far */
+    double tallies[TAKT_TALLIES]; /* or of each label's */
     takt_reply reply;
     union {
         char notice[TAKT_NOTICE_BYTES];                          /* or a failure or a setback */

@@ -61,7 +61,7 @@ struct takt_night {
     takt_plan *plan;
     takt_arena planning; /* where that lies, and then the load's scratch memory */
     takt_place place;
-    _Atomic uint32_t trial; /* that an evaluation reads; past the last for none */
+    _Atomic uint32_t first_trial; /* of the next evaluation */
 };
 
 static inline bool takt_work_is_judged(const takt_work *work)

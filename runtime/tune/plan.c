@@ -84,6 +84,7 @@ static void configure(takt_night *night)
     config->lora.targets = *work->version.lora.targets ? config->lora.targets : NULL;
     config->data = takt_data_from_rows(&night->rows);
     config->evaluation = takt_trials_data(night);
+    config->tallies = true;
     config->evaluates_only = config->numbers_runs = false;
     config->checkpoint_folder = night->run.path;
     config->last_step = counts_steps(config) ? work->result.last_step : UINT64_MAX;

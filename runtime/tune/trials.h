@@ -4,7 +4,13 @@
 
 #include "runtime/tune/night.h"
 
-/* It has one row, with night->trial alone in it. */
+/* An evaluation measures up to TAKT_TALLIES trials from `first` on, each under its own label. */
+static inline uint32_t takt_trials_end(const takt_work *work, uint32_t first)
+{
+    return takt_min32(first + TAKT_TALLIES, work->trial_count);
+}
+
+/* Packs those from night->first_trial on into rows, in their order. */
 takt_data takt_trials_data(takt_night *night);
 
 #endif

@@ -4,7 +4,7 @@
 #include <poll.h>
 
 #include "board/thread.h"
-#include "runtime/tune/night.h"
+#include "runtime/tune/trials.h"
 
 #define NOTING_PERIOD_NS 60000000000U
 
@@ -67,14 +67,12 @@ static takt_status note(worker *self, takt_error *error)
     return self->leads ? takt_night_save_work(self->night, error) : TAKT_OK;
 }
 
-static takt_status measure(worker *self, uint32_t trial, double *loss, takt_error *error)
+/* The sums of the losses are then in the statistics' tallies. */
+static takt_status measure(worker *self, uint32_t first, takt_error *error)
 {
-    self->night->trial = trial;
-    takt_evaluate_begin(self->runtime, 1);
-    takt_status status = await(self, false, error);
-    self->night->trial = UINT32_MAX;
-    *loss = status == TAKT_OK ? self->statistics.evaluation.loss : NAN;
-    return status == TAKT_END ? TAKT_OK : status;
+    self->night->first_trial = first;
+    takt_evaluate_begin(self->runtime, UINT64_MAX);
+    return await(self, false, error);
 }
 
 static takt_status judge(worker *self, bool is_trained, takt_error *error)
@@ -83,12 +81,16 @@ static takt_status judge(worker *self, bool is_trained, takt_error *error)
     uint32_t *done = is_trained ? &work->after_count : &work->before_count;
     takt_status status = TAKT_OK;
     while (status == TAKT_OK && *done < work->trial_count) {
-        takt_trial *trial = &work->trials[*done];
-        status = measure(self, *done, is_trained ? &trial->after : &trial->before, error);
-        if (trial->kind == TAKT_TRIAL_GUARD && isnan(trial->frozen)) {
-            trial->frozen = trial->before;
+        uint32_t first = *done;
+        status = measure(self, first, error);
+        for (; status == TAKT_OK && *done < takt_trials_end(work, first); ++*done) {
+            takt_trial *trial = &work->trials[*done];
+            *(is_trained ? &trial->after : &trial->before) =
+                self->statistics.tallies[*done - first] / trial->tokens;
+            if (trial->kind == TAKT_TRIAL_GUARD && isnan(trial->frozen)) {
+                trial->frozen = trial->before;
+            }
         }
-        *done += status == TAKT_OK;
         if (status == TAKT_OK &&
             (*done == work->trial_count || takt_clock_ns() - self->noted_ns > NOTING_PERIOD_NS)) {
             status = note(self, error);
@@ -97,20 +99,19 @@ static takt_status judge(worker *self, bool is_trained, takt_error *error)
     return status;
 }
 
-/* For --eval-every. */
+/* For --eval-every. The guard's trials come last. */
 static takt_status validate(worker *self, takt_statistics *shown, takt_error *error)
 {
     const takt_work *work = &self->night->work;
     double sum = 0;
     takt_status status = TAKT_OK;
     shown->evaluation.tokens = 0;
-    for (uint32_t i = 0; status == TAKT_OK && i < work->trial_count; i++) {
-        if (work->trials[i].kind != TAKT_TRIAL_GUARD) {
-            double loss = 0;
-            status = measure(self, i, &loss, error);
-            sum += loss * work->trials[i].tokens;
-            shown->evaluation.tokens += work->trials[i].tokens;
-        }
+    for (uint32_t i = 0;
+         status == TAKT_OK && i < work->trial_count && work->trials[i].kind != TAKT_TRIAL_GUARD;
+         i++) {
+        status = i % TAKT_TALLIES == 0 ? measure(self, i, error) : TAKT_OK;
+        sum += self->statistics.tallies[i % TAKT_TALLIES];
+        shown->evaluation.tokens += work->trials[i].tokens;
     }
     shown->evaluation.loss = sum / (double)shown->evaluation.tokens;
     return status;

@@ -117,16 +117,23 @@ typedef struct takt_graph {
     takt_graph_tensor *tensors;
     takt_graph_weight *weights;
     uint32_t layer_count, operation_count, touch_count, tensor_count, weight_count, constant_count;
-    uint32_t tile_count; /* over all owners; set by takt_graph_analyze */
-    uint32_t replicas;   /* the ranks that share out each weight's state; 0 means 1 */
-    bool has_peers;      /* other ranks run each stage too */
-    bool shares_files;   /* a machine's ranks hold the weights from files together */
-    bool spares_disk;    /* of the activations, only those between layers may swap */
-    bool evaluates;      /* no weight is trainable, and the result is each microbatch's loss */
+    uint32_t tile_count;  /* over all owners; set by takt_graph_analyze */
+    uint32_t replicas;    /* the ranks that share out each weight's state; 0 means 1 */
+    bool has_peers;       /* other ranks run each stage too */
+    bool shares_files;    /* a machine's ranks hold the weights from files together */
+    bool spares_disk;     /* of the activations, only those between layers may swap */
+    bool evaluates;       /* no weight is trainable, and the result is each microbatch's loss */
+    uint32_t tally_count; /* or so many for each; else 0 */
     /* Where each plane lies in one microbatch's inputs, and the size of those. */
     uint64_t plane_offsets[TAKT_GRAPH_PLANES];
     uint64_t input_bytes;
 } takt_graph;
+
+/* Of one microbatch's loss or tallies. */
+static inline uint64_t takt_graph_loss_bytes(const takt_graph *graph)
+{
+    return (graph->tally_count > 0 ? graph->tally_count : 1) * sizeof(double);
+}
 
 /* Drops the operations that nothing needs, and fills the derived fields. Call it again after
  * changing costs. */

@@ -80,9 +80,11 @@ static takt_touch resolve(takt_lowering *lowering, takt_touch touch, bool rebuil
         break;
     case TAKT_ROLE_LOSS:
         touch.target =
-            rebuilds ? takt_lower_accumulator(lowering, own, TAKT_PURPOSE_RUNTIME, sizeof(double))
+            rebuilds ? takt_lower_accumulator(lowering, own, TAKT_PURPOSE_RUNTIME, tensor->bytes)
                      : takt_lower_sums(lowering);
-        touch.offset += rebuilds ? 0 : (graph->tile_count + microbatch) * sizeof(double);
+        touch.offset += rebuilds ? 0
+                                 : graph->tile_count * sizeof(double) +
+                                       microbatch * takt_graph_loss_bytes(graph);
         break;
     case TAKT_ROLE_CONSTANT:
         touch.target = constant_buffer(lowering, tensor);

@@ -286,7 +286,7 @@ static void lower_losses(takt_lowering *lowering)
     uint32_t sums = takt_lower_sums(lowering);
     takt_lower_job(lowering, TAKT_JOB_DOWNLOAD, 0, 0, 0);
     takt_lower_touch(lowering, sums, TAKT_READS, lowering->graph->tile_count * sizeof(double),
-                     lowering->schedule->microbatch_count * sizeof(double));
+                     lowering->schedule->microbatch_count * takt_graph_loss_bytes(lowering->graph));
 }
 
 static void lower_optimizer(takt_lowering *lowering)

@@ -214,7 +214,7 @@ uint32_t takt_lower_whole_gradient(takt_lowering *lowering, uint32_t weight)
 
 uint32_t takt_lower_sums(takt_lowering *lowering)
 {
-    uint64_t count = (uint64_t)lowering->graph->tile_count + lowering->schedule->microbatch_count;
-    return takt_lower_accumulator(lowering, &lowering->sums, TAKT_PURPOSE_RUNTIME,
-                                  count * sizeof(double));
+    uint64_t bytes = lowering->graph->tile_count * sizeof(double) +
+                     lowering->schedule->microbatch_count * takt_graph_loss_bytes(lowering->graph);
+    return takt_lower_accumulator(lowering, &lowering->sums, TAKT_PURPOSE_RUNTIME, bytes);
 }

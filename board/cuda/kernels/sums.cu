@@ -188,7 +188,12 @@ ENTRY(loss_sum)
     for (uint64_t row = threadIdx.x; row < arguments.kernel.loss.rows; row += blockDim.x) {
         running_loss state = OPERAND(running_loss, 1)[row];
         double loss = (double(state.maximum) - state.target_logit) + log(double(state.sum));
-        sum += arguments.kernel.loss.has_weights ? OPERAND(float, 2)[row] * loss : loss;
+        const auto &shape = arguments.kernel.loss;
+        if (shape.has_weights && shape.label != 0) {
+            sum += OPERAND(float, 2)[row] == float(shape.label) ? loss : 0;
+        } else {
+            sum += shape.has_weights ? OPERAND(float, 2)[row] * loss : loss;
+        }
     }
     sum = over_block<adding>(sum);
     if (threadIdx.x == 0) {

@@ -94,10 +94,15 @@ static void run_loss_sum(const takt_work *work)
 {
     const float *running = work->operands[1];
     const float *weights = work->kernel->loss.has_weights ? work->operands[2] : NULL;
+    float label = (float)work->kernel->loss.label;
     double sum = 0;
     for (size_t row = 0; row < work->kernel->loss.rows; row++, running += 3) {
         double loss = ((double)running[0] - running[2]) + takt_ln(running[1]);
-        sum += weights ? weights[row] * loss : loss;
+        if (weights && label != 0) {
+            sum += weights[row] == label ? loss : 0;
+        } else {
+            sum += weights ? weights[row] * loss : loss;
+        }
     }
     double *total = work->operands[0];
     *total += loss_scale(work) * sum;

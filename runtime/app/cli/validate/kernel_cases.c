@@ -292,6 +292,13 @@ static kernel_case draw_loss(takt_kernel kernel, uint32_t rows, uint32_t width, 
         draw_weights(&test, kernel.kind == TAKT_KERNEL_LOSS_SUM ? 2 : 3, state);
         test.call.learnt_tokens = 2.75;
     }
+    if (kernel.kind == TAKT_KERNEL_LOSS_SUM && kernel.loss.has_weights && coin(state)) {
+        float *labels = operand_of(&test, 2);
+        for (uint32_t row = 0; row < rows; row++) {
+            labels[row] = (float)below(state, 4);
+        }
+        test.kernel.loss.label = 2;
+    }
     return test;
 }
 

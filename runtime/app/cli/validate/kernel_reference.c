@@ -205,6 +205,9 @@ static double loss(const takt_kernel *kernel, operands v, const takt_kernel_call
         double scale = kernel->loss.scale *
                        (kernel->loss.has_weights ? weights[row] / call->learnt_tokens : 1);
         if (kernel->kind == TAKT_KERNEL_LOSS_SUM) {
+            if (kernel->loss.has_weights && kernel->loss.label != 0) {
+                scale = weights[row] == kernel->loss.label ? scale / kernel->loss.label : 0;
+            }
             v[0][0] -= scale * log(exp(running[2]) / sum);
             continue;
         }
