@@ -1,5 +1,6 @@
 #include "board/kernel.h"
 
+#include <float.h>
 #include <string.h>
 
 #include "arena/blocks.h"
@@ -148,12 +149,26 @@ static descriptor describe_norm_backward_weight(const takt_kernel *kernel)
 
 static descriptor describe_rotary(const takt_kernel *kernel)
 {
-    uint64_t table = (uint64_t)kernel->rotary.length * kernel->rotary.head_width;
-    uint64_t x = product(kernel->rotary.sequences, kernel->rotary.heads, table);
+    uint64_t turned = takt_excess(kernel->rotary.head_width, kernel->rotary.still_width);
+    uint64_t table = kernel->rotary.length * turned;
     uint64_t rows = (uint64_t)kernel->rotary.sequences * kernel->rotary.length;
+    uint64_t x = product(rows, kernel->rotary.heads, kernel->rotary.head_width);
     return (descriptor){{in_out(x), in(table), in_if(kernel->rotary.has_positions, rows)},
                         .flops = takt_size_multiply(3, x),
-                        .impossible = kernel->rotary.head_width % 2 != 0};
+                        .impossible = turned % 2 != 0};
+}
+
+/* Twice the keys that a query sees, on average. */
+static uint64_t twice_keys_seen(const takt_kernel *kernel)
+{
+    uint64_t length = kernel->attention.length;
+    uint64_t window = kernel->attention.window;
+    return window > 0 && window < length ? 2 * window - window * (window - 1) / length : length + 1;
+}
+
+static bool is_factor_or_zero(float number)
+{
+    return number >= 0 && number <= FLT_MAX;
 }
 
 static descriptor describe_attention(const takt_kernel *kernel)
@@ -165,10 +180,12 @@ static descriptor describe_attention(const takt_kernel *kernel)
     uint64_t k = product(rows, kv_heads, kernel->attention.head_width);
     return (descriptor){
         {out(q), out(sums), in(q), in(k), in(k), in_if(kernel->attention.has_reach, rows)},
-        .flops = product(2, q, (uint64_t)kernel->attention.length + 1),
+        .flops = product(2, q, twice_keys_seen(kernel)),
         .arithmetic = TAKT_ARITHMETIC_ATTENTION,
         .impossible = kernel->attention.head_width % 2 != 0 || kv_heads == 0 ||
-                      kernel->attention.heads % kv_heads != 0};
+                      kernel->attention.heads % kv_heads != 0 ||
+                      !is_factor_or_zero(kernel->attention.scale) ||
+                      !is_factor_or_zero(kernel->attention.cap)};
 }
 
 static descriptor describe_attention_backward(const takt_kernel *kernel)
@@ -524,13 +541,6 @@ takt_kernel_descriptor takt_kernel_describe(const takt_kernel *kernel)
         made.uses[takt_kernel_count_operand(kernel)] = in(1);
         made.impossible |= !takt_kernel_can_count(kernel);
     }
-    /* NOT YET */
-    made.impossible |=
-        (kernel->kind == TAKT_KERNEL_SWIGLU && kernel->vector.is_gelu) ||
-        (kernel->kind == TAKT_KERNEL_ROTARY && kernel->rotary.still_width) ||
-        (kernel->kind == TAKT_KERNEL_LOSS_FOLD && kernel->loss.cap != 0) ||
-        (kernel->kind == TAKT_KERNEL_ATTENTION &&
-         (kernel->attention.window || kernel->attention.scale != 0 || kernel->attention.cap != 0));
     made.impossible |= !takt_stored_is_plain(kernel->stored) &&
                        kernel->kind != TAKT_KERNEL_MATMUL && kernel->kind != TAKT_KERNEL_EMBED &&
                        kernel->kind != TAKT_KERNEL_WIDEN && kernel->kind != TAKT_KERNEL_GROUPED;

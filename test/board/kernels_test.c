@@ -102,11 +102,12 @@ TEST(attention_matches_the_reference_everywhere)
     check_kinds(TAKT_KERNEL_ATTENTION, TAKT_KERNEL_ATTENTION_BACKWARD, 12, 5);
 }
 
-TEST(positions_reaches_and_weights_match_the_reference_everywhere)
+TEST(packing_windows_caps_and_gelu_match_the_reference_everywhere)
 {
-    static const takt_kernel_kind kinds[] = {TAKT_KERNEL_ROTARY, TAKT_KERNEL_ATTENTION,
-                                             TAKT_KERNEL_ATTENTION_BACKWARD, TAKT_KERNEL_LOSS_SUM,
-                                             TAKT_KERNEL_LOSS_BACKWARD};
+    static const takt_kernel_kind kinds[] = {
+        TAKT_KERNEL_ROTARY,   TAKT_KERNEL_ATTENTION,      TAKT_KERNEL_ATTENTION_BACKWARD,
+        TAKT_KERNEL_LOSS_SUM, TAKT_KERNEL_LOSS_BACKWARD,  TAKT_KERNEL_LOSS_FOLD,
+        TAKT_KERNEL_SWIGLU,   TAKT_KERNEL_SWIGLU_BACKWARD};
     uint64_t state = test_seed();
     for (size_t i = 0; i < 12 * TAKT_COUNT_OF(kinds); i++) {
         bool large = i % 12 >= (kernel_case_follows_dtype(kinds[i / 12]) ? 6 : 11);

@@ -61,7 +61,7 @@ void takt_cuda_enqueue_attention(takt_cuda_work *work)
 {
     takt_kernel *kernel = &work->arguments.kernel;
     bool forward = kernel->kind == TAKT_KERNEL_ATTENTION;
-    if (kernel->attention.head_width > CUDA_FLASH_WIDE) {
+    if (kernel->attention.head_width > CUDA_FLASH_WIDE || kernel->attention.cap != 0) {
         kernel->dtype = TAKT_DTYPE_FP32;
     }
     method way =

@@ -36,13 +36,14 @@ DEVICE uint64_t padded_length(const attention_shape &shape)
 
 DEVICE float score_scale(const attention_shape &shape)
 {
-    return 1 / sqrtf(float(shape.head_width));
+    return shape.scale != 0 ? shape.scale : 1 / sqrtf(float(shape.head_width));
 }
 
 /* Which keys the queries of one sequence see. */
 struct sight {
     const uint32_t *reach; /* null if each sees all before it */
     uint32_t length;
+    uint32_t most; /* of any reach */
 };
 
 template <bool BACKWARD>
@@ -51,7 +52,7 @@ DEVICE sight sight_of(const takt_cuda_arguments &arguments, uint64_t sequence)
     const attention_shape &shape = arguments.kernel.attention;
     return {shape.has_reach ? OPERAND(uint32_t, BACKWARD ? 9 : 5) + sequence * shape.length
                             : nullptr,
-            shape.length};
+            shape.length, shape.window > 0 ? shape.window - 1 : UINT32_MAX};
 }
 
 /* It never falls from one query to the next. A query in the padding gets the last one's. */
@@ -59,6 +60,7 @@ DEVICE uint32_t first_key(sight of, uint32_t query)
 {
     query = query < of.length ? query : of.length - 1;
     uint32_t reach = of.reach ? of.reach[query] : query;
+    reach = reach < of.most ? reach : of.most;
     return reach < query ? query - reach : 0;
 }
 

@@ -188,7 +188,7 @@ ENTRY_OF(CUDA_PLAIN_THREADS, 4, plain_forward)
             EACH (j, SHARE) {
                 uint32_t key = step * ROWS + other_row(j);
                 bool seen = earliest <= key && key <= tile.first + own_row(i);
-                scores[i][j] = seen ? scores[i][j] * scale : -INFINITY;
+                scores[i][j] = seen ? capped(scores[i][j] * scale, shape.cap) : -INFINITY;
                 maximum = fmaxf(maximum, scores[i][j]);
             }
             maximum = over_lanes<greatest, SIDE>(maximum);
@@ -229,8 +229,10 @@ DEVICE void differentiate(score_share &scores, score_share &slopes, const attent
             uint32_t query = KEYS ? other : own;
             uint32_t key = KEYS ? own : other;
             bool seen = first_key(view, query) <= key && key <= query;
-            scores[i][j] = seen ? expf(scores[i][j] * scale - sums[query].log_sum) : 0;
-            slopes[i][j] = scores[i][j] * (slopes[i][j] - sums[query].delta) * scale;
+            float score = capped(scores[i][j] * scale, shape.cap);
+            scores[i][j] = seen ? expf(score - sums[query].log_sum) : 0;
+            slopes[i][j] = scores[i][j] * (slopes[i][j] - sums[query].delta) * scale *
+                           slope_of_cap(score, shape.cap);
         }
     }
 }

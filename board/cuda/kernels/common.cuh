@@ -101,6 +101,18 @@ DEVICE float dot(quad a, quad b, float sum = 0)
     return sum;
 }
 
+/* A cap of 0 is none. */
+DEVICE float capped(float x, float cap)
+{
+    return cap != 0 ? cap * tanhf(x / cap) : x;
+}
+
+/* From the capped value. */
+DEVICE float slope_of_cap(float y, float cap)
+{
+    return cap != 0 ? multiply_add(-y / cap, y / cap, 1.0F) : 1;
+}
+
 /* Rounds eight elements of the row, with zeros from `width` on, into 16 aligned bytes. */
 DEVICE void round_octet(uint16_t *to, const float *row, uint64_t column, uint64_t width)
 {

@@ -83,7 +83,7 @@ ENTRY(round_factors)
 ENTRY(rotary)
 {
     const auto &shape = arguments.kernel.rotary;
-    uint32_t half = shape.head_width / 2;
+    uint32_t half = (shape.head_width - shape.still_width) / 2;
     place at = place_in_rows(half);
     if (at.row >= arguments.count) {
         return;
@@ -91,7 +91,7 @@ ENTRY(rotary)
     float *x = OPERAND(float, 0) + at.row * shape.head_width;
     uint64_t row = at.row / shape.heads;
     uint64_t position = shape.has_positions ? OPERAND(uint32_t, 2)[row] : row;
-    const float *angles = OPERAND(float, 1) + position % shape.length * shape.head_width;
+    const float *angles = OPERAND(float, 1) + position % shape.length * 2 * half;
     quad cosine = load_quad(angles, at.column, half);
     quad sine = load_quad(angles + half, at.column, half) * (shape.inverse ? -1.0F : 1.0F);
     quad first = load_quad(x, at.column, half);
@@ -100,13 +100,20 @@ ENTRY(rotary)
     store_quad(x + half, at.column, half, second * cosine + first * sine);
 }
 
+/* Both activations are x sigmoid(this). With `power` 3, it is x times its own slope. */
+DEVICE float gate_argument(const takt_cuda_arguments &arguments, float x, float power)
+{
+    constexpr float LINEAR = 1.5957691216F; /* twice the root of 2 / pi */
+    return arguments.kernel.vector.is_gelu ? x * (LINEAR + power * LINEAR * 0.044715F * x * x) : x;
+}
+
 ENTRY(swiglu)
 {
     uint64_t count = arguments.kernel.vector.count;
     quad gate = load_own(OPERAND(float, 1), count);
     quad up = load_own(OPERAND(float, 2), count);
     EACH (i, CUDA_QUAD) {
-        gate.at[i] /= 1 + expf(-gate.at[i]);
+        gate.at[i] /= 1 + expf(-gate_argument(arguments, gate.at[i], 1));
     }
     store_own(OPERAND(float, 0), count, gate * up);
 }
@@ -119,8 +126,10 @@ ENTRY(swiglu_backward)
     quad up = load_own(OPERAND(float, 4), count);
     quad sigmoid, slope;
     EACH (i, CUDA_QUAD) {
-        sigmoid.at[i] = 1 / (1 + expf(-gate.at[i]));
-        slope.at[i] = gate.at[i] * (1 - sigmoid.at[i]) + 1;
+        float fall = expf(-gate_argument(arguments, gate.at[i], 1));
+        sigmoid.at[i] = 1 / (1 + fall);
+        float rest = arguments.kernel.vector.is_gelu ? 1 / (1 + 1 / fall) : 1 - sigmoid.at[i];
+        slope.at[i] = gate_argument(arguments, gate.at[i], 3) * rest + 1;
     }
     store_own(OPERAND(float, 0), count, dy * sigmoid * up * slope);
     store_own(OPERAND(float, 1), count, dy * sigmoid * gate);

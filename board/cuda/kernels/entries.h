@@ -87,7 +87,7 @@ typedef struct takt_cuda_arguments {
     ROW(rotary, TAKT_KERNEL_ROTARY, 0, quads,                                                      \
         takt_size_multiply((uint64_t)kernel->rotary.sequences * kernel->rotary.length,             \
                            kernel->rotary.heads),                                                  \
-        kernel->rotary.head_width / 2)                                                             \
+        (kernel->rotary.head_width - kernel->rotary.still_width) / 2)                              \
     ROW(dropout, TAKT_KERNEL_DROPOUT, 0, quads,                                                    \
         (uint64_t)kernel->dropout.sequences * kernel->dropout.length, kernel->dropout.width)       \
     ROW(embed, TAKT_KERNEL_EMBED, 0, quads, kernel->embed.rows, kernel->embed.width)               \

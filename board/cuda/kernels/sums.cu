@@ -136,7 +136,8 @@ ENTRY(loss_fold)
     EACH_QUAD_OF_ROW (column, count) {
         quad values = load_quad(logits, column, count);
         EACH (i, CUDA_QUAD) {
-            maximum = column + i < count ? fmaxf(maximum, values.at[i]) : maximum;
+            maximum =
+                column + i < count ? fmaxf(maximum, capped(values.at[i], shape.cap)) : maximum;
         }
     }
     maximum = over_block<greatest>(maximum);
@@ -144,14 +145,14 @@ ENTRY(loss_fold)
     EACH_QUAD_OF_ROW (column, count) {
         quad values = load_quad(logits, column, count);
         EACH (i, CUDA_QUAD) {
-            sum += column + i < count ? expf(values.at[i] - maximum) : 0;
+            sum += column + i < count ? expf(capped(values.at[i], shape.cap) - maximum) : 0;
         }
     }
     sum = over_block<adding>(sum);
     if (threadIdx.x == 0) {
         uint64_t target = uint64_t(OPERAND(uint32_t, 2)[blockIdx.x]) - shape.first_token;
         *running = {maximum, state.sum * expf(state.maximum - maximum) + sum,
-                    target < count ? logits[target] : state.target_logit};
+                    target < count ? capped(logits[target], shape.cap) : state.target_logit};
     }
 }
 
@@ -214,8 +215,10 @@ ENTRY(loss_backward)
     EACH_QUAD_OF_ROW (column, count) {
         quad values = load_quad(logits, column, count);
         EACH (i, CUDA_QUAD) {
+            float logit = capped(values.at[i], shape.cap);
             values.at[i] =
-                expf(values.at[i] - state.maximum) * factor - (column + i == target ? scale : 0);
+                (expf(logit - state.maximum) * factor - (column + i == target ? scale : 0)) *
+                slope_of_cap(logit, shape.cap);
         }
         store_quad(logits, column, count, values);
     }

@@ -17,7 +17,7 @@ typedef struct attention_job {
 static attention_job attention_job_of(const takt_work *work, bool amx)
 {
     const takt_kernel *kernel = work->kernel;
-    double scale = 1 / sqrt(kernel->attention.head_width);
+    double scale = takt_attention_scale(kernel);
     return (attention_job){.work = work,
                            .amx = amx,
                            .layout = takt_bf16_attention_lay_out(kernel),
@@ -74,8 +74,8 @@ SHARED void hide_later_keys(float *scores)
 
 /* In a square of scores that starts at this key and this query, hides from each query the keys
  * before its first. */
-SHARED void hide_earlier_keys(const attention_job *job, const uint32_t *reach, float *scores,
-                              size_t key, size_t query)
+SHARED void hide_earlier_keys(const attention_job *job, takt_reach reach, float *scores, size_t key,
+                              size_t query)
 {
     size_t last = takt_min(query + SQUARE, job->length) - 1;
     if (takt_first_key(reach, last) <= key) {
@@ -162,8 +162,8 @@ static vec fold_scores(const float *scores, size_t keys, float scale2, float *we
 
 /* The strip of queries from `query` on meets those squares of the block from `key` on that it sees.
  */
-static void attend_to_keys(const attention_job *job, engine *by, float *workspace,
-                           const uint32_t *reach, size_t query, size_t key)
+static void attend_to_keys(const attention_job *job, engine *by, float *workspace, takt_reach reach,
+                           size_t query, size_t key)
 {
     size_t row = query % AHEAD_QUERIES;
     size_t skipped = takt_excess(takt_first_key(reach, query), key) / SQUARE;
@@ -245,7 +245,7 @@ static void attend(const void *context, uint32_t item, uint32_t worker)
     if (later_head < job->all_heads) {
         by.ahead[3] = (lookahead){like_q(job, 2, later_head, queries), .pace = 4};
     }
-    const uint32_t *reach = takt_work_reach(job->work, head / job->work->kernel->attention.heads);
+    takt_reach reach = takt_work_reach(job->work, head / job->work->kernel->attention.heads);
     size_t earliest = takt_first_key(reach, first) / AHEAD_KEYS * AHEAD_KEYS;
     for (size_t key = earliest; key < end; key += AHEAD_KEYS) {
         span keys = span_of(key, AHEAD_KEYS, end);

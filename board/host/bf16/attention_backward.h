@@ -14,7 +14,7 @@ typedef struct sweep {
     const attention_job *job;
     float *workspace;
     size_t kv_head;
-    const uint32_t *reach; /* of its sequence */
+    takt_reach reach; /* of its sequence */
     size_t first_query, end_query, first_key, end_key;
     bool for_queries, for_keys;
     engine by;

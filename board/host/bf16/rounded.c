@@ -196,7 +196,7 @@ static void attend(const takt_work *work, runner *run, float *room)
                 unused += room_for(rows, columns);
             }
         }
-        operands[strlen(shapes)] = (void *)takt_work_reach(work, first);
+        operands[strlen(shapes)] = (void *)takt_work_reach(work, first).each;
         run_piece(work, run, &piece, operands);
     }
 }

@@ -43,6 +43,14 @@ takt_status takt_host_kernels_open(takt_host_kernels *kernels, const char *isa, 
     return status == TAKT_OK ? takt_team_open(&kernels->team, error) : status;
 }
 
+/* Only the attention of generic/ caps its scores. */
+static bool has_cap(const takt_kernel *kernel)
+{
+    return (kernel->kind == TAKT_KERNEL_ATTENTION ||
+            kernel->kind == TAKT_KERNEL_ATTENTION_BACKWARD) &&
+           kernel->attention.cap != 0;
+}
+
 static void run_one(takt_host_kernels *kernels, const takt_kernel *kernel,
                     const takt_board_call *call)
 {
@@ -50,7 +58,7 @@ static void run_one(takt_host_kernels *kernels, const takt_kernel *kernel,
     takt_work work = {&kernels->team, kernel, call, call->operands, kernels->workspace};
     if (!takt_kernel_is_narrow(kernel)) {
         kernels->run(&work);
-    } else if (kernels->run_narrow) {
+    } else if (kernels->run_narrow && !has_cap(kernel)) {
         kernels->run_narrow(&work);
     } else if (TAKT_WITH_BF16) {
         takt_work_run_rounded(&work, kernels->run);

@@ -100,18 +100,31 @@ typedef struct takt_matmul_cut {
 takt_matmul_cut takt_work_cut_matmul(const takt_work *work, size_t tile_columns,
                                      size_t most_columns);
 
-/* One sequence's part of attention's reach, or null if the kernel has none. */
-INLINE const uint32_t *takt_work_reach(const takt_work *work, size_t sequence)
+/* Which keys the queries of one sequence see. */
+typedef struct takt_reach {
+    const uint32_t *each; /* null if the kernel has no such operand */
+    uint32_t most;
+} takt_reach;
+
+INLINE takt_reach takt_work_reach(const takt_work *work, size_t sequence)
 {
     const takt_kernel *kernel = work->kernel;
     const uint32_t *all = work->operands[kernel->kind == TAKT_KERNEL_ATTENTION ? 5 : 9];
-    return kernel->attention.has_reach ? all + sequence * kernel->attention.length : NULL;
+    return (takt_reach){kernel->attention.has_reach ? all + sequence * kernel->attention.length
+                                                    : NULL,
+                        kernel->attention.window > 0 ? kernel->attention.window - 1 : UINT32_MAX};
 }
 
 /* The first key that a query sees. It never falls from one query to the next. */
-INLINE size_t takt_first_key(const uint32_t *reach, size_t query)
+INLINE size_t takt_first_key(takt_reach reach, size_t query)
 {
-    return reach ? takt_excess(query, reach[query]) : 0;
+    return takt_excess(query, reach.each ? takt_min32(reach.each[query], reach.most) : reach.most);
+}
+
+INLINE double takt_attention_scale(const takt_kernel *kernel)
+{
+    return kernel->attention.scale != 0 ? kernel->attention.scale
+                                        : 1 / sqrt((double)kernel->attention.head_width);
 }
 
 /* Each runs any kernel in fp32. The CPU must have the instructions. */

@@ -31,6 +31,17 @@ INLINE float scalar_exp(float x)
     return vec_exp(vec_splat(x))[0];
 }
 
+/* Near 0, where the exponential's form would cancel, it is the series. */
+INLINE vec vec_tanh(vec x)
+{
+    vec square = x * x;
+    vec series = vec_fma(vec_splat(62.0F / 2835), square, vec_splat(-17.0F / 315));
+    series = vec_fma(series, square, vec_splat(2.0F / 15));
+    series = vec_fma(series, square, vec_splat(-1.0F / 3));
+    return vec_select((vec_bits)(square < 0.09F), vec_fma(series * square, x, x),
+                      1 - 2 / (1 + vec_exp(x + x)));
+}
+
 /* For positive x. Infinity and NaN give NaN. */
 INLINE vec vec_log(vec x)
 {

@@ -12,6 +12,7 @@ typedef struct attention_job {
     size_t sequences, length, heads, kv_heads, group, width;
     size_t query_stride, key_stride; /* from one position to the next */
     float scale;
+    float cap;           /* of unscaled scores, or 0 */
     size_t whole_groups; /* backward only */
 } attention_job;
 
@@ -28,7 +29,8 @@ static attention_job attention_job_of(const takt_work *work)
     job.group = job.heads / job.kv_heads;
     job.query_stride = job.heads * job.width;
     job.key_stride = job.kv_heads * job.width;
-    job.scale = (float)(1 / sqrt((double)job.width));
+    job.scale = (float)takt_attention_scale(kernel);
+    job.cap = kernel->attention.cap / job.scale;
     return job;
 }
 
@@ -48,7 +50,7 @@ INLINE size_t key_at(const attention_job *job, size_t kv_head, size_t position)
 /* A strip of queries, and the block of keys that it meets. */
 typedef struct meeting {
     size_t query, rows, key, keys;
-    const uint32_t *reach; /* of their sequence */
+    takt_reach reach; /* of their sequence */
 } meeting;
 
 /* How many of the block's first keys lie before those that a query sees; it may be more than all.
@@ -106,6 +108,9 @@ static void score(const attention_job *job, const meeting *at, float *scores, co
     size_t columns = score_columns(at);
     size_t first = first_column(at);
     for (size_t row = 0; row < at->rows; row++, scores += job->layout.score_stride) {
+        for (size_t i = first; job->cap != 0 && i < columns; i += LANES) {
+            vec_store(scores + i, vec_tanh(vec_load(scores + i) / job->cap) * job->cap);
+        }
         size_t hidden = takt_min(hidden_keys(at, row), columns);
         for (size_t i = first; i < hidden; i += LANES) {
             vec_store_some(scores + i, vec_splat(-INFINITY), hidden - i);
@@ -195,7 +200,7 @@ static void attend(const void *context, uint32_t item, uint32_t worker)
     float *maxima = workspace + job->layout.maxima;
     float *sums = workspace + job->layout.sums;
 
-    const uint32_t *reach = takt_work_reach(job->work, head / job->heads);
+    takt_reach reach = takt_work_reach(job->work, head / job->heads);
     size_t key = takt_first_key(reach, first) / SUM_LANES * SUM_LANES;
     for (size_t keys = 0; key <= first; key += keys) {
         keys = takt_min(FORWARD_BLOCK - key % FORWARD_BLOCK, job->length - key);

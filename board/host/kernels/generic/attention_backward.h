@@ -31,6 +31,7 @@ static void differentiate_scores(const sweep *pass, const meeting *at, size_t he
     size_t first = first_column(at);
     size_t columns = score_columns(at);
     float scale = job->scale;
+    float cap = job->cap;
     size_t offset = query_at(job, head, at->query);
     const float *log_sums = operand_at(pass, LOG_SUM, head * job->length + at->query);
     float means[TILE_ROWS]; /* of the weights' gradients, under the weights */
@@ -41,9 +42,15 @@ static void differentiate_scores(const sweep *pass, const meeting *at, size_t he
         float log_sum = log_sums[row];
         float mean = means[row];
         for (size_t i = first; i < columns; i += LANES) {
-            vec weight = vec_exp(vec_load(scores + i) * scale - log_sum);
+            vec capped = vec_load(scores + i);
+            vec weight = vec_exp(capped * scale - log_sum);
             vec_store(scores + i, weight);
-            vec_store(dscores + i, (vec_load(dscores + i) - mean) * scale * weight);
+            vec slope = (vec_load(dscores + i) - mean) * scale * weight;
+            if (cap != 0) {
+                vec bent = vec_max(vec_splat(-1), capped / cap); /* a hidden key's is infinite */
+                slope *= vec_fma(-bent, bent, vec_splat(1));
+            }
+            vec_store(dscores + i, slope);
         }
         scores += job->layout.score_stride;
         dscores += job->layout.score_stride;
@@ -150,7 +157,7 @@ static size_t rows_that_see(const attention_job *job, const meeting *block)
 static void run_sweep(const sweep *pass)
 {
     const attention_job *job = pass->job;
-    const uint32_t *reach = takt_work_reach(job->work, pass->kv_head / job->kv_heads);
+    takt_reach reach = takt_work_reach(job->work, pass->kv_head / job->kv_heads);
     size_t earliest = takt_first_key(reach, pass->first_query) / BACKWARD_KEYS * BACKWARD_KEYS;
     for (size_t key = takt_max(pass->first_key, earliest); key < pass->end_key;
          key += BACKWARD_KEYS) {

@@ -36,15 +36,27 @@ SHARED_KERNEL(embed_backward, kernel->embed.width, COLUMN_STEP)
     }
 }
 
+/* Both activations are x sigmoid(x (a + b x x)). For GELU, a is twice the root of 2 / pi. */
+#define GELU_LINEAR 1.5957691216F
+#define GELU_CUBIC (GELU_LINEAR * 0.044715F)
+
+/* That argument, or with `power` 3, x times its slope. */
+INLINE vec gate_argument(vec x, bool is_gelu, float power)
+{
+    return is_gelu ? x * vec_fma(x * x, vec_splat(power * GELU_CUBIC), vec_splat(GELU_LINEAR)) : x;
+}
+
 SHARED_KERNEL(swiglu, kernel->vector.count, LINE_FLOATS)
 {
     float *y = work->operands[0];
     const float *gates = work->operands[1];
     const float *ups = work->operands[2];
+    const bool is_gelu = work->kernel->vector.is_gelu;
     for (size_t at = begin; at < end; at += LANES) {
         size_t left = end - at;
         vec gate = vec_load_some(gates + at, left);
-        vec_store_some(y + at, gate / (1 + vec_exp(-gate)) * vec_load_some(ups + at, left), left);
+        vec active = gate / (1 + vec_exp(-gate_argument(gate, is_gelu, 1)));
+        vec_store_some(y + at, active * vec_load_some(ups + at, left), left);
     }
 }
 
@@ -55,12 +67,16 @@ SHARED_KERNEL(swiglu_backward, kernel->vector.count, LINE_FLOATS)
     const float *dy = work->operands[2];
     const float *gates = work->operands[3];
     const float *ups = work->operands[4];
+    const bool is_gelu = work->kernel->vector.is_gelu;
     for (size_t at = begin; at < end; at += LANES) {
         size_t left = end - at;
         vec gate = vec_load_some(gates + at, left);
-        vec sigmoid = 1 / (1 + vec_exp(-gate));
+        vec fall = vec_exp(-gate_argument(gate, is_gelu, 1));
+        vec sigmoid = 1 / (1 + fall);
+        /* GELU's steep argument would magnify the rounding of a difference. */
+        vec rest = is_gelu ? 1 / (1 + 1 / fall) : 1 - sigmoid;
         vec common = vec_load_some(dy + at, left) * sigmoid;
-        vec slope = vec_fma(gate, 1 - sigmoid, vec_splat(1));
+        vec slope = vec_fma(gate_argument(gate, is_gelu, 3), rest, vec_splat(1));
         vec_store_some(dgate + at, common * vec_load_some(ups + at, left) * slope, left);
         vec_store_some(dup + at, common * gate, left);
     }
@@ -71,7 +87,7 @@ SHARED_KERNEL(rotary, (size_t)kernel->rotary.sequences * kernel->rotary.length, 
 {
     const takt_kernel *kernel = work->kernel;
     size_t width = kernel->rotary.head_width;
-    size_t half = width / 2;
+    size_t half = (width - kernel->rotary.still_width) / 2;
     size_t heads = kernel->rotary.heads;
     size_t length = kernel->rotary.length;
     const uint32_t *positions = kernel->rotary.has_positions ? work->operands[2] : NULL;
@@ -79,7 +95,7 @@ SHARED_KERNEL(rotary, (size_t)kernel->rotary.sequences * kernel->rotary.length, 
     float *x = (float *)work->operands[0] + begin * heads * width;
     for (size_t row = begin; row < end; row++) {
         const float *angles =
-            (float *)work->operands[1] + (positions ? positions[row] : row) % length * width;
+            (float *)work->operands[1] + (positions ? positions[row] : row) % length * 2 * half;
         for (size_t head = 0; head < heads; head++, x += width) {
             for (size_t at = 0; at < half; at += LANES) {
                 size_t left = half - at;

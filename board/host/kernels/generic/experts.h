@@ -8,7 +8,7 @@ static void score_token(const takt_kernel *kernel, float *shares, const float *l
     size_t experts = kernel->route.experts;
     float *marks = memset(shares + experts, 0, experts * sizeof *shares);
     float maximum = row_max(logits, experts, -FLT_MAX);
-    float sum = sum_of_exponentials(logits, experts, maximum);
+    float sum = sum_of_exponentials(logits, experts, maximum, 0);
     for (size_t at = 0; at < experts; at += LANES) {
         vec term = vec_exp(vec_load_some(logits + at, experts - at) - maximum);
         vec_store_some(shares + at, term / sum, experts - at);

@@ -6,11 +6,21 @@ typedef struct running_loss {
     float maximum, sum, target_logit;
 } running_loss;
 
-INLINE float sum_of_exponentials(const float *logits, size_t count, float maximum)
+INLINE vec capped(vec logits, float cap)
+{
+    return cap != 0 ? vec_tanh(logits / cap) * cap : logits;
+}
+
+INLINE float one_capped(float logit, float cap)
+{
+    return capped(vec_splat(logit), cap)[0];
+}
+
+INLINE float sum_of_exponentials(const float *logits, size_t count, float maximum, float cap)
 {
     lanes sum = {0};
     for (size_t at = 0; at < count; at += LANES) {
-        vec term = vec_exp(vec_load_some(logits + at, count - at) - maximum);
+        vec term = vec_exp(capped(vec_load_some(logits + at, count - at), cap) - maximum);
         if (count - at < LANES) {
             vec_bits present = (vec_bits)(vec_lane_numbers() < (uint32_t)(count - at));
             term = vec_select(present, term, vec_splat(0));
@@ -24,19 +34,22 @@ SHARED_KERNEL(loss_fold, kernel->loss.rows, 1)
 {
     const takt_kernel *kernel = work->kernel;
     size_t count = kernel->loss.count;
+    float cap = kernel->loss.cap;
     running_loss *running = work->operands[0];
     const uint32_t *targets = work->operands[2];
     for (size_t row = begin; row < end; row++) {
         const float *logits = (const float *)work->operands[1] + row * count;
         running_loss state = kernel->loss.first ? (running_loss){-FLT_MAX, 0, 0} : running[row];
-        float maximum = row_max(logits, count, state.maximum);
+        float maximum = larger(one_capped(row_max(logits, count, -FLT_MAX), cap), state.maximum);
         double sum = state.sum * scalar_exp(state.maximum - maximum);
         for (size_t at = 0; at < count; at += FLOAT_TERMS) {
-            sum += sum_of_exponentials(logits + at, takt_min(FLOAT_TERMS, count - at), maximum);
+            sum +=
+                sum_of_exponentials(logits + at, takt_min(FLOAT_TERMS, count - at), maximum, cap);
         }
         uint64_t target = (uint64_t)targets[row] - kernel->loss.first_token;
-        running[row] = (running_loss){maximum, (float)sum,
-                                      target < count ? logits[target] : state.target_logit};
+        running[row] =
+            (running_loss){maximum, (float)sum,
+                           target < count ? one_capped(logits[target], cap) : state.target_logit};
     }
 }
 
@@ -44,6 +57,7 @@ SHARED_KERNEL(loss_backward, kernel->loss.rows, 1)
 {
     const takt_kernel *kernel = work->kernel;
     size_t count = kernel->loss.count;
+    float cap = kernel->loss.cap;
     const running_loss *running = work->operands[1];
     const float *weights = kernel->loss.has_weights ? work->operands[3] : NULL;
     const uint32_t *targets = work->operands[2];
@@ -52,11 +66,20 @@ SHARED_KERNEL(loss_backward, kernel->loss.rows, 1)
         running_loss state = running[row];
         double scale = loss_scale(work) * (weights ? weights[row] : 1);
         float factor = (float)(scale / state.sum);
-        for (size_t at = 0; at < count; at += LANES) {
-            vec term = vec_exp(vec_load_some(logits + at, count - at) - state.maximum);
-            vec_store_some(logits + at, term * factor, count - at);
-        }
         uint64_t target = (uint64_t)targets[row] - kernel->loss.first_token;
+        if (cap != 0 && target < count) {
+            float bent = one_capped(logits[target], cap) / cap;
+            scale *= 1 - (double)bent * bent;
+        }
+        for (size_t at = 0; at < count; at += LANES) {
+            vec logit = capped(vec_load_some(logits + at, count - at), cap);
+            vec term = vec_exp(logit - state.maximum) * factor;
+            if (cap != 0) {
+                vec bent = logit / cap;
+                term *= vec_fma(-bent, bent, vec_splat(1));
+            }
+            vec_store_some(logits + at, term, count - at);
+        }
         if (target < count) {
             logits[target] = (float)(logits[target] - scale);
         }

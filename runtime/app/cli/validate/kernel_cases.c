@@ -147,6 +147,11 @@ static kernel_case draw_attention(takt_kernel kernel, bool large, uint64_t *stat
     kernel.attention.sequences = large ? 1 : from(state, 1, 3);
     kernel.attention.kv_heads = from(state, 1, large && !wide ? 1 : 3);
     kernel.attention.heads = kernel.attention.kv_heads * from(state, 1, large ? 2 : 3);
+    if (kernel.attention.has_reach && coin(state)) {
+        kernel.attention.window = coin(state) ? from(state, 1, kernel.attention.length) : 0;
+        kernel.attention.scale = coin(state) ? 1.5F / (float)(kernel.attention.head_width + 4) : 0;
+        kernel.attention.cap = coin(state) ? (float)from(state, 1, 5) : 0;
+    }
     return kernel_case_of_attention(kernel, state);
 }
 
@@ -240,6 +245,9 @@ static kernel_case draw_rotary(takt_kernel kernel, uint32_t rows, uint32_t width
     kernel.rotary.head_width = 2 * from(state, 1, 40);
     kernel.rotary.heads = width / kernel.rotary.head_width + 1;
     kernel.rotary.inverse = coin(state);
+    if (kernel.rotary.has_positions && coin(state)) {
+        kernel.rotary.still_width = 2 * below(state, kernel.rotary.head_width / 2);
+    }
     kernel_case test = kernel_case_of(kernel, state);
     if (kernel.rotary.has_positions) {
         draw_positions(&test, 2, kernel.rotary.length, state);
@@ -470,6 +478,11 @@ kernel_case kernel_case_draw_packed(takt_kernel_kind kind, bool large, uint64_t 
         kernel.delta.has_positions = true;
     } else if (kind == TAKT_KERNEL_LOSS_SUM || kind == TAKT_KERNEL_LOSS_BACKWARD) {
         kernel.loss.has_weights = true;
+    } else if (kind == TAKT_KERNEL_SWIGLU || kind == TAKT_KERNEL_SWIGLU_BACKWARD) {
+        kernel.vector.is_gelu = true;
+    }
+    if (kind == TAKT_KERNEL_LOSS_FOLD || (kind == TAKT_KERNEL_LOSS_BACKWARD && coin(state))) {
+        kernel.loss.cap = (float)from(state, 2, 9);
     }
     return draw(kernel, large, state);
 }

@@ -46,8 +46,8 @@ static inline bool kernel_case_may_be_stored(takt_kernel_kind kind)
     return kernel_case_is_product(kind) || kind == TAKT_KERNEL_EMBED || kind == TAKT_KERNEL_WIDEN;
 }
 
-/* The same with the operand that packed examples add: positions, a reach or loss weights. For a
- * kind that has none, it is just another case. */
+/* The same with the operand that packed examples add: positions, a reach or loss weights; and with
+ * the switches that Llama leaves off. For a kind that has none, it is just another case. */
 kernel_case kernel_case_draw_packed(takt_kernel_kind kind, bool large, uint64_t *state);
 
 /* How many values an output has, none for an input, and one of them. A clip's result has four. */

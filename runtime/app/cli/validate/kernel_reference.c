@@ -42,6 +42,16 @@ static void add_scaled(double *y, double factor, const double *x, size_t count)
     }
 }
 
+static double capped(double x, double cap)
+{
+    return cap != 0 ? cap * tanh(x / cap) : x;
+}
+
+static double slope_of_cap(double x, double cap)
+{
+    return cap != 0 ? pow(cosh(x / cap), -2) : 1;
+}
+
 /* The backward pass uses neither y nor log_sum, and so checks them too. */
 static double attention(const takt_kernel *kernel, operands v, const uint32_t *reach)
 {
@@ -51,19 +61,22 @@ static double attention(const takt_kernel *kernel, operands v, const uint32_t *r
     size_t stride = kernel->attention.kv_heads * width;
     bool forward = kernel->kind == TAKT_KERNEL_ATTENTION;
     operands qkv = v + (forward ? 2 : 6);
-    double scale = 1 / sqrt((double)width);
+    double scale = kernel->attention.scale != 0 ? kernel->attention.scale : 1 / sqrt((double)width);
+    double cap = kernel->attention.cap;
+    size_t window = kernel->attention.window;
     double *weights = kernel_case_memory(length * sizeof *weights);
     for (size_t row = 0; row < kernel->attention.sequences * length * heads; row++) {
         size_t sequence = row / heads / length;
         size_t position = row / heads % length;
         size_t kv_head = row % heads * kernel->attention.kv_heads / heads;
         size_t earliest = kernel->attention.has_reach ? position - reach[row / heads] : 0;
+        earliest = window > 0 && position - earliest >= window ? position + 1 - window : earliest;
         size_t first = (sequence * length + earliest) * stride + kv_head * width;
         size_t query = row * width;
         double sum = 0;
         double mean = 0;
         for (size_t j = earliest, key = first; j <= position; j++, key += stride) {
-            weights[j] = exp(scale * dot(qkv[0] + query, qkv[1] + key, width));
+            weights[j] = exp(capped(scale * dot(qkv[0] + query, qkv[1] + key, width), cap));
             sum += weights[j];
             mean += forward ? 0 : weights[j] * dot(v[3] + query, qkv[2] + key, width);
         }
@@ -74,6 +87,7 @@ static double attention(const takt_kernel *kernel, operands v, const uint32_t *r
                 continue;
             }
             double dscore = scale * weight * (dot(v[3] + query, qkv[2] + key, width) - mean / sum);
+            dscore *= slope_of_cap(scale * dot(qkv[0] + query, qkv[1] + key, width), cap);
             add_scaled(v[0] + query, dscore, qkv[1] + key, width);
             add_scaled(v[1] + key, dscore, qkv[0] + query, width);
             add_scaled(v[2] + key, weight, v[3] + query, width);
@@ -138,13 +152,14 @@ static double norm(const takt_kernel *kernel, operands v)
 static double rotary(const takt_kernel *kernel, operands v, size_t count, const uint32_t *positions)
 {
     size_t width = kernel->rotary.head_width;
+    size_t turned = width - kernel->rotary.still_width;
     for (size_t head = 0; head < count / width; head++) {
         double *x = v[0] + head * width;
         size_t row = head / kernel->rotary.heads;
         size_t position =
             kernel->rotary.has_positions ? positions[row] : row % kernel->rotary.length;
-        const double *angles = v[1] + position * width;
-        for (size_t i = 0, j = width / 2; j < width; i++, j++) {
+        const double *angles = v[1] + position * turned;
+        for (size_t i = 0, j = turned / 2; j < turned; i++, j++) {
             double sine = kernel->rotary.inverse ? -angles[j] : angles[j];
             double first = x[i] * angles[i] - x[j] * sine;
             x[j] = x[j] * angles[i] + x[i] * sine;
@@ -187,9 +202,10 @@ static void fold_row(const takt_kernel *kernel, double *running, const double *l
     double sum = running[1] * exp(running[0]);
     running[0] = kernel->loss.first ? -INFINITY : running[0];
     for (size_t i = 0; i < kernel->loss.count; i++) {
-        running[0] = fmax(running[0], logits[i]);
-        running[2] = i == target ? logits[i] : running[2];
-        sum += exp(logits[i]);
+        double logit = capped(logits[i], kernel->loss.cap);
+        running[0] = fmax(running[0], logit);
+        running[2] = i == target ? logit : running[2];
+        sum += exp(logit);
     }
     running[1] = sum / exp(running[0]);
 }
@@ -218,7 +234,8 @@ static double loss(const takt_kernel *kernel, operands v, const takt_kernel_call
         }
         double *logits = v[0] + row * count;
         for (size_t i = 0; i < count; i++) {
-            logits[i] = scale * (exp(logits[i]) / sum - (i == target));
+            logits[i] = scale * (exp(capped(logits[i], kernel->loss.cap)) / sum - (i == target)) *
+                        slope_of_cap(logits[i], kernel->loss.cap);
         }
     }
     return kernel->kind == TAKT_KERNEL_LOSS_BACKWARD ? 0.5 : 0;
@@ -307,6 +324,23 @@ static double select_rows(const takt_kernel *kernel, operands v)
     return 0;
 }
 
+/* In its usual form, with tanh. */
+static double gelu(const takt_kernel *kernel, operands v)
+{
+    const double root = sqrt(2 / M_PI);
+    const bool forward = kernel->kind == TAKT_KERNEL_SWIGLU;
+    for (size_t i = 0; i < kernel->vector.count; i++) {
+        double x = v[forward ? 1 : 3][i];
+        double bent = tanh(root * (x + 0.044715 * x * x * x));
+        v[forward ? 0 : 1][i] = x / 2 * (1 + bent) * v[2][i];
+        if (!forward) {
+            double slope = (1 - bent * bent) * root * (1 + 3 * 0.044715 * x * x);
+            v[0][i] = v[2][i] * v[4][i] * (1 + bent + x * slope) / 2;
+        }
+    }
+    return 0.5;
+}
+
 static double vector(const takt_kernel *kernel, operands v)
 {
     for (size_t i = 0; i < kernel->vector.count; i++) {
@@ -382,11 +416,12 @@ double kernel_reference(const kernel_case *test, double *exact[TAKT_KERNEL_OPERA
         return widen(exact[0], given[1], count);
     case TAKT_KERNEL_SELECT:
         return select_rows(kernel, exact);
+    case TAKT_KERNEL_SWIGLU:
+    case TAKT_KERNEL_SWIGLU_BACKWARD:
+        return (kernel->vector.is_gelu ? gelu : vector)(kernel, exact);
     case TAKT_KERNEL_ZERO:
     case TAKT_KERNEL_COPY:
     case TAKT_KERNEL_ADD:
-    case TAKT_KERNEL_SWIGLU:
-    case TAKT_KERNEL_SWIGLU_BACKWARD:
     case TAKT_KERNEL_SUM_SQUARES:
         return vector(kernel, exact);
     case EXPERTS_KINDS:
