@@ -1,6 +1,10 @@
 #include "io/disk/append.h"
 
 #include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#define PARTIAL ".partial"
 
 static void append(void *context, const char *bytes, size_t count)
 {
@@ -21,6 +25,16 @@ void takt_appender_open(takt_appender *self, takt_disk *disk, const char *folder
     self->handle = handle;
     self->result = handle < 0 ? handle : TAKT_ACCESS(disk, describe, handle, &facts);
     self->bytes = facts.bytes;
+}
+
+void takt_appender_replace(takt_appender *self, takt_disk *disk, const char *path, unsigned flags)
+{
+    *self = (takt_appender){.text = {.write = append, .context = self}, .disk = disk};
+    self->handle = self->result = -ENAMETOOLONG;
+    if (snprintf(self->path, sizeof self->path, "%s" PARTIAL, path) < (int)sizeof self->path) {
+        (void)TAKT_ACCESS(disk, remove, self->path);
+        self->handle = self->result = TAKT_ACCESS(disk, open, self->path, TAKT_OPEN_CREATE | flags);
+    }
 }
 
 void takt_appender_cut(takt_appender *self, uint64_t bytes)
@@ -49,6 +63,21 @@ takt_status takt_appender_close(takt_appender *self, bool syncs, takt_error *err
         self->result = TAKT_ACCESS(self->disk, sync, self->handle);
     }
     int closed = self->handle < 0 ? 0 : TAKT_ACCESS(self->disk, close, self->handle);
-    int result = self->result < 0 ? self->result : closed;
-    return result < 0 ? takt_fs_fail(error, result, "write", self->path) : TAKT_OK;
+    self->result = self->result < 0 ? self->result : closed;
+    return self->result < 0 ? takt_fs_fail(error, self->result, "write", self->path) : TAKT_OK;
+}
+
+takt_status takt_appender_commit(takt_appender *self, takt_error *error)
+{
+    char path[TAKT_PATH_BYTES];
+    (void)snprintf(path, sizeof path, "%.*s", (int)(strlen(self->path) - strlen(PARTIAL)),
+                   self->path);
+    int result = takt_appender_close(self, true, error) == TAKT_OK
+                     ? TAKT_ACCESS(self->disk, rename, self->path, path)
+                     : self->result;
+    if (result < 0) {
+        (void)(self->handle >= 0 && TAKT_ACCESS(self->disk, remove, self->path));
+        return takt_fs_fail(error, result, "write", path);
+    }
+    return takt_access_sync_folder(self->disk, takt_path_cut(path) > 0 ? path : ".", error);
 }

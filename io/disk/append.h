@@ -18,6 +18,9 @@ typedef struct takt_appender {
 /* Opens the file at its end, and creates it if need be. */
 void takt_appender_open(takt_appender *self, takt_disk *disk, const char *folder, const char *name);
 
+/* Or begins "<path>.partial" anew, for takt_appender_commit. `flags` is TAKT_OPEN_PRIVATE or 0. */
+void takt_appender_replace(takt_appender *self, takt_disk *disk, const char *path, unsigned flags);
+
 /* Cuts it to this size. */
 void takt_appender_cut(takt_appender *self, uint64_t bytes);
 
@@ -26,5 +29,8 @@ void takt_appender_copy(takt_appender *self, int file, uint64_t begin, uint64_t 
 
 /* With `syncs` its bytes are then durable, but not its name. */
 takt_status takt_appender_close(takt_appender *self, bool syncs, takt_error *error);
+
+/* Closes it, and gives it its path atomically and durably. After a failure it is removed. */
+takt_status takt_appender_commit(takt_appender *self, takt_error *error);
 
 #endif

@@ -1,10 +1,10 @@
 #include "io/history/upkeep.h"
 
+#include <errno.h>
 #include <math.h>
 
 #include "io/disk/append.h"
 
-#define NEW_NAME "history.new"
 #define FORMER_NAME "history.former.jsonl" /* of the checkpoints that a run went back from */
 
 enum {
@@ -59,23 +59,22 @@ static takt_status find_prefix(takt_disk *disk, const char *folder, takt_history
     return status == TAKT_END ? TAKT_OK : status;
 }
 
-static takt_status install_new(takt_disk *disk, const char *folder, takt_error *error)
+/* After a power cut between its two renames, the next run finds its steps in the former. */
+static takt_status branch_off(takt_disk *disk, const char *folder, const prefix *source,
+                              bool keeps_former, takt_error *error)
 {
-    takt_status status = takt_access_rename(disk, folder, NEW_NAME, TAKT_HISTORY_NAME, error);
-    return status == TAKT_OK ? takt_access_sync_folder(disk, folder, error) : status;
-}
-
-static takt_status copy_to_new(takt_disk *disk, const char *folder, const prefix *source,
-                               takt_error *error)
-{
+    char path[TAKT_PATH_BYTES];
     takt_input input = {disk, folder, .name = source->name};
-    takt_status status = takt_input_open(&input, error);
+    takt_status status = takt_access_join(path, folder, TAKT_HISTORY_NAME, error);
+    status = status == TAKT_OK ? takt_input_open(&input, error) : status;
+    if (status == TAKT_OK && keeps_former) {
+        status = takt_access_rename(disk, folder, TAKT_HISTORY_NAME, FORMER_NAME, error);
+    }
     if (status == TAKT_OK) {
         takt_appender copy;
-        takt_appender_open(&copy, disk, folder, NEW_NAME);
-        takt_appender_cut(&copy, 0);
+        takt_appender_replace(&copy, disk, path, 0);
         takt_appender_copy(&copy, input.handle, 0, source->bytes);
-        status = takt_appender_close(&copy, true, error);
+        status = takt_appender_commit(&copy, error);
     }
     takt_input_close(&input);
     return status;
@@ -103,15 +102,9 @@ takt_status takt_history_rewind(takt_disk *disk, const char *folder, takt_histor
     if (status != TAKT_OK || (source == &own && own.bytes == own.file_bytes)) {
         return status;
     }
-    if (source == &own && !origin.goes_back) {
-        return cut(disk, folder, own.bytes, error);
-    }
-    /* After a power cut between the two renames, the next run finds its steps in the former. */
-    status = copy_to_new(disk, folder, source, error);
-    if (status == TAKT_OK && own.exists) {
-        status = takt_access_rename(disk, folder, TAKT_HISTORY_NAME, FORMER_NAME, error);
-    }
-    return status == TAKT_OK ? install_new(disk, folder, error) : status;
+    return source == &own && !origin.goes_back
+               ? cut(disk, folder, own.bytes, error)
+               : branch_off(disk, folder, source, own.exists, error);
 }
 
 /* The records of consecutive steps, on their way to becoming one of each kind. */
@@ -174,19 +167,15 @@ takt_status takt_history_thin(takt_disk *disk, const char *folder, uint64_t last
         return status == TAKT_END ? TAKT_OK : status;
     }
     const takt_input *input = &reader.log.input;
+    char path[TAKT_PATH_BYTES];
+    (void)takt_path_join(path, folder, TAKT_HISTORY_NAME); /* the reader has opened it */
     takt_appender out;
-    takt_appender_open(&out, disk, folder, NEW_NAME);
-    takt_appender_cut(&out, 0);
+    takt_appender_replace(&out, disk, path, 0);
     status = merge_older(&reader, width, &out, error);
     if (status == TAKT_OK) {
         takt_appender_copy(&out, input->handle, reader.log.begin, input->bytes);
     }
+    out.result = takt_is_failure(status) ? -EIO : out.result;
     takt_input_close(&reader.log.input);
-    takt_status closed = takt_appender_close(&out, true, error);
-    status = takt_is_failure(status) ? status : closed;
-    if (status != TAKT_OK) {
-        takt_error ignored;
-        (void)takt_access_remove(disk, folder, NEW_NAME, &ignored);
-    }
-    return status == TAKT_OK ? install_new(disk, folder, error) : status;
+    return takt_appender_commit(&out, error);
 }

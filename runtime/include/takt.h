@@ -23,6 +23,7 @@
 #include "takt_math.h"
 #include "takt_meeting.h"
 #include "takt_memory.h"
+#include "takt_page.h"
 #include "takt_report.h"
 #include "takt_runtime.h"
 #include "takt_seal.h"

@@ -12,6 +12,7 @@ command_function command_train, command_tune, command_eval, command_profile, com
 /* A command with a table of flags of its own. It reads them, or with `help` lists them. */
 typedef takt_status bare_command_function(char **arguments, bool help, takt_error *error);
 
-bare_command_function command_tokenize, command_audit, command_bench, command_validate;
+bare_command_function command_tokenize, command_audit, command_report, command_bench,
+    command_validate;
 
 #endif

@@ -45,6 +45,8 @@ static const command commands[] = {
     {"audit", " DIR",
      "Replays the steps between two checkpoints, and names the first that differs.",
      .run_bare = command_audit},
+    {"report", " DIR", "Writes one HTML page on a run or on the nights so far.",
+     .run_bare = command_report},
     {"bench", "", "Times each kernel, the link and the disk beside their ceilings.",
      .run_bare = command_bench},
     {"validate", "", "Accepts or rejects this machine, in about a minute.",
