@@ -87,12 +87,12 @@ static void explain(takt_text *text, takt_json night)
         takt_html(text, "Its work is saved, and the next night goes on from there.");
     }
     bool withdrawn = false;
-    (void)takt_json_boolean(takt_json_member(night, "withdrawn"), &withdrawn);
+    (void)takt_json_boolean(takt_json_member(result, "withdrawn"), &withdrawn);
     takt_html(text, withdrawn ? " The model has changed, so earlier versions no longer serve." : "");
-    if (takt_json_count(night, "version") == 0) {
+    if (takt_json_count(result, "version") == 0) {
         takt_html(text, " <b>No version was put in service.</b>");
     } else {
-        takt_text_format(text, " <b>Version %s %s service.</b>", count_in(night, "version").text,
+        takt_text_format(text, " <b>Version %s %s service.</b>", count_in(result, "version").text,
                          found == BETTER ? "went into" : "stayed in");
     }
 }
@@ -129,12 +129,12 @@ static void write_tiles(takt_text *text, takt_json night)
                    skips ? count_in(result, "skipped_examples").text : "",
                    skips ? " skipped</em>" : "");
     takt_html_tile(text, "Examples", count_in(result, "examples").text, note);
-    uint64_t steps = takt_json_count(night, "steps");
-    bool is_short = steps < takt_json_count(night, "last_step");
+    uint64_t steps = takt_json_count(result, "steps");
+    bool is_short = steps < takt_json_count(result, "last_step");
     (void)snprintf(note, sizeof note, "%s%s%s step%s", takt_show_count(steps).text,
-                   is_short ? " of " : "", is_short ? count_in(night, "last_step").text : "",
+                   is_short ? " of " : "", is_short ? count_in(result, "last_step").text : "",
                    steps == 1 && !is_short ? "" : "s");
-    takt_html_tile(text, "Time", takt_show_seconds(takt_json_real(night, "seconds")).text, note);
+    takt_html_tile(text, "Time", takt_show_seconds(takt_json_real(result, "seconds")).text, note);
     takt_html(text, "</dl>");
 }
 
@@ -177,8 +177,8 @@ static void write_examples(takt_text *text, takt_json night, const char *key, co
         most = largest(largest(most, item, "before"), item, "after");
     }
     takt_text_format(text,
-                     "<section><h2>%s <small>the loss on the answer shown, before and after night "
-                     "%s</small></h2><ul class=\"card examples\">",
+                     "<section><h2>%s <small>their loss before and after night %s"
+                     "</small></h2><ul class=\"card examples\">",
                      title, count_in(night, "night").text);
     for (takt_json item = takt_json_first(list); item.kind; item = takt_json_next(item)) {
         takt_html(text, "<li><div><p class=\"prompt\" dir=\"auto\">");
@@ -218,7 +218,7 @@ static void write_night(takt_text *text, takt_json night, double most)
             .text,
         count_in(result, "new_examples").text);
     takt_text_format(text, "<td class=\"number\">%s</td></tr>",
-                     takt_json_count(night, "version") ? count_in(night, "version").text : "none");
+                     takt_json_count(result, "version") ? count_in(result, "version").text : "none");
 }
 
 void takt_section_nights(takt_text *text, const takt_page_facts *facts)

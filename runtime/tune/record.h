@@ -22,7 +22,8 @@ typedef struct takt_night_record {
 takt_status takt_record_version(const takt_night_record *record, const char *version_folder,
                                 takt_arena scratch, takt_error *error);
 
-/* Adds the night to the nights so far, however it ended. */
+/* Adds the night to the nights so far, however it ended, and writes the page beside them. One that
+ * only repeats the last changes nothing. */
 takt_status takt_record_night(const takt_night_record *record, takt_arena scratch,
                               takt_error *error);
 
