@@ -87,8 +87,10 @@ static takt_status write_draft(const takt_night_record *record, takt_disk *disk,
     takt_json_log first = {.input = {disk, folder, .name = TAKT_NIGHTS_NAME},
                            .memory = TAKT_SCRATCH(&scratch, char, READER_BYTES),
                            .memory_bytes = READER_BYTES};
-    takt_status status = first.memory ? takt_access_join(path, folder, DRAFT_NAME, error)
-                                      : takt_scratch_exhausted(&scratch, error);
+    if (!first.memory) {
+        return takt_scratch_exhausted(&scratch, error);
+    }
+    takt_status status = takt_access_join(path, folder, DRAFT_NAME, error);
     status = status == TAKT_OK ? takt_input_open(&first.input, error) : status;
     status = first.input.missing ? TAKT_END : status;
     takt_json_log second = first;
@@ -126,8 +128,10 @@ static takt_status write_page(const takt_night_record *record, const char *folde
     char path[TAKT_PATH_BYTES];
     void *memory =
         takt_arena_take(&scratch, TAKT_PURPOSE_PLAN, TAKT_PAGE_SCRATCH_BYTES, TAKT_CACHE_LINE);
-    takt_status status = memory ? takt_access_join(path, folder, TAKT_PAGE_NAME, error)
-                                : takt_scratch_exhausted(&scratch, error);
+    if (!memory) {
+        return takt_scratch_exhausted(&scratch, error);
+    }
+    takt_status status = takt_access_join(path, folder, TAKT_PAGE_NAME, error);
     return status == TAKT_OK ? takt_page_save(&page, path, memory, TAKT_PAGE_SCRATCH_BYTES, error)
                              : status;
 }

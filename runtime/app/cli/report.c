@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/app/cli/commands.h"
+#include "runtime/app/cli/messages.h"
 #include "runtime/app/run/machine.h"
 #include "runtime/app/run/words.h"
 #include "takt_page.h"
@@ -67,6 +68,7 @@ takt_status command_report(char **arguments, bool help, takt_error *error)
     }
     takt_page page = {.folder = parser->operands[0]};
     return status != TAKT_OK ? status
-           : prints ? takt_page_write(&page, &standard_output, scratch, TAKT_PAGE_SCRATCH_BYTES, error)
-                    : save(&self, &page, scratch, error);
+           : prints
+               ? takt_page_write(&page, &standard_output, scratch, TAKT_PAGE_SCRATCH_BYTES, error)
+               : save(&self, &page, scratch, error);
 }
