@@ -13,26 +13,32 @@
 #include "board/host/kernels/avx2.h"
 
 enum {
-    STRIP_ROWS = 4, /* 8 sums, 4 of b, 2 of a and 2 of their sums fill the 16 registers */
-    STRIP_VECTORS = 2,
-    HAS_WINOGRAD = true
+    STRIP_ROWS = 4
 };
+#define VECTOR "ymm"
+#define ALL_VECTORS FIRST_VECTORS
 
-/* Assembly, since GCC 12 otherwise copies the sums between registers. */
-INLINE vec_bits vec_dot(vec_bits sum, vec_bits a, vec_bits b, bool vnni)
+#include "board/host/int16/x86_tile.h"
+
+INLINE vec_ints vec_dot(vec_bits a, vec_bits b)
 {
-    if (vnni) {
-        __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
-    } else {
-        __asm__("vpaddd %1, %0, %0" : "+x"(sum) : "x"(_mm256_madd_epi16((__m256i)a, (__m256i)b)));
-    }
-    return sum;
+    return (vec_ints)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
 
 #include "board/host/int16/run.h"
 
-INT16_ENTRY(avxvnni, .winograd_rows = STRIP_ROWS, .vnni = true)
-INT16_ENTRY(avx2, .winograd_rows = STRIP_ROWS)
+DEFINE_TILE(with_vnni, STRIP_ROWS, NO_ROW, true)
+DEFINE_TILE(without_vnni, STRIP_ROWS, NO_ROW, false)
+
+void takt_int16_run_avxvnni(const takt_work *work)
+{
+    run_kernel(work, (tiles){with_vnni, with_vnni});
+}
+
+void takt_int16_run_avx2(const takt_work *work)
+{
+    run_kernel(work, (tiles){without_vnni, without_vnni});
+}
 
 #ifdef __clang__
 #pragma clang attribute pop

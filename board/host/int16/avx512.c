@@ -14,28 +14,43 @@
 #include "board/host/kernels/avx512.h"
 
 enum {
-    STRIP_ROWS = 12, /* 24 sums, 4 of b, 2 of a and 2 of their sums fill the 32 registers */
-    STRIP_VECTORS = 2,
-    HAS_WINOGRAD = true
+    STRIP_ROWS = 12
 };
+#define VECTOR "zmm"
+#define ALL_VECTORS                                                                                \
+    FIRST_VECTORS, "xmm16", "xmm17", "xmm18", "xmm19", "xmm20", "xmm21", "xmm22", "xmm23",         \
+        "xmm24", "xmm25", "xmm26", "xmm27", "xmm28", "xmm29", "xmm30", "xmm31"
 
-/* Assembly, since GCC 12 otherwise copies the sums between registers. */
-INLINE vec_bits vec_dot(vec_bits sum, vec_bits a, vec_bits b, bool vnni)
+#include "board/host/int16/x86_tile.h"
+
+INLINE vec_ints vec_dot(vec_bits a, vec_bits b)
 {
-    if (vnni) {
-        __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    } else {
-        __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(_mm512_madd_epi16((__m512i)a, (__m512i)b)));
-    }
-    return sum;
+    return (vec_ints)_mm512_madd_epi16((__m512i)a, (__m512i)b);
 }
 
 #include "board/host/int16/run.h"
 
-/* Two rows in three keep AMD's two multiplying pipes and its two others equally busy. */
-INT16_ENTRY(avx512vnni_mixed, .winograd_rows = 8, .vnni = true)
-INT16_ENTRY(avx512vnni_plain, .vnni = true)
-INT16_ENTRY(avx512, .winograd_rows = STRIP_ROWS)
+/* One plain row in three keeps AMD's two multiplying pipes and its two others equally busy. */
+DEFINE_TILE(tall_mixed, STRIP_ROWS, EVERY_THIRD_ROW, true)
+DEFINE_TILE(tall_plain, STRIP_ROWS, EVERY_ROW, true)
+DEFINE_TILE(low_vnni, SHORT_ROWS, NO_ROW, true)
+DEFINE_TILE(tall_without_vnni, STRIP_ROWS, NO_ROW, false)
+DEFINE_TILE(low_without_vnni, SHORT_ROWS, NO_ROW, false)
+
+void takt_int16_run_avx512vnni_mixed(const takt_work *work)
+{
+    run_kernel(work, (tiles){tall_mixed, low_vnni});
+}
+
+void takt_int16_run_avx512vnni_plain(const takt_work *work)
+{
+    run_kernel(work, (tiles){tall_plain, low_vnni});
+}
+
+void takt_int16_run_avx512(const takt_work *work)
+{
+    run_kernel(work, (tiles){tall_without_vnni, low_without_vnni});
+}
 
 #ifdef __clang__
 #pragma clang attribute pop

@@ -4,7 +4,10 @@
 #ifndef TAKT_BOARD_HOST_INT16_MATMUL_H
 #define TAKT_BOARD_HOST_INT16_MATMUL_H
 
-typedef void sweeper(const sweep *job);
+/* The cache lines of one run of PANEL_LINES lines in fp32, which a sweep has time to fetch. */
+enum {
+    MOST_FETCHES = PANEL_LINES * RUN_TERMS * sizeof(float) / TAKT_CACHE_LINE
+};
 
 /* Where the cache lines of one run of PANEL_LINES lines lie, from its start. */
 typedef struct footprint {
@@ -14,7 +17,7 @@ typedef struct footprint {
 
 typedef struct matmul_job {
     const takt_work *work;
-    sweeper *multiply;
+    tiles by;
     factor a, b;
     footprint of_a, of_b;
     takt_matmul_cut cut;
@@ -99,7 +102,7 @@ static void multiply_band(const matmul_job *job, const block *in, size_t row, si
         part.columns = takt_min(PANEL_LINES, in->column_end - column);
         part.c = c + row * n + column;
         part.addend = addend ? addend + row * n + column : NULL;
-        job->multiply(&part);
+        multiply_sweep(&part, &job->by);
     }
 }
 
@@ -124,7 +127,7 @@ static void multiply_item(const void *context, uint32_t item, uint32_t worker)
     }
 }
 
-static void run_matmul(const takt_work *work, sweeper *multiply)
+static void run_matmul(const takt_work *work, tiles by)
 {
     const takt_kernel *kernel = work->kernel;
     size_t m = kernel->matmul.m;
@@ -133,7 +136,7 @@ static void run_matmul(const takt_work *work, sweeper *multiply)
     bool a_down = kernel->matmul.transpose_a;
     matmul_job job = {
         .work = work,
-        .multiply = multiply,
+        .by = by,
         .a = {takt_matrix_of(work->operands[1], (takt_stored){0}, a_down ? m : k), a_down, m, k},
         .b = {takt_work_factor(work), !kernel->matmul.transpose_b, n, k},
         .cut = takt_work_cut_matmul(work, PANEL_LINES, (size_t)BLOCK_PANELS * PANEL_LINES)};

@@ -3,20 +3,17 @@
 
 #include "board/host/kernels/portable.h"
 
-enum {
-    STRIP_ROWS = 4,
-    STRIP_VECTORS = 2,
-    HAS_WINOGRAD = false
-};
-
-INLINE vec_bits vec_dot(vec_bits sum, vec_bits a, vec_bits b, bool vnni)
+INLINE vec_ints vec_dot(vec_bits a, vec_bits b)
 {
-    (void)vnni;
-    vec_ints low = ((vec_ints)(a << 16) >> 16) * ((vec_ints)(b << 16) >> 16);
-    vec_ints high = ((vec_ints)a >> 16) * ((vec_ints)b >> 16);
-    return sum + (vec_bits)low + (vec_bits)high;
+    return ((vec_ints)(a << 16) >> 16) * ((vec_ints)(b << 16) >> 16) +
+           ((vec_ints)a >> 16) * ((vec_ints)b >> 16);
 }
+
+#include "board/host/int16/plain_tile.h"
 
 #include "board/host/int16/run.h"
 
-INT16_ENTRY(portable, .winograd_rows = 0)
+void takt_int16_run_portable(const takt_work *work)
+{
+    run_kernel(work, (tiles){plain_tile, plain_tile});
+}

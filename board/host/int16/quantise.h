@@ -204,8 +204,9 @@ static void round_along(float *pairs, float *selves, runs x, const float *invers
         for (size_t k = 0; k < x.depth; k += 2 * (size_t)LANES) {
             vec_bits pair = pair_of(vec_load(from + k), vec_load(from + k + LANES), inverse);
             vec_store(pairs + line * RUN_PAIRS + k / 2, (vec)pair);
-            self =
-                HAS_WINOGRAD ? vec_dot(self, pair, (vec_bits)((couples)pair >> 32), false) : self;
+            if (HAS_WINOGRAD) {
+                self += (vec_bits)vec_dot(pair, (vec_bits)((couples)pair >> 32));
+            }
         }
         vec_store(parts[line], (vec)self);
     }
@@ -236,7 +237,9 @@ static void round_down(float *pairs, size_t stride, float *selves, const float *
                 vec_bits pair = pair_of(vec_load(from + i * SUM_LANES),
                                         vec_load(from + (i + LANES) * SUM_LANES), inverse);
                 vec_store(pairs + (k / 2 + i) * stride + line, (vec)pair);
-                self = HAS_WINOGRAD && i % 2 == 1 ? vec_dot(self, before, pair, false) : self;
+                if (HAS_WINOGRAD && i % 2 == 1) {
+                    self += (vec_bits)vec_dot(before, pair);
+                }
                 before = pair;
             }
         }
