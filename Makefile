@@ -123,6 +123,8 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/flags $(library_header)
 	@echo "  CC  $<"
 	@$(compile) -MMD -MP -c $< -o $@
 
+$(call objects,runtime/tune/shipped.c): $(wildcard runtime/tune/*.jsonl)
+
 $(BUILD)/libtakt.a: $(call objects,$(library_sources)) $(board_objects) $(BUILD)/sources
 	@echo "  AR  $@"
 	@rm -f $@

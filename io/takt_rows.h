@@ -67,11 +67,12 @@ takt_status takt_rows_open(takt_rows *rows, const takt_rows_settings *settings, 
                            size_t scratch_bytes, takt_error *error);
 
 /* The standard planes of takt_data.h, each of the rows' length. Any may be null. Positions start at
- * 0 in each example, and padding is 0 in all four. */
+ * 0 in each example, and padding is 0 in all. */
 typedef struct takt_row {
     uint32_t *tokens, *targets;
     float *loss_weights;
     uint32_t *positions;
+    float *anchors; /* see takt_config.anchors */
 } takt_row;
 
 /* Both count from 0, and a row past the epoch's last is all padding. It blocks for a few reads. */

@@ -40,6 +40,7 @@ typedef struct takt_layer_info {
     const takt_layout *layout;
     uint32_t rank;
     uint32_t tally_count; /* in an evaluation under takt_config.tallies; else 0 */
+    bool anchors; /* a step of adapters under takt_config.anchors; see takt_layer_begin_twins */
 } takt_layer_info;
 
 /* Something that a checkpoint must agree on, such as {"--hidden", "512"}. */
@@ -208,6 +209,15 @@ void takt_linear_backward(takt_layer *layer, takt_linear *linear, takt_tensor dx
 
 /* Adds to the gradients of what is trained; last, and usually in the weight pass. */
 void takt_linear_learn(takt_layer *layer, takt_pass pass, takt_linear *linear, takt_tensor dy);
+
+takt_linear takt_linear_without_adapter(const takt_linear *linear);
+
+/* Twins give what the model would compute without its adapters. From the beginning, each buffer and
+ * the output have one, and each operation of the forward pass also runs on those. Begin before
+ * declaring anything, in every layer from the first with an adapter on. The end, which the last
+ * layer needs, returns the twin of x. */
+void takt_layer_begin_twins(takt_layer *layer);
+takt_tensor takt_layer_end_twins(takt_layer *layer, takt_tensor x);
 
 /* The products and the LOSS_FOLD, LOSS_SUM and LOSS_BACKWARD kernels that are added from now on
  * stop at a count that the data decides. `count` is one uint32_t, such as TAKT_KERNEL_SELECT's

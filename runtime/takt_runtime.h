@@ -171,6 +171,11 @@ typedef struct takt_config {
      * each label are summed apart. A model then has that many doubles as its loss; the decoder
      * does. Such evaluations stand alone: they choose no best step, and precede no save. */
     bool tallies;
+
+    /* The data has anchored tokens, at which adapters learn what the frozen model predicts, and not
+     * the target. That costs a second forward pass. A decoder then needs the plane "anchors": the
+     * loss weight at those tokens, and 0 at the others. */
+    bool anchors;
 } takt_config;
 
 takt_config takt_config_default(void);

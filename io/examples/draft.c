@@ -43,7 +43,8 @@ static takt_status flush(takt_draft *draft, takt_error *error)
     takt_prepared_header *header = &draft->header;
     uint32_t count = draft->buffered;
     for (uint32_t i = 0; i < count; i++) {
-        header->vocabulary = takt_max(header->vocabulary, (draft->tokens[i] & TAKT_TOKEN_ID) + 1);
+        header->vocabulary = takt_max32(header->vocabulary, (draft->tokens[i] & TAKT_TOKEN_ID) + 1);
+        header->marks |= draft->tokens[i] & ~TAKT_TOKEN_ID;
     }
     draft->buffered = 0;
     return write_summed(draft, draft->tokens, count * sizeof(uint32_t),

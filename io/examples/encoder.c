@@ -9,7 +9,7 @@
 #include "io/examples/chat_files.h"
 
 enum {
-    REVISION = 2, /* raise it when the same files give other tokens or marks */
+    REVISION = 3, /* raise it when the same files give other tokens or marks */
     DAY_SECONDS = 24 * 60 * 60,
     MAX_DAY = 1 << 21
 };
@@ -260,6 +260,11 @@ takt_status takt_encoder_encode(takt_encoder *encoder, takt_json record, takt_ar
                                TAKT_TOKEN_DOCUMENT);
     } else {
         refuse_keys(&render, record);
+    }
+    bool is_anchored = false;
+    (void)takt_json_boolean(takt_json_member(record, "anchored"), &is_anchored);
+    for (uint32_t i = 0; is_anchored && i < example->count; i++) {
+        example->tokens[i] |= TAKT_TOKEN_ANCHORED;
     }
     return render.status;
 }

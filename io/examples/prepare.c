@@ -375,7 +375,7 @@ static takt_status check_result(const preparation *p, const takt_prepared_header
     }
     if (files->vocabulary > 0 && header->vocabulary > files->vocabulary) {
         return takt_fail(error, TAKT_INVALID,
-                         "%s %s has the token %" PRIu64 ", and the model's vocabulary is %u; use "
+                         "%s %s has the token %u, and the model's vocabulary is %u; use "
                          "the tokenizer that belongs to this model",
                          takt_named(files->flag).text, files->path, header->vocabulary - 1,
                          files->vocabulary);

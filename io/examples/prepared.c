@@ -93,6 +93,7 @@ takt_status takt_prepared_adopt(takt_examples *examples, const takt_prepared_hea
     examples->empty_count = header->counts.empty;
     examples->shortened_count = header->counts.shortened;
     examples->checksum = header->tokens_checksum;
+    examples->has_anchors = header->marks & TAKT_TOKEN_ANCHORED;
     return describe(examples, &bytes, &examples->stamp, error);
 }
 

@@ -19,7 +19,8 @@ typedef struct takt_prepared_header {
     uint32_t version;
     uint32_t section_count;
     takt_prepared_counts counts;
-    uint64_t vocabulary; /* one more than the largest id */
+    uint32_t vocabulary; /* one more than the largest id */
+    uint32_t marks;      /* all that its tokens have */
     uint64_t spellings;  /* a checksum of what the ids mean */
     uint64_t encoder;    /* and one of all that decides the tokens and their marks */
     uint64_t tokens_checksum;

@@ -5,6 +5,10 @@
 #include "io/disk/filesystem.h"
 #include "io/examples/rows_table.h"
 
+/* Beside 1 for other learnt tokens. It is strong, since its gradient is small until harm is done.
+ */
+#define ANCHOR_WEIGHT 4.0F
+
 enum {
     BUFFER_PIECES = 64,
     BUFFER_POSITIONS = 1024
@@ -27,6 +31,9 @@ static void put(filling *self, uint32_t token, uint32_t target, uint32_t positio
 {
     const takt_row *row = self->row;
     uint32_t at = self->at++;
+    float weight = !(target & TAKT_TOKEN_LEARNT)  ? 0
+                   : target & TAKT_TOKEN_ANCHORED ? ANCHOR_WEIGHT
+                                                  : 1;
     if (row->tokens) {
         row->tokens[at] = token & TAKT_TOKEN_ID;
     }
@@ -34,7 +41,10 @@ static void put(filling *self, uint32_t token, uint32_t target, uint32_t positio
         row->targets[at] = target & TAKT_TOKEN_ID;
     }
     if (row->loss_weights) {
-        row->loss_weights[at] = target & TAKT_TOKEN_LEARNT ? 1.0F : 0.0F;
+        row->loss_weights[at] = weight;
+    }
+    if (row->anchors) {
+        row->anchors[at] = target & TAKT_TOKEN_ANCHORED ? weight : 0;
     }
     if (row->positions) {
         row->positions[at] = position;
@@ -141,7 +151,8 @@ static takt_status read_batch(void *context, const takt_batch *batch, takt_error
     }
     for (uint32_t i = 0; !batch->passed_over && i < batch->sequences; i++) {
         takt_row row = {plane_of(batch, "tokens", i), plane_of(batch, "targets", i),
-                        plane_of(batch, "loss_weights", i), plane_of(batch, "positions", i)};
+                        plane_of(batch, "loss_weights", i), plane_of(batch, "positions", i),
+                        plane_of(batch, "anchors", i)};
         takt_status status = takt_rows_read(rows, at.epoch, at.row + i, &row, error);
         if (status != TAKT_OK) {
             return status;

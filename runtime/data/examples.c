@@ -132,6 +132,7 @@ static takt_status pack(const side *own, bool chooses_epochs, takt_config *confi
     takt_data data = takt_data_from_rows(&part->rows);
     data.kept = part->examples.is_new ? &part->examples : NULL;
     *(own->trains ? &config->data : &config->evaluation) = data;
+    config->anchors |= own->trains && part->examples.has_anchors;
     part->sequence_count = part->rows.count;
     report(own, &config->log);
     return TAKT_OK;
@@ -161,7 +162,7 @@ takt_status takt_dataset_open_examples(takt_dataset *dataset, const takt_dataset
     }
     for (unsigned i = 0; status == TAKT_OK && i < 2; i++) {
         if (sides[i].part->has_examples) {
-            takt_batch_choose(&sides[i].part->examples, config);
+            takt_batch_choose(&sides[i].part->examples, TAKT_STEP_EXAMPLES, config);
             status =
                 pack(&sides[i], settings->chooses_epochs, config, scratch, scratch_bytes, error);
         }

@@ -149,6 +149,10 @@ static takt_status check_storage(const takt_config *config, takt_error *error)
             error, TAKT_INVALID,
             "config.weight_map is for --lora, or for evaluating a model; leave it out");
     }
+    if (config->anchors && config->lora.rank == 0 && !config->evaluates_only) {
+        return takt_fail(error, TAKT_INVALID,
+                         "anchored examples need a frozen model to follow; add --lora");
+    }
     if (config->swap & SWAP_KINDS && !takt_config_may_swap(config)) {
         return takt_fail(error, TAKT_INVALID, "--swap needs a folder to swap to; add --swap-dir");
     }

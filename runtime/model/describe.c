@@ -32,6 +32,7 @@ static takt_status describe_layers(takt_description *out, const takt_graph *plan
         .dropout = graph->evaluates ? 0 : (float)config->recipe.dropout,
         .layout = &layout,
         .rank = rank,
+        .anchors = config->anchors && !graph->evaluates,
     };
     graph->replicas = layout.dp * layout.sp;
     graph->has_peers = graph->replicas * layout.tp > 1;
@@ -39,7 +40,7 @@ static takt_status describe_layers(takt_description *out, const takt_graph *plan
     graph->shares_files =
         config->weight_map && takt_layout_ranks(&layout) > 1 && !takt_board_has_device();
     takt_targets targets = {.lora = config->lora};
-    uint64_t input_bytes = 0;
+    takt_graph_layer before = {0};
     for (; graph->layer_count < model->layer_count; graph->layer_count++) {
         takt_layer layer = {
             .config = config,
@@ -51,13 +52,15 @@ static takt_status describe_layers(takt_description *out, const takt_graph *plan
                         .first_tensor = graph->tensor_count,
                         .first_weight = graph->weight_count},
             .index = graph->layer_count,
-            .input_bytes = input_bytes,
+            .input_bytes = before.output_bytes,
+            .has_twin_input = before.has_twin_output,
             .error = error,
         };
         info.index = layer.index;
         model->describe(model->context, &layer, &info);
-        input_bytes = layer.current.output_bytes;
-        if (layer.status == TAKT_OK && input_bytes == 0 && layer.index + 1 < model->layer_count) {
+        before = layer.current;
+        if (layer.status == TAKT_OK && before.output_bytes == 0 &&
+            layer.index + 1 < model->layer_count) {
             layer.status = takt_fail(error, TAKT_INVALID, "it has no output; declare one");
         }
         while (layer.pass < TAKT_PASS_COUNT) {

@@ -42,6 +42,16 @@ static takt_tensor add_tensor(takt_layer *layer, takt_role role, uint32_t index,
     return (takt_tensor){.id = ++layer->current.tensor_count};
 }
 
+static takt_tensor add_twinned(takt_layer *layer, takt_role role, uint64_t bytes, bool has_twin)
+{
+    takt_tensor tensor = add_tensor(layer, role, 0, bytes);
+    takt_graph *graph = &layer->out->graph;
+    if (has_twin && add_tensor(layer, role, 0, bytes).id && graph->tensors) {
+        graph->tensors[graph->tensor_count - 1].is_twin = true;
+    }
+    return tensor;
+}
+
 static bool check_name(takt_layer *layer, const char *name)
 {
     static const char allowed[] =
@@ -154,7 +164,8 @@ takt_flow takt_layer_input(takt_layer *layer)
     if (layer->status == TAKT_OK && layer->index == 0) {
         TAKT_LAYER_REFUSE(layer, "the first layer has no input; read a plane instead");
     }
-    takt_flow flow = {.value = add_tensor(layer, TAKT_ROLE_INPUT, 0, layer->input_bytes)};
+    takt_flow flow = {
+        .value = add_twinned(layer, TAKT_ROLE_INPUT, layer->input_bytes, layer->has_twin_input)};
     flow.gradient = add_tensor(layer, TAKT_ROLE_INPUT_GRADIENT, 0, layer->input_bytes);
     return flow;
 }
@@ -166,14 +177,15 @@ takt_flow takt_layer_output(takt_layer *layer, uint64_t bytes)
         TAKT_LAYER_REFUSE(layer, "each layer has one output, and the last has the loss instead");
     }
     layer->current.output_bytes = bytes;
-    takt_flow flow = {.value = add_tensor(layer, TAKT_ROLE_OUTPUT, 0, bytes)};
+    layer->current.has_twin_output = layer->twins;
+    takt_flow flow = {.value = add_twinned(layer, TAKT_ROLE_OUTPUT, bytes, layer->twins)};
     flow.gradient = add_tensor(layer, TAKT_ROLE_OUTPUT_GRADIENT, 0, bytes);
     return flow;
 }
 
 takt_tensor takt_layer_buffer(takt_layer *layer, uint64_t bytes)
 {
-    return add_tensor(layer, TAKT_ROLE_BUFFER, 0, bytes);
+    return add_twinned(layer, TAKT_ROLE_BUFFER, bytes, layer->twins && layer->pass == TAKT_FORWARD);
 }
 
 static takt_plane_kind plane_kind(const char *name)

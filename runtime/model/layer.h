@@ -16,6 +16,8 @@ struct takt_layer {
     uint32_t index;
     unsigned pass;
     uint64_t input_bytes;
+    bool has_twin_input;
+    bool twins;        /* between takt_layer_begin_twins and its end */
     takt_tensor count; /* these two from takt_layer_count_rows */
     uint32_t first_row;
     takt_status status;
@@ -25,6 +27,15 @@ struct takt_layer {
 
 #define TAKT_LAYER_REFUSE(layer, ...)                                                              \
     ((layer)->status = takt_fail((layer)->error, TAKT_INVALID, __VA_ARGS__))
+
+/* Replaces the operands by their twins. False if the operation is to have no twin. */
+bool takt_layer_find_twins(const takt_layer *layer, takt_pass pass, const takt_operand_use *uses,
+                           takt_tensor operands[TAKT_KERNEL_OPERANDS]);
+
+/* Adds `own` as takt_layer_add does, but the twin of `frozen` in place of its own. That has the
+ * same kernel but for an addend, or is null for no twin. */
+void takt_layer_add_pair(takt_layer *layer, takt_pass pass, const takt_operation *own,
+                         const takt_operation *frozen);
 
 /* Refuses the layer unless this rank's description still fits rank 0's. */
 void takt_layer_require_fit(takt_layer *layer, bool fits);

@@ -39,7 +39,7 @@ typedef struct entry {
     takt_kernel kernel;
     uint32_t collective;
     uint64_t cost;
-    const takt_tensor *operands;
+    takt_tensor operands[TAKT_KERNEL_OPERANDS];
     takt_operand_use uses[TAKT_KERNEL_OPERANDS];
 } entry;
 
@@ -133,40 +133,60 @@ void takt_layer_count_rows(takt_layer *layer, takt_tensor count, uint32_t first_
     layer->first_row = first_row;
 }
 
-void takt_layer_add(takt_layer *layer, takt_pass pass, const takt_operation *operation)
+static void add_twin(takt_layer *layer, takt_pass pass, entry added)
 {
-    takt_tensor operands[TAKT_KERNEL_OPERANDS];
-    memcpy(operands, operation->operands, sizeof operands);
-    entry added = {.name = takt_kernel_name(&operation->kernel),
-                   .kernel = operation->kernel,
-                   .operands = operands};
+    if (takt_layer_find_twins(layer, pass, added.uses, added.operands)) {
+        add_entry(layer, pass, &added);
+    }
+}
+
+/* It is of no use once the layer is refused. */
+static entry kernel_entry(takt_layer *layer, const takt_operation *operation)
+{
+    entry added = {.name = takt_kernel_name(&operation->kernel), .kernel = operation->kernel};
+    memcpy(added.operands, operation->operands, sizeof added.operands);
     /* A product that cannot be counted is refused below. */
     added.kernel.counted = layer->count.id != 0 && (added.kernel.kind == TAKT_KERNEL_MATMUL ||
                                                     takt_kernel_can_count(&added.kernel));
     if (added.kernel.counted) {
         added.kernel.first_row = layer->first_row;
-        operands[takt_kernel_count_operand(&added.kernel)] = layer->count;
+        added.operands[takt_kernel_count_operand(&added.kernel)] = layer->count;
     }
     added.kernel.dtype = layer->config->dtype;
     if (added.kernel.kind == TAKT_KERNEL_DROPOUT && layer->out->graph.evaluates) {
         added.kernel.dropout.probability = 0; /* a model may have one of its own */
     }
     if (layer->status != TAKT_OK) {
-        return;
+        return added;
     }
     if (!takt_kernel_uses(&added.kernel, added.uses)) {
         TAKT_LAYER_REFUSE(layer, "its %s kernel has an impossible shape", added.name);
-        return;
-    }
-    if (!takt_board_has_kernel(&added.kernel)) {
+    } else if (!takt_board_has_kernel(&added.kernel)) {
         TAKT_LAYER_REFUSE(layer,
                           "this board lacks its kernel %s; use other kernels of takt_kernel.h, or "
                           "BOARD=host, which has all and runs custom ones",
                           added.name);
-        return;
+    } else {
+        added.cost = takt_board_cost_ns(&added.kernel, layer->config->threads);
     }
-    added.cost = takt_board_cost_ns(&added.kernel, layer->config->threads);
-    add_entry(layer, pass, &added);
+    return added;
+}
+
+void takt_layer_add_pair(takt_layer *layer, takt_pass pass, const takt_operation *own,
+                         const takt_operation *frozen)
+{
+    entry added = kernel_entry(layer, own);
+    if (layer->status == TAKT_OK) {
+        add_entry(layer, pass, &added);
+    }
+    if (layer->twins && frozen) {
+        add_twin(layer, pass, kernel_entry(layer, frozen));
+    }
+}
+
+void takt_layer_add(takt_layer *layer, takt_pass pass, const takt_operation *operation)
+{
+    takt_layer_add_pair(layer, pass, operation, operation);
 }
 
 /* Null, or why the collective cannot be. */
@@ -210,7 +230,7 @@ void takt_layer_communicate(takt_layer *layer, takt_pass pass, const takt_collec
     entry added = {
         .name = "collective",
         .collective = takt_collective_number(kind, collective->group),
-        .operands = (const takt_tensor[]){collective->target, collective->source},
+        .operands = {collective->target, collective->source},
         .uses = {{TAKT_ACCESS_UPDATE, part}},
     };
     if (kind != TAKT_COLLECTIVE_ALL_REDUCE && kind != TAKT_COLLECTIVE_BROADCAST) {
@@ -223,4 +243,5 @@ void takt_layer_communicate(takt_layer *layer, takt_pass pass, const takt_collec
     added.cost = takt_rate_nominal_ns(TAKT_RATE_LINK_LATENCY) +
                  takt_max(added.uses[0].bytes, added.uses[1].bytes) / bytes_per_ns;
     add_entry(layer, pass, &added);
+    add_twin(layer, pass, added);
 }

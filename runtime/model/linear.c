@@ -174,13 +174,20 @@ static matrix factor_b(const use *u)
                     u->rank};
 }
 
-static void forward(const use *u, matrix m, takt_tensor y, takt_tensor x, takt_tensor addend)
+static takt_operation forward(const use *u, matrix m, takt_tensor y, takt_tensor x,
+                              takt_tensor addend)
 {
     takt_kernel kernel = {TAKT_KERNEL_MATMUL,
                           .matmul = {u->linear->rows, m.outputs, m.inputs, .transpose_b = true,
                                      .has_addend = addend.id != 0},
                           .stored = m.weight.stored};
-    takt_layer_add(u->layer, u->pass, &(takt_operation){kernel, {y, x, m.weight.value, addend}});
+    return (takt_operation){kernel, {y, x, m.weight.value, addend}};
+}
+
+/* An adapter has no part in the frozen model, so its operations have no twins. */
+static void add_for_adapter(const use *u, takt_operation operation)
+{
+    takt_layer_add_pair(u->layer, u->pass, &operation, NULL);
 }
 
 static void backward(const use *u, matrix m, takt_tensor dx, takt_tensor dy, takt_tensor addend)
@@ -217,7 +224,7 @@ static void scale_thin(const use *u, takt_tensor thin)
     float factor = (float)takt_lora_scale(&u->layer->config->lora);
     takt_kernel kernel = {TAKT_KERNEL_SCALE, .scale = {thin_count(u), factor}};
     if (factor != 1) {
-        takt_layer_add(u->layer, u->pass, &(takt_operation){kernel, {thin}});
+        add_for_adapter(u, (takt_operation){kernel, {thin}});
     }
 }
 
@@ -238,15 +245,22 @@ void takt_linear_forward(takt_layer *layer, takt_pass pass, takt_linear *linear,
     use u = use_of(layer, pass, linear);
     linear->rows = rows;
     linear->x = x;
+    const takt_operation frozen = forward(&u, own(&u), y, x, addend);
     if (linear->adapter) {
         takt_tensor thin = thin_buffer(&u);
         linear->thin = thin.id;
-        forward(&u, factor_a(&u), thin, x, NOTHING);
+        add_for_adapter(&u, forward(&u, factor_a(&u), thin, x, NOTHING));
         scale_thin(&u, thin);
-        forward(&u, factor_b(&u), y, thin, addend);
+        add_for_adapter(&u, forward(&u, factor_b(&u), y, thin, addend));
         addend = y;
     }
-    forward(&u, own(&u), y, x, addend);
+    const takt_operation product = forward(&u, own(&u), y, x, addend);
+    takt_layer_add_pair(layer, pass, &product, &frozen);
+}
+
+takt_linear takt_linear_without_adapter(const takt_linear *linear)
+{
+    return (takt_linear){linear->weight, linear->outputs, .inputs = linear->inputs};
 }
 
 /* Adds to both factors' gradients, and gives dx, if there is one, the adapter's share. */

@@ -71,6 +71,9 @@ static void describe(const void *context, takt_layer *layer, const takt_layer_in
         .length = info->length / info->layout->sp,
         .rows = info->sequences * (info->length / info->layout->sp),
     };
+    if (info->anchors && info->index > 0) {
+        takt_layer_begin_twins(layer);
+    }
     char message[256];
     if (!suits(builder.shape, info, message, sizeof message)) {
         char named[2 * sizeof message];

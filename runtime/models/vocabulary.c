@@ -2,7 +2,11 @@
  * never needs it whole, and the head also cuts the tokens into runs, so that the logits are never
  * whole either. The cuts follow from the shape alone, since the bits depend on them.
  *
- * The head first moves the learnt rows together, and its kernels stop at their count. */
+ * The head first moves the learnt rows together, and its kernels stop at their count.
+ *
+ * At an anchored token the logits' gradient is p - q, where q is what the frozen model predicts.
+ * That is the usual p - target, less the frozen model's own q - target. Its logits are made again
+ * for the way back, so that they take no memory in between. */
 #include <math.h>
 
 #include "runtime/models/parts.h"
@@ -136,19 +140,42 @@ static void join_parts(run *r)
     TAKT_DECODER_ADD(b, join, r->running, parts.target);
 }
 
-static void score(run *r, vocabulary *v, takt_tensor loss)
+static takt_tensor project(const run *r, takt_linear *slice)
+{
+    takt_tensor logits = takt_decoder_activation(&r->b, slice->outputs);
+    takt_linear_forward(r->b.layer, r->b.pass, slice, r->b.rows, logits, r->normed,
+                        TAKT_DECODER_NOTHING);
+    return logits;
+}
+
+static takt_tensor project_frozen(const run *frozen, const takt_linear *slice)
+{
+    takt_linear bare = takt_linear_without_adapter(slice);
+    return project(frozen, &bare);
+}
+
+/* `frozen` is null without anchors. */
+static void score(run *r, run *frozen, vocabulary *v, takt_tensor loss)
 {
     const takt_decoder_builder *b = &r->b;
     r->running = takt_decoder_activation(b, 3);
+    if (frozen) {
+        frozen->running = takt_decoder_activation(b, 3);
+    }
     for (uint32_t i = 0; i < v->slice_count; i++) {
-        r->logits[i] = takt_decoder_activation(b, v->slices[i].outputs);
-        takt_linear_forward(b->layer, b->pass, &v->slices[i], b->rows, r->logits[i], r->normed,
-                            TAKT_DECODER_NOTHING);
+        r->logits[i] = project(r, &v->slices[i]);
         TAKT_DECODER_ADD(b, loss_kernel(r, v, i, TAKT_KERNEL_LOSS_FOLD), r->running, r->logits[i],
                          r->targets);
+        if (frozen) {
+            TAKT_DECODER_ADD(b, loss_kernel(r, v, i, TAKT_KERNEL_LOSS_FOLD), frozen->running,
+                             project_frozen(frozen, &v->slices[i]), r->targets);
+        }
     }
     if (b->tp > 1) {
         join_parts(r);
+    }
+    if (b->tp > 1 && frozen) {
+        join_parts(frozen);
     }
     /* Every rank of a tensor group now knows the loss, and the first one reports it. */
     takt_kernel sum = loss_kernel(r, v, 0, TAKT_KERNEL_LOSS_SUM);
@@ -160,13 +187,26 @@ static void score(run *r, vocabulary *v, takt_tensor loss)
     } while (sum.loss.label < b->info->tally_count);
 }
 
+static void anchor(const run *r, const run *frozen, const vocabulary *v, uint32_t slice)
+{
+    takt_tensor logits = project_frozen(frozen, &v->slices[slice]);
+    takt_kernel negated = loss_kernel(r, v, slice, TAKT_KERNEL_LOSS_BACKWARD);
+    negated.loss.scale = -1;
+    TAKT_DECODER_ADD(&r->b, negated, logits, frozen->running, r->targets, frozen->weights);
+    takt_kernel add = {TAKT_KERNEL_ADD, .vector = {(uint64_t)r->b.rows * v->slices[slice].outputs}};
+    TAKT_DECODER_ADD(&r->b, add, r->logits[slice], r->logits[slice], logits);
+}
+
 /* Goes through the slices backwards, so that it starts with those that are still at hand. */
-static void score_back(const run *r, vocabulary *v, bool learns)
+static void score_back(const run *r, const run *frozen, vocabulary *v, bool learns)
 {
     const takt_decoder_builder *b = &r->b;
     for (uint32_t i = v->slice_count; i-- > 0;) {
         TAKT_DECODER_ADD(b, loss_kernel(r, v, i, TAKT_KERNEL_LOSS_BACKWARD), r->logits[i],
                          r->running, r->targets, r->weights);
+        if (frozen) {
+            anchor(r, frozen, v, i);
+        }
         takt_linear_backward(b->layer, &v->slices[i], r->dnormed, r->logits[i],
                              i + 1 == v->slice_count ? TAKT_DECODER_NOTHING : r->dnormed);
         if (learns) {
@@ -215,6 +255,13 @@ void takt_decoder_head(takt_decoder_builder *b)
     /* This divides the logits, in far fewer places. */
     const double factor = shape->logit_divisor != 0 ? 1 / shape->logit_divisor : 1;
     takt_decoder_scale(b, normed, factor);
+    run twin = {.normed = takt_layer_end_twins(b->layer, normed)};
+    run *frozen = b->info->anchors ? &twin : NULL;
+    if (frozen) {
+        takt_tensor anchors =
+            takt_layer_plane(b->layer, "anchors", takt_decoder_bytes(b->info->length, 1));
+        twin.weights = reorder(b, takt_decoder_own_tokens(b, anchors), 1, learnt.picked);
+    }
     takt_tensor dnormed = takt_decoder_activation(b, shape->hidden);
     takt_tensor loss = takt_layer_loss(b->layer);
     uint32_t run_rows = LEAST_RUN_ROWS;
@@ -231,13 +278,14 @@ void takt_decoder_head(takt_decoder_builder *b)
         r.b.rows = left < run_rows ? left : run_rows;
         takt_layer_count_rows(b->layer, learnt.count, b->rows - left);
         r.b.pass = whole ? TAKT_PASS_FORWARD : TAKT_PASS_INPUT;
-        score(&r, &v, loss);
-        r.b.pass = TAKT_PASS_INPUT;
-        score_back(&r, &v, !whole);
+        twin.b = r.b;
+        score(&r, frozen, &v, loss);
+        twin.b.pass = r.b.pass = TAKT_PASS_INPUT;
+        score_back(&r, frozen, &v, !whole);
         r.normed.offset += takt_decoder_bytes(r.b.rows, shape->hidden);
-        r.dnormed.offset = r.normed.offset;
+        twin.normed.offset = r.dnormed.offset = r.normed.offset;
         r.targets.offset += r.b.rows * sizeof(uint32_t);
-        r.weights.offset = r.targets.offset;
+        twin.weights.offset = r.weights.offset = r.targets.offset;
     }
     b->pass = TAKT_PASS_INPUT;
     dnormed = reorder(b, dnormed, shape->hidden, learnt.places);

@@ -44,7 +44,7 @@ static takt_status close_draft(takt_draft *draft, takt_status status, const takt
 
 /* Adds the piece as an example. With a trial, it also notes which tokens count. */
 static takt_status add_piece(takt_draft *draft, const takt_examples *from, takt_piece piece,
-                             takt_trial *trial, takt_error *error)
+                             uint32_t marks, takt_trial *trial, takt_error *error)
 {
     uint32_t tokens[BUFFER_TOKENS];
     uint64_t place = 0;
@@ -54,7 +54,7 @@ static takt_status add_piece(takt_draft *draft, const takt_examples *from, takt_
         status = takt_examples_read(from, piece.first + done, count, tokens, error);
         for (uint64_t i = 0; status == TAKT_OK && i < count; i++) {
             uint32_t token = tokens[i] & ~TAKT_TOKEN_LAST & ~(done + i ? 0 : TAKT_TOKEN_LEARNT);
-            status = takt_draft_add(draft, token, error);
+            status = takt_draft_add(draft, token | marks, error);
             if (trial) {
                 bool counts = takt_trial_weighs(trial->kind, token, &place);
                 trial->tokens += counts;
@@ -78,7 +78,7 @@ static takt_status add_draw(takt_draft *draft, takt_draw *draw, uint32_t length,
         status = takt_rows_cut(&draw->pool->examples, index, length, &cut, error);
         bool is_kept = cut.kept.positions > 0;
         if (status == TAKT_OK && is_kept) {
-            status = add_piece(draft, &draw->pool->examples, cut.kept, NULL, error);
+            status = add_piece(draft, &draw->pool->examples, cut.kept, draw->marks, NULL, error);
         }
         draw->cut_count += i < draw->count && is_kept && cut.lost > 0;
         draw->dropped_count += i < draw->count && !is_kept;
@@ -138,7 +138,7 @@ takt_status takt_mix_judged(takt_night *night, const takt_draw draws[TAKT_DRAW_K
             *trial = (takt_trial){.kind = kind, .frozen = NAN, .before = NAN, .after = NAN};
             takt_piece window = {0};
             status = find_window(from, draw->items[i].index, work->sequence_length, &window, error);
-            status = status == TAKT_OK ? add_piece(draft, from, window, trial, error) : status;
+            status = status == TAKT_OK ? add_piece(draft, from, window, 0, trial, error) : status;
         }
     }
     return close_draft(draft, status, &night->judged_file, &night->judged, error);

@@ -9,6 +9,7 @@ typedef struct takt_draw {
     const takt_pool *pool;
     takt_keyed *items;
     uint64_t count, taken;
+    uint32_t marks; /* that training adds to their tokens */
     /* Of those that are taken, once they are written. */
     uint64_t cut_count, dropped_count;
     bool *is_written; /* by an example's index; may be null */

@@ -83,6 +83,7 @@ static void configure(takt_night *night)
     config->lora = takt_lora_of(&work->version.lora);
     config->lora.targets = *work->version.lora.targets ? config->lora.targets : NULL;
     config->data = takt_data_from_rows(&night->rows);
+    config->anchors = night->training.has_anchors;
     config->evaluation = takt_trials_data(night);
     config->tallies = true;
     config->evaluates_only = config->numbers_runs = false;

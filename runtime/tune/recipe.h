@@ -15,6 +15,7 @@ typedef struct takt_night_stock {
     uint64_t fresh, old; /* on the training side: new to the served version, and not */
     uint64_t fresh_held_out, old_held_out;
     uint64_t general, guard;
+    uint64_t fresh_lines; /* new examples with their repeats, on both sides */
 } takt_night_stock;
 
 /* Whether a night can be judged. `general` and `guard` are not counted yet. */
@@ -25,6 +26,7 @@ typedef struct takt_night_dose {
      * they are repeated in turn. */
     takt_night_stock taken;
     uint32_t epochs;
+    uint32_t step_examples; /* the most, where the batch is left open */
 } takt_night_dose;
 
 takt_night_dose takt_night_choose_dose(const takt_tune_settings *settings,
@@ -55,9 +57,5 @@ bool takt_trial_counts(takt_trial_kind kind, uint64_t place);
  * or infinite. */
 void takt_night_judge(const takt_tune_settings *settings, const takt_trial *trials, uint32_t count,
                       takt_tune_result *result);
-
-/* The conversations that come with takt, as JSON Lines: to mix in, and to guard with. */
-const char *takt_night_general_text(size_t *bytes);
-const char *takt_night_guard_text(size_t *bytes);
 
 #endif

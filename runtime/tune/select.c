@@ -6,6 +6,7 @@
 #include "arena/mix.h"
 #include "runtime/data/batch.h"
 #include "runtime/tune/mix.h"
+#include "runtime/tune/shipped.h"
 
 enum {
     FRESH = TAKT_TRIAL_FRESH,
@@ -20,6 +21,7 @@ typedef struct selection {
     takt_draw trained[TAKT_DRAW_KINDS], judged[TAKT_DRAW_KINDS];
     const uint64_t *seen;
     uint64_t seen_count;
+    uint32_t step_examples;
     bool *is_had; /* by an example's index in the log: the new version will have seen it */
 } selection;
 
@@ -152,6 +154,7 @@ static takt_night_stock stock_of(const selection *self)
         .fresh_held_out = self->judged[FRESH].count,
         .old_held_out = self->judged[OLD].count,
         .guard = self->judged[OTHER].count,
+        .fresh_lines = self->night->result.new_examples,
     };
 }
 
@@ -188,6 +191,8 @@ static void take_dose(selection *self)
         draw->taken = trained[kind];
         self->judged[kind].taken = judged[kind];
     }
+    self->trained[OTHER].marks = TAKT_TOKEN_ANCHORED;
+    self->step_examples = dose.step_examples;
     night->work.epochs = dose.epochs;
 }
 
@@ -243,7 +248,7 @@ static takt_status write_training(selection *self, takt_error *error)
     night->result.trained_new = written_count(fresh);
     night->result.trained_old = written_count(&self->trained[OLD]);
     night->result.trained_general = written_count(&self->trained[OTHER]);
-    takt_batch_choose(&night->training, &config);
+    takt_batch_choose(&night->training, self->step_examples, &config);
     night->work.sequence_length = config.sequence_length;
     night->work.microbatch_size = config.microbatch_size;
     night->work.microbatch_count = config.microbatch_count;

@@ -49,6 +49,7 @@ typedef struct takt_graph_tensor {
     takt_role role;
     uint32_t index; /* of the weight, the plane or the constant */
     uint64_t bytes;
+    bool is_twin; /* a second copy of the tensor before it; of an input or output, a second flow */
     /* Set by takt_graph_analyze: one bit for each pass that touches it. */
     uint8_t passes;
     bool rebuilt;
@@ -79,6 +80,7 @@ typedef struct takt_graph_layer {
     uint32_t first_tensor, tensor_count;
     uint32_t first_weight, weight_count;
     uint64_t output_bytes;
+    bool has_twin_output; /* as large, and without a gradient */
     /* Set by takt_graph_analyze. Bytes are for one microbatch, and leave out the layer's input. */
     uint64_t pass_cost[TAKT_PASS_COUNT];
     uint64_t rebuild_cost;

@@ -16,10 +16,23 @@ static uint32_t *tensor_entry(const takt_lowering *lowering, uint32_t tensor)
                 ->tensors[row * lowering->schedule->microbatch_count + lowering->label.microbatch];
 }
 
-/* The buffer that flows into `layer`, or its gradient. */
-static uint32_t flow_buffer(takt_lowering *lowering, uint32_t layer, bool gradient)
+typedef enum flow {
+    VALUE,
+    GRADIENT,
+    TWIN,
+    FLOWS
+} flow;
+
+static flow flow_of(const takt_graph_tensor *tensor)
 {
-    size_t row = (size_t)2 * layer + gradient;
+    bool is_value = tensor->role == TAKT_ROLE_INPUT || tensor->role == TAKT_ROLE_OUTPUT;
+    return tensor->is_twin ? TWIN : is_value ? VALUE : GRADIENT;
+}
+
+/* A buffer between `layer` and the one before it. */
+static uint32_t flow_buffer(takt_lowering *lowering, uint32_t layer, flow which)
+{
+    size_t row = (size_t)FLOWS * layer + which;
     uint32_t *entry =
         &lowering->flows[row * lowering->schedule->microbatch_count + lowering->label.microbatch];
     return takt_lower_buffer(lowering, entry, TAKT_PURPOSE_ACTIVATIONS,
@@ -56,11 +69,11 @@ static takt_touch resolve(takt_lowering *lowering, takt_touch touch, bool rebuil
         break;
     case TAKT_ROLE_INPUT:
     case TAKT_ROLE_INPUT_GRADIENT:
-        touch.target = flow_buffer(lowering, layer, role == TAKT_ROLE_INPUT_GRADIENT);
+        touch.target = flow_buffer(lowering, layer, flow_of(tensor));
         break;
     case TAKT_ROLE_OUTPUT:
     case TAKT_ROLE_OUTPUT_GRADIENT:
-        touch.target = flow_buffer(lowering, layer + 1, role == TAKT_ROLE_OUTPUT_GRADIENT);
+        touch.target = flow_buffer(lowering, layer + 1, flow_of(tensor));
         break;
     case TAKT_ROLE_WEIGHT:
         touch.target = takt_lower_looks_up(lowering, tensor->index)
@@ -112,9 +125,15 @@ static void lower_transfers_before(takt_lowering *lowering, uint64_t time)
                                      .stage = (uint16_t)action->stage,
                                      .layer = (uint16_t)layer,
                                      .microbatch = (uint16_t)action->microbatch};
-        takt_lower_transfer(lowering, sends, sends ? schedule->stage_rank[consumer] : action->rank,
-                            index, flow_buffer(lowering, layer, consumer < action->stage),
-                            lowering->graph->layers[layer - 1].output_bytes);
+        uint32_t peer = sends ? schedule->stage_rank[consumer] : action->rank;
+        const takt_graph_layer *before = &lowering->graph->layers[layer - 1];
+        flow which = consumer < action->stage ? GRADIENT : VALUE;
+        takt_lower_transfer(lowering, sends, peer, index, flow_buffer(lowering, layer, which),
+                            before->output_bytes);
+        if (which == VALUE && before->has_twin_output) {
+            takt_lower_transfer(lowering, sends, peer, index, flow_buffer(lowering, layer, TWIN),
+                                before->output_bytes);
+        }
     }
     lowering->label = label;
 }
@@ -208,7 +227,7 @@ static bool take_maps(takt_lowering *lowering, takt_arena *arena)
     uint64_t microbatches = schedule->microbatch_count;
     lowering->weight_passes = TAKT_SCRATCH(arena, uint32_t, graph->layer_count);
     lowering->tensors = TAKT_SCRATCH(arena, uint32_t, microbatches * tensor_count);
-    lowering->flows = TAKT_SCRATCH(arena, uint32_t, 2 * microbatches * graph->layer_count);
+    lowering->flows = TAKT_SCRATCH(arena, uint32_t, FLOWS * microbatches * graph->layer_count);
     lowering->values = TAKT_SCRATCH(arena, uint32_t, graph->weight_count);
     lowering->gradients = TAKT_SCRATCH(arena, uint32_t, graph->weight_count);
     lowering->wholes = TAKT_SCRATCH(arena, uint32_t, (uint64_t)2 * graph->weight_count);

@@ -18,7 +18,7 @@ typedef struct takt_lowering {
     uint32_t *tensor_base;   /* [layers]: where a layer's tensors start in `tensors` */
     uint32_t *weight_passes; /* [layers]: how many have been lowered */
     uint32_t *tensors;       /* [this rank's tensors, microbatches] */
-    uint32_t *flows;         /* [layers, 2, microbatches]: a layer's input, and its gradient */
+    uint32_t *flows;         /* [layers, 3, microbatches]: a layer's input, its gradient and twin */
     uint32_t *values;        /* [weights] */
     uint32_t *gradients;     /* [weights] */
     uint32_t *wholes;        /* [weights, 2]: with replicas, all shards of the two above together */
