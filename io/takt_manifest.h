@@ -113,8 +113,9 @@ takt_status takt_manifest_peek(const char *path, uint64_t step, void *scratch, s
 
 typedef struct takt_gguf_name {
     takt_words name;
-    uint32_t paired_rows; /* see takt_stored.h */
-    bool is_tied;         /* the model has this weight only as another one */
+    const takt_value_map *map; /* of a vector; null for none */
+    uint32_t paired_rows;      /* see takt_stored.h */
+    bool is_tied;              /* the model has this weight only as another one */
 } takt_gguf_name;
 
 /* How GGUF speaks of a kind of model. The last two are called after `begin`. */
@@ -127,8 +128,9 @@ typedef struct takt_gguf_terms {
                          takt_error *error);
     /* False for a name that is no weight's. */
     bool (*name)(const void *context, const char *weight, takt_gguf_name *stored);
-    /* Writes a vector that GGUF stores and config.json implies, and returns its length, or 0. */
-    uint32_t (*derive)(const void *context, takt_words *name,
+    /* Writes vector 0 or 1 of those that GGUF stores and config.json implies, and returns its
+     * length, or 0. */
+    uint32_t (*derive)(const void *context, uint32_t index, takt_words *name,
                        float values[TAKT_GGUF_DERIVED_VALUES]);
     void *context;
 } takt_gguf_terms;

@@ -28,18 +28,30 @@ bool takt_source_has(const takt_source *source, const char *name);
 
 /* 1 for a vector, and 0 if it is missing. */
 uint32_t takt_source_rows(const takt_source *source, const char *name);
+uint32_t takt_source_columns(const takt_source *source, const char *name);
 
 takt_status takt_source_read_vector(takt_source *source, const char *name, uint32_t count,
                                     float *values, takt_error *error);
 
-/* A GGUF file's keys as one object; absent for a folder. An array shows as ["..."], and a string as
- * "..." unless it is a short name. */
+/* A GGUF file's keys as one object; absent for a folder. An array shows as ["..."] unless it has up
+ * to 256 flags, and a string as "..." unless it is a short name. */
 takt_json takt_source_metadata(const takt_source *source);
+
+/* For a vector whose file holds other numbers than the model means, such as one more. */
+typedef struct takt_value_map {
+    float (*from_file)(float stored);
+    float (*to_file)(float meant);
+} takt_value_map;
+
+/* The vector, which must exist, is from now on read through the map. That may be null, and must
+ * last as long as the runtime. */
+void takt_source_map_values(takt_source *source, const char *name, const takt_value_map *map);
 
 #define TAKT_RENAMED_BYTES 96 /* with the NUL */
 
 /* Gives a GGUF file's tensor, which must exist, the name that the model has for it. Its rows are
- * then read in the model's order; takt_stored.h explains `paired_rows`. */
+ * then read in the model's order; takt_stored.h explains `paired_rows`, which of a vector are its
+ * elements. */
 takt_status takt_source_rename(takt_source *source, const char *stored, const char *name,
                                uint32_t paired_rows, takt_error *error);
 

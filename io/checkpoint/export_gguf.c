@@ -10,13 +10,18 @@
 
 #define FILE_TYPE_KEY "general.file_type"
 
+enum {
+    DERIVED_VECTORS = 2
+};
+
 /* One tensor of the file. */
 typedef struct entry {
     takt_gguf_name stored;
     takt_tensor_shape shape;
     takt_weight_type type;
-    const takt_stored_tensor *tensor; /* null for the derived vector */
+    const takt_stored_tensor *tensor; /* null for a derived vector */
     bool is_copied;
+    const float *derived;
 } entry;
 
 typedef struct plan {
@@ -41,7 +46,8 @@ static void add(plan *self, takt_gguf_name stored, const takt_stored_tensor *ten
                             : tensor->shape.dimensions == 1
                                 ? TAKT_WEIGHT_FP32
                                 : takt_element_type(self->export->element);
-    self->entries[self->count++] = (entry){stored, tensor->shape, type, tensor, is_copied};
+    self->entries[self->count++] =
+        (entry){stored, tensor->shape, type, tensor, .is_copied = is_copied};
     self->run_values = takt_max(self->run_values, tensor->shape.columns);
 }
 
@@ -99,10 +105,12 @@ static takt_status list_weights(plan *self, takt_error *error)
         values[is_copied] += takt_rectangle_elements(takt_rectangle_whole(tensor->shape));
     }
     self->has_new_type = values[0] > values[1];
-    entry *last = &self->entries[self->count];
-    last->shape = (takt_tensor_shape){1, 1, 0};
-    if (!export->adapted) {
-        last->shape.columns = terms->derive(terms->context, &last->stored.name, self->derived);
+    for (uint32_t i = 0; !export->adapted && i < DERIVED_VECTORS; i++) {
+        entry *last = &self->entries[self->count];
+        float *derived = self->derived + (size_t)i * TAKT_GGUF_DERIVED_VALUES;
+        last->shape = (takt_tensor_shape){
+            1, 1, terms->derive(terms->context, i, &last->stored.name, derived)};
+        last->derived = derived;
         self->count += last->shape.columns > 0;
     }
     return TAKT_OK;
@@ -125,12 +133,13 @@ static takt_status make_plan(plan *self, takt_arena *scratch, takt_error *error)
     if (status != TAKT_OK) {
         return status;
     }
-    uint64_t most = 1;
+    uint64_t most = DERIVED_VECTORS;
     for (const takt_stored_tensor *at = export->weights->catalog.first; at; at = at->next) {
         most++;
     }
     self->entries = TAKT_SCRATCH(scratch, entry, most);
-    self->derived = TAKT_SCRATCH(scratch, float, TAKT_GGUF_DERIVED_VALUES);
+    self->derived =
+        TAKT_SCRATCH(scratch, float, (uint64_t)DERIVED_VECTORS *TAKT_GGUF_DERIVED_VALUES);
     if (!self->entries || !self->derived) {
         return takt_scratch_exhausted(scratch, error);
     }
@@ -244,15 +253,30 @@ static void put_matrix(const plan *self, const entry *each, takt_gguf_output *ou
     }
 }
 
+static void put_vector(const plan *self, const entry *each, takt_gguf_output *output)
+{
+    float *stored = (float *)(void *)self->narrowed;
+    output->status = takt_source_read(self->export->weights, each->tensor, TAKT_PLANE_WEIGHT,
+                                      takt_rectangle_whole(each->shape), 0, each->shape.columns,
+                                      self->values, output->error);
+    for (uint32_t i = 0; i < each->shape.columns; i++) {
+        stored[takt_vector_place(i, each->stored.paired_rows)] =
+            each->stored.map ? each->stored.map->to_file(self->values[i]) : self->values[i];
+    }
+    takt_gguf_put(output, stored, each->shape.columns * sizeof(float));
+}
+
 static void put_tensor(const plan *self, const entry *each, takt_gguf_output *output)
 {
     takt_source *source = self->export->weights;
     if (!each->tensor) {
-        takt_gguf_put(output, self->derived, each->shape.columns * sizeof(float));
+        takt_gguf_put(output, each->derived, each->shape.columns * sizeof(float));
     } else if (each->is_copied) {
         takt_tensor_place place = takt_source_place(each->tensor);
         output->status = takt_source_use_file(source, place.file, output->error);
         copy(self, output, &source->files[place.file], place.offset, place.bytes);
+    } else if (each->shape.dimensions == 1) {
+        put_vector(self, each, output);
     } else {
         put_matrix(self, each, output);
     }

@@ -12,8 +12,9 @@ typedef struct takt_extent {
     takt_rectangle rectangle;
     uint64_t offset;
     uint32_t file;
-    takt_weight_type type; /* TAKT_WEIGHT_TYPE_COUNT for one that takt cannot read */
-    uint32_t paired_rows;  /* as in takt_stored */
+    takt_weight_type type;            /* TAKT_WEIGHT_TYPE_COUNT for one that takt cannot read */
+    uint32_t paired_rows;             /* as in takt_stored */
+    const struct takt_value_map *map; /* of a vector; null for none */
 } takt_extent;
 
 typedef struct takt_stored_tensor {

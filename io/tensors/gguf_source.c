@@ -29,9 +29,29 @@ static double as_written(float number)
     return number;
 }
 
+enum {
+    MOST_FLAGS = 256
+};
+
+static bool is_flag_list(const takt_gguf_value *value)
+{
+    return value->is_array && value->kind == TAKT_GGUF_BOOL && value->count > 0 &&
+           value->count <= MOST_FLAGS;
+}
+
 static takt_status write_value(const takt_gguf *file, const takt_gguf_value *value, takt_text *text,
                                takt_error *error)
 {
+    if (is_flag_list(value)) {
+        char flags[MOST_FLAGS];
+        takt_status status =
+            takt_input_read(&file->input, value->offset, flags, value->count, error);
+        for (uint64_t i = 0; status == TAKT_OK && i < value->count; i++) {
+            takt_text_format(text, "%s%s", i > 0 ? "," : "[", flags[i] ? "true" : "false");
+        }
+        takt_text_bytes(text, "]", 1);
+        return status;
+    }
     if (value->is_array) {
         takt_text_format(text, "[\"...\"]");
     } else if (value->kind == TAKT_GGUF_STRING) {
@@ -66,6 +86,8 @@ takt_status takt_gguf_as_json(const takt_gguf *file, takt_arena *scratch, takt_j
     for (uint32_t index = 0; index < file->value_count; index++) {
         capacity +=
             2 * (strlen(file->values[index].key) + sizeof(takt_words)) + sizeof ",\"\":\"\"";
+        capacity +=
+            is_flag_list(&file->values[index]) ? file->values[index].count * sizeof "false" : 0;
     }
     char *start = takt_arena_take(scratch, TAKT_PURPOSE_PLAN, capacity, 1);
     if (!start) {

@@ -63,7 +63,15 @@ typedef struct takt_tensor_place {
     uint32_t file;
     uint64_t offset, bytes;
     takt_stored stored; /* with its row_bytes */
+    const takt_value_map *map;
 } takt_tensor_place;
+
+/* Where a vector's element is stored. */
+uint64_t takt_vector_place(uint64_t index, uint32_t paired_rows);
+
+/* Element `index` of a vector, as the model means it, from all the vector's stored bytes. */
+float takt_vector_element(const void *bytes, takt_stored stored, const takt_value_map *map,
+                          uint32_t index);
 
 /* For a weight that takt can read, of a source that is a model. */
 takt_tensor_place takt_source_place(const takt_stored_tensor *tensor);

@@ -68,8 +68,22 @@ takt_tensor_place takt_source_place(const takt_stored_tensor *tensor)
     uint64_t row_bytes =
         takt_stored_bytes((takt_stored){.type = extent->type}, 1, tensor->shape.columns);
     const takt_stored stored = {extent->type, (uint32_t)row_bytes, 0, extent->paired_rows};
-    return (takt_tensor_place){extent->file, extent->offset, row_bytes * tensor->shape.rows,
-                               stored};
+    return (takt_tensor_place){extent->file, extent->offset, row_bytes * tensor->shape.rows, stored,
+                               extent->map};
+}
+
+uint64_t takt_vector_place(uint64_t index, uint32_t paired_rows)
+{
+    return takt_stored_row_offset((takt_stored){.row_bytes = 1, .paired_rows = paired_rows}, 1,
+                                  index);
+}
+
+float takt_vector_element(const void *bytes, takt_stored stored, const takt_value_map *map,
+                          uint32_t index)
+{
+    float value = 0;
+    takt_stored_widen(stored.type, bytes, takt_vector_place(index, stored.paired_rows), 1, &value);
+    return map ? map->from_file(value) : value;
 }
 
 /* `count` values that follow each other, from the value `first` of the blocks at `offset`. */
@@ -153,12 +167,33 @@ static takt_status read_rectangle(takt_source *source, const takt_extent *extent
     return status;
 }
 
+/* Of a vector that is not stored as it is meant. */
+static takt_status read_elements(takt_source *source, const takt_extent *extent, uint64_t first,
+                                 uint64_t count, float *values, takt_error *error)
+{
+    const uint64_t run = extent->paired_rows ? 1 : count;
+    takt_status status = takt_source_use_file(source, extent->file, error);
+    for (uint64_t at = 0; status == TAKT_OK && at < count; at += run) {
+        status =
+            read_run(source, extent, extent->offset,
+                     takt_vector_place(first + at, extent->paired_rows), run, values + at, error);
+    }
+    for (uint64_t at = 0; status == TAKT_OK && extent->map && at < count; at++) {
+        values[at] = extent->map->from_file(values[at]);
+    }
+    return status;
+}
+
 takt_status takt_source_read(takt_source *source, const takt_stored_tensor *tensor,
                              takt_plane plane, takt_rectangle rectangle, uint64_t first,
                              uint64_t count, float *values, takt_error *error)
 {
     assert(tensor->planes[plane] && takt_rectangle_fits(rectangle, tensor->shape));
     assert(takt_size_add(first, count) <= takt_rectangle_elements(rectangle));
+    const takt_extent *extent = tensor->planes[plane];
+    if (tensor->shape.dimensions == 1 && (extent->map || extent->paired_rows)) {
+        return read_elements(source, extent, rectangle.column + first, count, values, error);
+    }
     takt_status status = TAKT_OK;
     /* At most three rectangles: the end of a row, whole rows, and the start of a row. */
     for (uint64_t done = 0; status == TAKT_OK && done < count;) {
@@ -223,6 +258,19 @@ uint32_t takt_source_rows(const takt_source *source, const char *name)
     return tensor ? tensor->shape.rows : 0;
 }
 
+uint32_t takt_source_columns(const takt_source *source, const char *name)
+{
+    const takt_stored_tensor *tensor = takt_catalog_find(&source->catalog, name);
+    return tensor ? tensor->shape.columns : 0;
+}
+
+void takt_source_map_values(takt_source *source, const char *name, const takt_value_map *map)
+{
+    const takt_stored_tensor *tensor = takt_catalog_find(&source->catalog, name);
+    assert(tensor && (!map || tensor->shape.dimensions == 1));
+    tensor->planes[TAKT_PLANE_WEIGHT]->map = map;
+}
+
 takt_status takt_source_read_vector(takt_source *source, const char *name, uint32_t count,
                                     float *values, takt_error *error)
 {
@@ -240,7 +288,11 @@ takt_status takt_source_rename(takt_source *source, const char *stored, const ch
 {
     takt_stored_tensor *tensor = takt_catalog_find(&source->catalog, stored);
     assert(source->metadata.kind && tensor);
-    assert(paired_rows == 0 || (paired_rows % 2 == 0 && tensor->shape.rows % paired_rows == 0));
+    assert(paired_rows == 0 ||
+           (paired_rows % 2 == 0 &&
+            (tensor->shape.dimensions == 1 ? tensor->shape.columns : tensor->shape.rows) %
+                    paired_rows ==
+                0));
     if (takt_source_has(source, name)) {
         return takt_fail(error, TAKT_INVALID,
                          "%s has both %s and %s; download or convert the model again",

@@ -46,8 +46,9 @@ static void add_tensor(takt_weight_map *map, const takt_stored_tensor *tensor, c
     takt_tensor_place place = takt_source_place(tensor);
     if (place.bytes / tensor->shape.rows <= TAKT_WIDEST_ROW_BYTES) {
         map->widest_row_bytes = takt_max32(map->widest_row_bytes, place.stored.row_bytes);
-        map->tensors[map->tensor_count++] = (takt_mapped_tensor){
-            takt_mix_text(0, name), place.offset, place.file, tensor->shape, place.stored};
+        map->tensors[map->tensor_count++] =
+            (takt_mapped_tensor){takt_mix_text(0, name), place.offset, place.file,
+                                 tensor->shape,          place.stored, place.map};
     }
 }
 

@@ -19,6 +19,7 @@ typedef struct takt_mapped_tensor {
     uint32_t file;
     takt_tensor_shape shape;
     takt_stored stored; /* with row_bytes set */
+    const takt_value_map *values;
 } takt_mapped_tensor;
 
 typedef struct takt_weight_map {

@@ -56,7 +56,10 @@ static takt_status load_vector(takt_file_weights *self, const takt_file_weight *
     for (uint32_t done = 0; status == TAKT_OK && done < part.columns; done += PIECE_VALUES) {
         float values[PIECE_VALUES];
         uint32_t count = takt_min32(PIECE_VALUES, part.columns - done);
-        takt_stored_widen(weight->rows.stored.type, data, part.column + done, count, values);
+        for (uint32_t i = 0; i < count; i++) {
+            values[i] = takt_vector_element(data, weight->rows.stored, weight->rows.values,
+                                            part.column + done + i);
+        }
         status = put(self, weight, done * sizeof(float), values, count * sizeof(float), error);
     }
     return status;
@@ -80,9 +83,10 @@ takt_status takt_file_weights_load(takt_file_weights *self, takt_error *error)
 }
 
 /* `stored_row` counts from the start of the part, in the file's order. */
-static uint64_t digest_row(const takt_weight_entry *entry, takt_stored stored, uint32_t stored_row,
-                           const unsigned char *data)
+static uint64_t digest_row(const takt_weight_entry *entry, const takt_file_rows *rows,
+                           uint32_t stored_row, const unsigned char *data)
 {
+    const takt_stored stored = rows->stored;
     uint32_t place = stored.paired_rows ? stored_row % stored.paired_rows : 0;
     uint64_t row = stored_row - place + place / 2 + place % 2 * (stored.paired_rows / 2);
     uint64_t first = (entry->part.row + row) * entry->shape.columns + entry->part.column;
@@ -93,6 +97,10 @@ static uint64_t digest_row(const takt_weight_entry *entry, takt_stored stored, u
         uint32_t count = takt_min32(PIECE_VALUES, entry->part.columns - done);
         takt_stored_widen(stored.type, data, entry->part.column + done, count, values);
         for (uint32_t i = 0; i < count; i++) {
+            if (entry->shape.dimensions == 1) {
+                values[i] =
+                    takt_vector_element(data, stored, rows->values, entry->part.column + done + i);
+            }
             uint32_t bits = 0;
             memcpy(&bits, &values[i], sizeof bits);
             sum += takt_mix_at(key + bits, first + done + i);
@@ -114,7 +122,7 @@ static takt_status digest_weight(takt_file_weights *self, uint32_t index, uint64
         const unsigned char *data = NULL;
         status = fetch(self, rows, done * row_bytes, count * row_bytes, &data, error);
         for (uint32_t i = 0; status == TAKT_OK && i < count; i++) {
-            *digest += digest_row(entry, rows->stored, done + i, data + i * row_bytes);
+            *digest += digest_row(entry, rows, done + i, data + i * row_bytes);
         }
     }
     return status;

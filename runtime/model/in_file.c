@@ -57,13 +57,14 @@ const char *takt_file_rows_of(const takt_weight_map *map, const takt_weight_entr
     if (!takt_weight_map_find(map, entry->name, entry->shape, &tensor)) {
         return "is not in the model's files with this shape, in a type that takt can read";
     }
-    uint32_t paired = takt_max32(tensor.stored.paired_rows, 1);
+    uint32_t paired = entry->shape.dimensions == 2 ? takt_max32(tensor.stored.paired_rows, 1) : 1;
     if (entry->part.row % paired != 0 || entry->part.rows % paired != 0) {
         return "is stored head by head, and can be split only between heads";
     }
     uint64_t row_bytes = tensor.stored.row_bytes;
-    *rows = (takt_file_rows){tensor.offset + entry->part.row * row_bytes,
-                             entry->part.rows * row_bytes, tensor.file, tensor.stored};
+    *rows =
+        (takt_file_rows){tensor.offset + entry->part.row * row_bytes, entry->part.rows * row_bytes,
+                         tensor.file, tensor.stored, tensor.values};
     rows->stored.first_column = entry->part.column;
     return NULL;
 }

@@ -10,6 +10,7 @@ typedef struct takt_file_rows {
     uint64_t offset, bytes;
     uint32_t file;
     takt_stored stored;
+    const takt_value_map *values;
 } takt_file_rows;
 
 /* Null, or why the map cannot serve this part. */

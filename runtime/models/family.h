@@ -72,7 +72,8 @@ typedef enum takt_layer_rule {
 /* A family's differences from Llama; what is zero or null is as there. */
 typedef struct takt_family {
     const char *model_type, *architecture, *gguf_architecture;
-    bool gguf_pairs_rows; /* of queries and keys; see takt_stored.h */
+    bool gguf_pairs_rows;         /* of queries and keys; see takt_stored.h */
+    uint32_t gguf_largest_layers; /* llama.cpp knows by this the size whose query_scalar differs */
 
     /* Of a folder that has this model as its `text_config`. */
     const char *outer_type, *outer_architecture;

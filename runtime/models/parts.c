@@ -1,6 +1,7 @@
 #include "runtime/models/parts.h"
 
 #include <stdio.h>
+#include <string.h>
 
 uint64_t takt_decoder_bytes(uint64_t rows, uint64_t width)
 {
@@ -96,10 +97,18 @@ static takt_weight_spec matrix_spec(const takt_role_tensor *tensor)
                               .split = true};
 }
 
+static takt_role_tensor module_of(const takt_role_tensor *matrix)
+{
+    takt_role_tensor module = takt_role_in_memory(matrix);
+    module.name[strlen(module.name) - strlen(".weight")] = '\0';
+    return module;
+}
+
 takt_decoder_projection takt_decoder_declare(const takt_decoder_builder *b, takt_role role,
                                              takt_role bias, bool returns)
 {
     takt_role_tensor tensor = takt_decoder_tensor(b, role);
+    takt_role_tensor module = module_of(&tensor);
     takt_weight_spec spec = matrix_spec(&tensor);
     if (returns) {
         spec.column_count /= b->tp;
@@ -109,7 +118,7 @@ takt_decoder_projection takt_decoder_declare(const takt_decoder_builder *b, takt
         spec.first_row = spec.row_count * b->at.tp;
     }
     takt_decoder_projection made = {
-        takt_layer_linear(b->layer, &(takt_linear_spec){.weight = spec}),
+        takt_layer_linear(b->layer, &(takt_linear_spec){spec, .module = module.name}),
         .bias_share = returns && b->at.tp > 0 ? 0 : 1};
     tensor = bias != TAKT_DECODER_NO_BIAS ? takt_decoder_tensor(b, bias) : (takt_role_tensor){0};
     if (tensor.columns > 0) {
@@ -127,13 +136,15 @@ void takt_decoder_declare_fused(const takt_decoder_builder *b, takt_role role, u
                                 const uint32_t *rows, takt_decoder_projection *parts)
 {
     takt_role_tensor tensor = takt_decoder_tensor(b, role);
+    takt_role_tensor module = module_of(&tensor);
     takt_row_range ranges[4];
     takt_linear linears[4];
     for (uint32_t i = 0, start = 0; i < count; start += rows[i++]) {
         ranges[i] = (takt_row_range){start + rows[i] / b->tp * b->at.tp, rows[i] / b->tp};
     }
-    takt_layer_linear_parts(b->layer, &(takt_linear_spec){.weight = matrix_spec(&tensor)}, ranges,
-                            count, linears);
+    takt_layer_linear_parts(b->layer,
+                            &(takt_linear_spec){matrix_spec(&tensor), .module = module.name},
+                            ranges, count, linears);
     for (uint32_t i = 0; i < count; i++) {
         parts[i] = (takt_decoder_projection){.linear = linears[i]};
     }

@@ -1,6 +1,7 @@
 #include "runtime/models/roles.h"
 
 #include <stdio.h>
+#include <string.h>
 
 typedef struct size {
     uint32_t rows, columns;
@@ -70,10 +71,14 @@ static size size_of(const takt_llama_shape *shape, const takt_family *family, ta
     return sizes[role];
 }
 
-const char *takt_role_prefix(const takt_llama_shape *shape)
+#define OLD_PREFIX "language_model.model."
+#define NEW_PREFIX "model.language_model."
+
+/* What the names of the text model's tensors start with, but for the head's. */
+static const char *prefix_of(const takt_llama_shape *shape)
 {
-    return shape->nesting == TAKT_NESTING_OLD   ? "language_model.model."
-           : shape->nesting == TAKT_NESTING_NEW ? "model.language_model."
+    return shape->nesting == TAKT_NESTING_OLD   ? OLD_PREFIX
+           : shape->nesting == TAKT_NESTING_NEW ? NEW_PREFIX
                                                 : "model.";
 }
 
@@ -88,7 +93,7 @@ takt_role_tensor takt_role_tensor_of(const takt_llama_shape *shape, takt_role ro
     }
     size found = size_of(shape, family, role, block);
     takt_role_tensor tensor = {.rows = found.rows, .columns = found.columns};
-    const char *prefix = takt_role_prefix(shape);
+    const char *prefix = prefix_of(shape);
     if (role == TAKT_ROLE_HEAD) {
         prefix = shape->nesting == TAKT_NESTING_OLD ? "language_model." : "";
     }
@@ -98,6 +103,16 @@ takt_role_tensor takt_role_tensor_of(const takt_llama_shape *shape, takt_role ro
         (void)snprintf(tensor.name, sizeof tensor.name, "%slayers.%u.%s", prefix, block, name);
     }
     return tensor;
+}
+
+takt_role_tensor takt_role_in_memory(const takt_role_tensor *tensor)
+{
+    _Static_assert(sizeof OLD_PREFIX == sizeof NEW_PREFIX, "one replaces the other");
+    takt_role_tensor loaded = *tensor;
+    if (strncmp(loaded.name, OLD_PREFIX, strlen(OLD_PREFIX)) == 0) {
+        memcpy(loaded.name, NEW_PREFIX, sizeof NEW_PREFIX - 1);
+    }
+    return loaded;
 }
 
 const char *takt_role_gguf_name(takt_role role)

@@ -14,10 +14,10 @@ typedef struct takt_role_tensor {
 /* It takes a complete shape. */
 takt_role_tensor takt_role_tensor_of(const takt_llama_shape *shape, takt_role role, uint32_t block);
 
+/* With the name that it has once transformers has loaded it, which is what PEFT goes by. */
+takt_role_tensor takt_role_in_memory(const takt_role_tensor *tensor);
+
 /* After "blk.N.", for one of a block's. */
 const char *takt_role_gguf_name(takt_role role);
-
-/* What the names of the text model's tensors start with, but for the head's. */
-const char *takt_role_prefix(const takt_llama_shape *shape);
 
 #endif

@@ -196,7 +196,7 @@ def keys_of(shape: Shape) -> dict[str, Value]:
 def packed(value: Value, key: str = "") -> tuple[int, bytes]:
     """The value's kind, as GGUF numbers it, and its bytes."""
     if isinstance(value, list):
-        items = [(5, struct.pack("<i", item)) if isinstance(item, int) else packed(item) for item in value]
+        items = [(5, struct.pack("<i", item)) if type(item) is int else packed(item) for item in value]
         return 9, struct.pack("<IQ", items[0][0], len(items)) + b"".join(data for _, data in items)
     if isinstance(value, str):
         return 8, struct.pack("<Q", len(value.encode())) + value.encode()

@@ -91,7 +91,7 @@ class GgufTest(TaktTest):
 
     def test_a_model_that_takt_would_get_wrong_is_refused_by_name(self):
         changes = {
-            "general.architecture": "gemma3",
+            "general.architecture": "falcon",
             "llama.expert_count": 8,
             "llama.attention.scale": 0.5,
             "llama.attention.causal": False,
@@ -99,9 +99,9 @@ class GgufTest(TaktTest):
             "llama.attention.value_length": 8,
             "llama.attention.layer_norm_rms_epsilon": math.nan,
             "llama.rope.dimension_count": 8,
-            "llama.rope.scaling.type": "yarn",
-            "llama.rope.scaling.factor": 4.0,
-            "llama.rope.scale_linear": 2.0,
+            "llama.rope.scaling.type": "longrope",
+            "llama.rope.scaling.factor": -4.0,
+            "llama.rope.scaling.attn_factor": 2.0,
             "llama.block_count": 0,
             "general.type": "mmproj",
         }
