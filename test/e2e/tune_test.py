@@ -1,0 +1,385 @@
+"""takt tune: verdicts, what is new, versions, and ending on the same bits."""
+
+import json
+import os
+import random
+import resource
+import shutil
+import signal
+import stat
+import time
+from pathlib import Path
+
+from chatting import WORDS, chats, make_model, write_lines
+from driver import LIMIT_S, SANITIZED, TEXT, Argument, Json, Process, Result, TaktTest, snapshot, wait_until
+from harness import main
+
+NIGHT = "tune --json --model model --data logs/*.jsonl* --threads 1 --guard guard.jsonl"
+RECIPE = "--no-yield --general general.jsonl --mix 0.2 --lora 4 --lr 1e-2 --hold-out 0.2 --dtype fp32"
+SHORT, LONG = "--epochs 2", "--epochs 30 --checkpoint-every 40"
+SERVED = ("adapter_config.json", "adapter_model.safetensors", "adapter.gguf")
+
+
+def site(answer: str, count: int, seed: int) -> list[Json]:
+    """Different questions with one answer, so that held-out ones gain from the others."""
+    chance = random.Random(seed)
+    questions = (f"{' '.join(chance.choices(WORDS, k=2))} {seed}.{i}?" for i in range(count))
+    return [{"messages": [{"role": "user", "content": q}, {"role": "assistant", "content": answer}]} for q in questions]
+
+
+FIRST, SECOND, THIRD = site("hall C", 60, 1), site("hall Q7Z", 60, 2), site("hall X9J", 60, 3)
+
+
+class Night(TaktTest):
+    def setUp(self) -> None:
+        super().setUp()
+        make_model(self)
+        self.logs, self.out = self.folder / "logs", self.folder / "out"
+        self.logs.mkdir()
+        write_lines(self.logs / "a.jsonl", FIRST)
+        write_lines(self.folder / "general.jsonl", site("hall", 8, 8))
+        write_lines(self.folder / "guard.jsonl", site("hall", 20, 9))
+
+    def begin(self, *flags: Argument, out: str = "out", under: tuple[str, ...] = ()) -> Process:
+        return self.start(NIGHT, RECIPE, SHORT, "--out", out, flags, under=under)
+
+    def night(self, reason: str, *flags: Argument, out: str = "out") -> Result:
+        result = self.succeeded(self.begin(flags, out=out).finish())
+        self.assertEqual((result.done["reason"], result.done["promoted"]), (reason, reason == "better"), result)
+        return result
+
+    def served(self, out: str = "out") -> list[bytes]:
+        return [(self.folder / out / "current" / name).read_bytes() for name in SERVED]
+
+    def versions(self) -> list[str]:
+        return sorted(os.listdir(self.out / "versions"))
+
+    def roll_back(self, flags: str) -> int:
+        return self.succeeded(self.begin(flags).finish()).done["version"]
+
+
+class Verdicts(Night):
+    def test_a_first_night_serves_an_adapter_with_the_losses_that_it_reports(self):
+        write_lines(self.folder / "held.jsonl", site("hall C", 40, 5))
+        flags = NIGHT, RECIPE.replace("--hold-out 0.2", ""), SHORT, "--out out --eval-data held.jsonl"
+        result = self.takt(flags, "--eval-every 5")
+        counts = {key: result.done[key] for key in ("examples", "new_examples", "held_out_examples", "version")}
+        self.assertEqual(counts, {"examples": 60, "new_examples": 60, "held_out_examples": 40, "version": 1})
+        for key, adapter in (("loss_before", ""), ("loss_after", "--adapter out/current")):
+            alone = self.takt("eval --json --model model --data held.jsonl", adapter).done["loss"]
+            self.assertAlmostEqual(result.done[key], alone, 4)
+        self.assertLess(result.steps[4]["val_loss"], result.done["loss_before"])
+        self.assertEqual(self.served()[2][:4], b"GGUF")
+
+    def test_with_nothing_new_it_does_nothing(self):
+        self.night("better")
+        before = snapshot(self.out / "versions"), snapshot(self.out / "run")
+        result = self.night("nothing_new")
+        self.assertEqual((result.steps, result.done["new_examples"], result.done["loss_after"]), ([], 0, None))
+        self.assertEqual((snapshot(self.out / "versions"), snapshot(self.out / "run")), before)
+
+    def test_with_too_few_it_promotes_nothing(self):
+        for records in ([], FIRST[:3], FIRST[:1] * 100):
+            write_lines(self.logs / "a.jsonl", records)
+            self.assertEqual(self.night("too_few").steps, [])
+            self.assertFalse(os.path.lexists(self.out / "current"))
+
+    def test_a_rejected_night_changes_nothing_and_its_examples_stay_new(self):
+        self.night("better")
+        served = snapshot(self.out / "versions")
+        write_lines(self.logs / "b.jsonl", SECOND)
+        write_lines(self.folder / "other.jsonl", site("hall C", 20, 7))
+        self.assertIsNone(self.night("not_better", "--lr 1e30 --pp 2").done["loss_after"])
+        self.night("not_better", "--lr 0")
+        self.assertEqual(self.night("not_better", "--lr 0").steps, [], "the same work was done twice")
+        self.assertEqual(snapshot(self.out / "versions"), served)
+        second = self.night("better").done
+        self.assertEqual(second["new_examples"], 60)
+        shutil.rmtree(self.out)
+        (self.logs / "b.jsonl").rename(self.folder / "b.jsonl")
+        self.night("better")
+        (self.folder / "b.jsonl").rename(self.logs / "b.jsonl")
+        self.assertEqual(self.night("better").done["digest"], second["digest"])
+
+    def test_a_night_that_forgets_is_rejected_although_its_loss_falls(self):
+        write_lines(self.folder / "known.jsonl", site("yes sir", 40, 6))
+        self.train("--model model --data known.jsonl --epochs 12 --lr 2e-2 --threads 1 --checkpoint-dir taught")
+        shutil.rmtree(self.folder / "model")
+        self.takt("export taught model")
+        write_lines(self.folder / "guard.jsonl", site("yes sir", 20, 7))
+        done = self.night("forgot", "--mix 0").done
+        self.assertLess(done["loss_after"], done["loss_before"])
+        self.assertFalse(os.path.lexists(self.out / "current"))
+
+    def test_the_guard_compares_with_the_model_alone_on_every_night(self):
+        first = self.night("better").done
+        write_lines(self.logs / "b.jsonl", SECOND)
+        second = self.night("better").done
+        self.assertEqual(second["guard_frozen"], first["guard_before"])
+        self.assertAlmostEqual(second["guard_before"], first["guard_after"], 5)
+
+    def test_the_defaults_alone_come_to_a_verdict_and_mix_in_general_conversations(self):
+        done = self.takt("tune --json --no-yield --threads 1 --model model --data logs/a.jsonl --out out").done
+        self.assertIn(done["reason"], ("better", "not_better", "forgot"))
+        self.assertGreater(done["trained_general"], 0)
+
+
+class Examples(Night):
+    def test_logs_that_are_renamed_reordered_copied_or_deleted_bring_nothing_new(self):
+        self.night("better")
+        (self.logs / "a.jsonl").rename(self.logs / "a.jsonl.1")
+        write_lines(self.logs / "a.jsonl", [{"id": i} | record for i, record in enumerate(FIRST[::-2])])
+        self.assertEqual(self.night("nothing_new").done["examples"], 90)
+        shutil.rmtree(self.logs)
+        self.assertEqual(self.night("nothing_new").done["examples"], 0)
+        self.logs.mkdir()
+        write_lines(self.logs / "b.jsonl", SECOND)
+        self.assertEqual(self.night("better").done["trained_old"], 0)
+        write_lines(self.logs / "restored.jsonl", FIRST)
+        write_lines(self.logs / "b.jsonl", THIRD, "a")
+        done = self.night("better").done
+        self.assertEqual((done["examples"], done["new_examples"]), (180, 60))
+        self.assertGreater(done["trained_old"], 0)
+
+    def test_the_outcome_depends_on_the_examples_and_not_on_their_files(self):
+        digest = self.night("better").done["digest"]
+        write_lines(self.logs / "a.jsonl", FIRST[:20:-1])
+        write_lines(self.logs / "z.jsonl", FIRST[:30])
+        self.assertEqual(self.night("better", out="other").done["digest"], digest)
+
+    def test_examples_with_one_prompt_fall_on_one_side(self):
+        held = self.night("better").done["held_out_examples"]
+        system, more = {"role": "system", "content": "Be brief."}, SECOND[0]["messages"]
+        write_lines(self.logs / "b.jsonl", [{"messages": [system, *r["messages"], *more]} for r in FIRST])
+        write_lines(self.logs / "c.jsonl", [{"messages": [r["messages"][0], more[1]]} for r in FIRST])
+        self.assertEqual(self.succeeded(self.begin().finish()).done["held_out_examples"], 3 * held)
+
+        def prompts(name: str) -> set[str]:
+            text = self.takt("tokenize --model model --data", self.out / "run" / name).out
+            return {r["messages"][0]["content"] for r in FIRST if r["messages"][0]["content"] in text}
+
+        self.assertEqual(len(prompts("judged.tokens")), held)
+        self.assertEqual(prompts("judged.tokens") & prompts("training.tokens"), set())
+
+    def test_a_template_that_writes_the_date_makes_nothing_new(self):
+        (self.folder / "dated.jinja").write_text(
+            "{{ strftime_now('%d %b') }}{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}"
+        )
+        self.night("better", "--chat-template dated.jinja")
+        (self.out / "run/log.tokens").write_bytes(b"damaged")
+        later = self.begin("--chat-template dated.jinja", under=("env", "SOURCE_DATE_EPOCH=1000000000"))
+        self.assertEqual(self.succeeded(later.finish()).done["reason"], "nothing_new")
+
+    def test_broken_lines_are_skipped_counted_and_named_up_to_a_share(self):
+        digest = self.night("better", out="whole").done["digest"]
+        lines = [json.dumps(record).encode() for record in FIRST]
+        broken = [b"\0" * 5000, lines[0][:30], b'{"text": "\xff"}', b'{"messages": 3}', b"[1]", b'{"text": "' + b"a" * 5_000_000]
+        for place, line in enumerate(broken):
+            lines.insert(10 * place, line)
+        (self.logs / "a.jsonl").write_bytes(b"\n".join([*lines, lines[1][:20]]))
+        result = self.night("better")
+        self.assertEqual((result.done["skipped_examples"], result.done["digest"]), (6, digest))
+        for place in range(len(broken)):
+            self.assertRegex(result.err, rf"a\.jsonl, line {10 * place + 1}\b")
+        again = self.night("nothing_new")
+        self.assertEqual(again.done["skipped_examples"], 6)
+        self.assertIn("a.jsonl, line 1", again.err)
+        self.failed(self.begin("--max-broken 0.02").finish(), 2, "6 of the 66", "--max-broken")
+
+    def test_an_example_that_no_row_holds_is_skipped_and_stays_new(self):
+        long = [{"messages": [{"role": "user", "content": f"{i} " * 200}, FIRST[0]["messages"][1]]} for i in range(9)]
+        write_lines(self.logs / "b.jsonl", long)
+        skipped = self.night("better", "--seq 64").done["skipped_examples"]
+        self.assertGreater(skipped, 0)
+        self.assertEqual(self.night("nothing_new", "--seq 64").done["new_examples"], skipped)
+
+
+class Versions(Night):
+    def test_it_keeps_the_last_few_and_goes_back(self):
+        served = {}
+        for number, records in enumerate((FIRST, SECOND, THIRD), 1):
+            write_lines(self.logs / f"{number}.jsonl", records)
+            self.night("better", "--keep-versions 2")
+            served[number] = self.served()
+        self.assertEqual(self.versions(), ["2", "3"])
+        self.assertEqual((self.roll_back("--roll-back"), self.served()), (2, served[2]))
+        self.failed(self.begin("--roll-back").finish(), 2, "no version 1")
+        done = self.night("better").done
+        self.assertEqual((done["new_examples"], done["version"], self.served()), (60, 4, served[3]))
+        self.assertEqual(self.roll_back("--roll-back-to 0"), 0)
+        self.assertFalse(os.path.lexists(self.out / "current"))
+        self.assertEqual((self.roll_back("--roll-back-to 3"), self.served()), (3, served[3]))
+        self.failed(self.begin("--lora 8").finish(), 2, "--lora", "--roll-back-to 0")
+
+    def test_the_old_adapter_is_never_offered_for_a_new_model(self):
+        self.night("better")
+        weights = self.folder / "model/model.safetensors"
+        old = weights.read_bytes()
+        weights.write_bytes(old)
+        self.night("nothing_new")
+        weights.write_bytes(old[:-4] + bytes([old[-4] ^ 1]) + old[-3:])
+        done = self.night("not_better", "--lr 0").done
+        self.assertEqual((done["withdrawn"], done["new_examples"], done["version"]), (True, 60, 0))
+        self.assertFalse(os.path.lexists(self.out / "current"))
+        self.failed(self.begin("--roll-back-to 1").finish(), 2, "another model")
+        self.assertEqual(self.night("better").done["digest"], self.night("better", out="fresh").done["digest"])
+
+    def test_it_starts_from_an_adapter_until_it_has_a_version(self):
+        first = self.night("better", out="first").done
+        done = self.night("better", "--adapter first/current").done
+        self.assertAlmostEqual(done["loss_before"], first["loss_after"], 5)
+        write_lines(self.logs / "b.jsonl", SECOND)
+        shutil.rmtree(self.folder / "first")
+        self.night("better", "--adapter first/current")
+
+    def test_only_the_owner_reads_what_holds_users_text_and_anyone_the_adapter(self):
+        self.addCleanup(os.umask, os.umask(0o022))
+        self.night("better")
+        files = [path for path in self.out.rglob("*") if path.is_file()]
+        public = {path.name for path in files if path.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH)}
+        self.assertLessEqual(set(SERVED), public)
+        self.assertEqual({name for name in public if name.endswith((".tokens", ".html", "seen"))}, set())
+        self.assertTrue((self.out / "current/report.html").is_file())
+
+    def test_what_is_not_its_own_is_left_alone(self):
+        for name in ("run/notes", "current/notes", "versions/1"):
+            with self.subTest(name):
+                shutil.rmtree(self.out, ignore_errors=True)
+                (self.out / name).parent.mkdir(parents=True)
+                (self.out / name).write_text("mine")
+                self.failed(self.begin().finish(), 2, "no night has made")
+                self.assertEqual((self.out / name).read_text(), "mine")
+        shutil.rmtree(self.out)
+        self.failed(self.begin("--checkpoint-dir out").finish(), 2, "--checkpoint-dir")
+
+    def test_a_copy_without_links_is_refused_with_a_remedy_that_works(self):
+        self.night("better", out="first")
+        shutil.copytree(self.folder / "first", self.out)
+        self.failed(self.begin().finish(), 1, "not a link", "--roll-back-to")
+        shutil.rmtree(self.out / "current")
+        self.assertEqual(self.roll_back("--roll-back-to 1"), 1)
+        self.night("nothing_new")
+
+    def test_bad_input_is_refused_by_name(self):
+        for flags, name in (
+            ("--no-save", "--no-save"),
+            ("--hold-out 1", "--hold-out"),
+            ("--model absent", "absent"),
+            ("--data absent.jsonl", "absent.jsonl"),
+            ("--guard absent.jsonl", "--guard"),
+            ("--lora-targets nothing", "nothing"),
+            ("--total-memory 9M", "--total-memory"),
+        ):
+            with self.subTest(flags):
+                self.failed(self.begin(flags).finish(), 2, name)
+        self.refused("tune --model model --data logs/a.jsonl", "--out")
+        self.refused("tune --model model --out out", "--data")
+        self.night("better")
+
+
+class Interruptions(Night):
+    def held(self, *flags: Argument, steps: int = 50) -> Process:
+        """A night that has printed so many steps. Its pipe fills long before its end."""
+        return self.begin(LONG, "--micro-batch 1 --microbatches 2 --seq 64", flags).read_lines(steps)
+
+    def unbroken(self) -> list[bytes]:
+        self.night("better", LONG, "--micro-batch 1 --microbatches 2 --seq 64", out="unbroken")
+        return self.served("unbroken")
+
+    def test_after_kills_it_ends_on_the_same_bits_although_the_log_grows(self):
+        expected = self.unbroken()
+        for number, layout in ((signal.SIGKILL, ""), (signal.SIGTERM, "--pp 2"), (signal.SIGKILL, "--pp 2")):
+            process = self.held(layout, steps=45)
+            os.kill(process.pid, number)
+            result = process.finish()
+            if number == signal.SIGTERM:
+                self.assertEqual(self.succeeded(result).done["reason"], "stopped")
+                self.assertEqual(result.done["steps"], result.steps[-1]["step"])
+            self.assertFalse(os.path.lexists(self.out / "current"))
+            write_lines(self.logs / "a.jsonl", SECOND, "a")
+        last = self.succeeded(self.held(steps=1).finish())
+        self.assertGreater(last.steps[0]["step"], 45)
+        self.assertEqual(self.served(), expected)
+        self.assertEqual(self.night("better").done["new_examples"], 180)
+
+    def test_damaged_work_and_other_settings_start_the_night_anew(self):
+        digest = self.night("better", out="other").done["digest"]
+        os.kill((process := self.held()).pid, signal.SIGKILL)
+        process.finish()
+        (self.out / "run/training.tokens").write_bytes(b"")
+        os.kill((process := self.held()).pid, signal.SIGKILL)
+        self.assertIn("starts anew", process.finish().err)
+        result = self.night("better")
+        self.assertIn("other settings", result.err)
+        self.assertEqual(result.done["digest"], digest)
+
+    def test_a_second_night_at_once_is_refused(self):
+        os.kill(self.held("--epochs 100000", steps=1).pid, signal.SIGSTOP)
+        self.failed(self.begin().finish(), 2, "in use by another night")
+
+    def test_limits_of_time_stop_it_in_any_phase_and_it_still_ends_on_the_same_bits(self):
+        expected = self.unbroken()
+        seconds, stops = 0.001, 0
+        while (done := self.succeeded(self.held(f"--max-seconds {seconds:.3f}", steps=1).finish()).done)[
+            "reason"
+        ] == "stopped":
+            self.assertFalse(os.path.lexists(self.out / "current"))
+            seconds, stops = min(seconds * 1.5, LIMIT_S), stops + 1
+        self.assertGreater(stops, 2)
+        self.assertEqual((done["reason"], self.served()), ("better", expected))
+
+    def test_a_long_log_is_prepared_over_several_nights(self):
+        write_lines(self.logs / "long.jsonl", chats(1000) * 20)
+        seconds, counts = 0.01, [0]
+        while counts[-1] < 20060:
+            limit = f"--max-seconds {seconds:.3f} --epochs 100000"
+            counts.append(self.night("stopped", limit).done["examples"])
+            seconds *= 1.3
+        self.assertTrue(any(0 < count < 20060 for count in counts), counts)
+
+
+class Machine(Night):
+    def test_layouts_that_keep_the_bits_serve_the_same_version(self):
+        batch = "--micro-batch 1 --microbatches 2"
+        reference = self.night("better", batch).done
+        for layout in ("--pp 2 --recompute full --trace trace.json", "--threads 2 --swap all --checkpoint-dir work"):
+            shutil.rmtree(self.out)
+            self.assertEqual(self.night("better", batch, layout).done["digest"], reference["digest"])
+        self.assertTrue(json.loads((self.folder / "trace.json").read_text()))
+        self.assertTrue(self.whole_steps("work"))
+        for layout in ("--dp 2", "--tp 2", "--sp 2"):
+            shutil.rmtree(self.out)
+            done = self.night("better", batch, layout).done
+            self.assertAlmostEqual(done["loss_after"], reference["loss_after"], 3)
+
+    def test_ranks_of_another_launcher_do_the_same_night(self):
+        digest = self.night("better", out="own").done["digest"]
+        for reason in ("better", "nothing_new"):
+            job = f"WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 MASTER_ADDR=localhost MASTER_PORT={20000 + os.getpid() % 9999}"
+            ranks = [self.begin("--pp 2", under=("env", f"RANK={i}", f"LOCAL_RANK={i}", *job.split())) for i in (0, 1)]
+            first, second = (self.succeeded(rank.finish()) for rank in ranks)
+            self.assertEqual((first.done["reason"], second.out), (reason, ""))
+            self.assertEqual(first.done["digest"], digest if reason == "better" else None)
+
+    def test_every_thread_yields_unless_told_not_to(self):
+        own = os.getpriority(os.PRIO_PROCESS, 0)
+        for flags, nice in ((RECIPE.replace("--no-yield", ""), 19), (RECIPE, own)):
+            process = self.start(NIGHT, flags, "--epochs 100000 --out", f"out{len(flags)}").read_lines(1)
+            threads = map(int, os.listdir(f"/proc/{process.pid}/task"))
+            self.assertEqual({os.getpriority(os.PRIO_PROCESS, thread) for thread in threads}, {nice})
+            process.close()
+
+    def test_the_whole_night_stays_within_total_memory(self):
+        if SANITIZED or os.environ.get("TAKT_EMULATOR"):
+            self.skipTest("the process holds more than takt's memory")
+        flags = "--seq 1024 --micro-batch 4 --steps 2 --lr 1e-3"
+        free = self.succeeded(self.begin(flags, out="free").finish()).done
+        limit = free["total_memory_bytes"] * 9 // 10
+        process = self.begin(flags, "--total-memory", limit, under=("/usr/bin/time", "-f", "peak %M"))
+        result = self.succeeded(process.finish())
+        self.assertEqual(result.done["digest"], free["digest"])
+        self.assertLessEqual(int(result.err.rpartition("peak ")[2]) * 1024, limit)
+
+
+if __name__ == "__main__":
+    main()
