@@ -113,7 +113,7 @@ put 644 "$cmakedir" "$made"/*.cmake
 put 644 "$mandir/man1" "$made"/*.1
 put 644 "$docdir" LICENSE README.md
 put 644 "$docdir/docs" docs/*.*
-put 644 "$docdir/examples" test/examples/*.c runtime/app/firmware/template.h
+put 644 "$docdir/examples" test/examples/*.c runtime/app/firmware/template.h $here/takt-tune.service $here/takt-tune.timer
 
 if [ "$action" = install ]; then
     echo "Installed takt $release for BOARD=$BOARD in $DESTDIR$prefix"

@@ -77,7 +77,7 @@ takt_status takt_folder_claim(const takt_folder *folder, const char *const *own,
     }
     if (!found.has_lock && *found.foreign) {
         return takt_fail(error, TAKT_INVALID,
-                         "%s holds %s, which no night has made and one would remove; move that "
+                         "%s holds %s, which no night has made; move that "
                          "away, or choose another folder",
                          folder->path, found.foreign);
     }

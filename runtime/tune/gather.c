@@ -71,12 +71,13 @@ static bool note_checkpoint(void *context, const char *name)
     return true;
 }
 
-takt_status takt_night_take_up(takt_night *night, takt_error *error)
+takt_status takt_night_take_up(takt_night *night, bool may_stop, takt_error *error)
 {
     const takt_work *work = &night->work;
     takt_status status =
         open_tokens(&night->judged, &night->judged_file, work->judged_checksum, error);
-    if (status == TAKT_OK && !takt_work_is_judged(work)) {
+    if (status == TAKT_OK && !takt_work_is_judged(work) &&
+        !(may_stop && takt_night_stops(night, 0))) {
         (void)takt_fs_list(night->run.filesystem, night->run.path, note_checkpoint,
                            &night->resumes);
         status =
@@ -115,7 +116,7 @@ static takt_status resume(takt_night *night, takt_error *error)
     const char *obstacle = status == TAKT_OK ? obstacle_to(night, &night->work) : NULL;
     if (status == TAKT_OK && !obstacle) {
         takt_log_format(log, TAKT_LOG_INFO, "going on with the work in %s", night->run.path);
-        status = takt_night_take_up(night, error);
+        status = takt_night_take_up(night, true, error);
     }
     if (!obstacle && status != TAKT_DAMAGED) {
         return status;
@@ -217,7 +218,7 @@ static takt_status begin(takt_night *night, takt_error *error)
         night->has_work = true;
         return takt_night_read_work(night, error);
     }
-    status = takt_night_plan(night, true, error);
+    status = takt_night_stops(night, 0) ? TAKT_STOPPED : takt_night_plan(night, true, error);
     status = status == TAKT_OK ? store_work(night, error) : status;
     if (status == TAKT_OK) {
         takt_log_format(log, TAKT_LOG_INFO,

@@ -64,12 +64,17 @@ takt_status takt_night_read_work(takt_night *night, takt_error *error)
                                     sizeof night->work, error);
 }
 
+/* What a user has put there stays. */
 static bool is_one_nights(const void *context, const char *name)
 {
+    static const char starts[][16] = {"step-", "takt-", "history.", TAKT_TRAINING_TOKENS_NAME,
+                                      TAKT_JUDGED_TOKENS_NAME};
     (void)context;
-    return strcmp(name, TAKT_NIGHT_LOCK_NAME) != 0 && strcmp(name, TAKT_LOG_TOKENS_NAME) != 0 &&
-           strcmp(name, TAKT_MODEL_STAMP_NAME) != 0 && strcmp(name, TAKT_NEXT_SEEN_NAME) != 0 &&
-           strcmp(name, "lost+found") != 0;
+    bool is_own = false;
+    for (size_t i = 0; i < TAKT_COUNT_OF(starts); i++) {
+        is_own |= strncmp(name, starts[i], strlen(starts[i])) == 0;
+    }
+    return is_own && strcmp(name, TAKT_NEXT_SEEN_NAME) != 0;
 }
 
 takt_status takt_night_drop_work(const takt_night *night, takt_error *error)

@@ -107,13 +107,13 @@ static takt_status claim_folders(takt_night *night, takt_error *error)
     static const char names[][12] = {TAKT_CURRENT_NAME, TAKT_VERSIONS_NAME, "report.html"};
     const char *const own[] = {names[0], names[1], names[2], NULL};
     takt_status status = takt_folder_claim(&night->out, own, &night->locks[0], error);
-    /* Checkpoints must lie apart, since a night empties their folder. */
+    status = status == TAKT_OK ? takt_versions_open(&night->out, error) : status;
+    /* Its second lock would otherwise look like another night's. */
     if (status == TAKT_OK && takt_folder_has(&night->run, TAKT_VERSIONS_NAME)) {
         return takt_fail(error, TAKT_INVALID,
                          "--checkpoint-dir %s holds a night's versions; choose another folder",
                          night->run.path);
     }
-    status = status == TAKT_OK ? takt_versions_open(&night->out, error) : status;
     return status == TAKT_OK ? takt_folder_claim(&night->run, NULL, &night->locks[1], error)
                              : status;
 }
@@ -199,7 +199,7 @@ takt_status takt_tune_follow(takt_night **night, const takt_tune_settings *setti
                          "this rank finds no work in %s; give all ranks one folder that they share",
                          (*night)->run.path);
     }
-    return status == TAKT_OK ? takt_night_take_up(*night, error) : status;
+    return status == TAKT_OK ? takt_night_take_up(*night, false, error) : status;
 }
 
 void takt_tune_close(takt_night *night)

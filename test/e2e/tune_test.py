@@ -3,20 +3,22 @@
 import json
 import os
 import random
-import resource
 import shutil
 import signal
 import stat
-import time
-from pathlib import Path
+import sys
 
 from chatting import WORDS, chats, make_model, write_lines
-from driver import LIMIT_S, SANITIZED, TEXT, Argument, Json, Process, Result, TaktTest, snapshot, wait_until
+from driver import LIMIT_S, SANITIZED, Argument, Json, Process, Result, TaktTest, snapshot
 from harness import main
 
 NIGHT = "tune --json --model model --data logs/*.jsonl* --threads 1 --guard guard.jsonl"
 RECIPE = "--no-yield --general general.jsonl --mix 0.2 --lora 4 --lr 1e-2 --hold-out 0.2 --dtype fp32"
-SHORT, LONG = "--epochs 2", "--epochs 30 --checkpoint-every 40"
+SHORT, LONG = "--epochs 2", "--micro-batch 1 --microbatches 1 --seq 64 --lr 1e-3 --checkpoint-every 300"
+SAYS_PEAK = """import os, sys
+_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print("peak", usage.ru_maxrss, file=sys.stderr)
+sys.exit(status != 0)"""
 SERVED = ("adapter_config.json", "adapter_model.safetensors", "adapter.gguf")
 
 
@@ -24,7 +26,10 @@ def site(answer: str, count: int, seed: int) -> list[Json]:
     """Different questions with one answer, so that held-out ones gain from the others."""
     chance = random.Random(seed)
     questions = (f"{' '.join(chance.choices(WORDS, k=2))} {seed}.{i}?" for i in range(count))
-    return [{"messages": [{"role": "user", "content": q}, {"role": "assistant", "content": answer}]} for q in questions]
+    return [
+        {"messages": [{"role": "user", "content": q}, {"role": "assistant", "content": answer}]}
+        for q in questions
+    ]
 
 
 FIRST, SECOND, THIRD = site("hall C", 60, 1), site("hall Q7Z", 60, 2), site("hall X9J", 60, 3)
@@ -45,7 +50,9 @@ class Night(TaktTest):
 
     def night(self, reason: str, *flags: Argument, out: str = "out") -> Result:
         result = self.succeeded(self.begin(flags, out=out).finish())
-        self.assertEqual((result.done["reason"], result.done["promoted"]), (reason, reason == "better"), result)
+        self.assertEqual(
+            (result.done["reason"], result.done["promoted"]), (reason, reason == "better"), result
+        )
         return result
 
     def served(self, out: str = "out") -> list[bytes]:
@@ -63,7 +70,9 @@ class Verdicts(Night):
         write_lines(self.folder / "held.jsonl", site("hall C", 40, 5))
         flags = NIGHT, RECIPE.replace("--hold-out 0.2", ""), SHORT, "--out out --eval-data held.jsonl"
         result = self.takt(flags, "--eval-every 5")
-        counts = {key: result.done[key] for key in ("examples", "new_examples", "held_out_examples", "version")}
+        counts = {
+            key: result.done[key] for key in ("examples", "new_examples", "held_out_examples", "version")
+        }
         self.assertEqual(counts, {"examples": 60, "new_examples": 60, "held_out_examples": 40, "version": 1})
         for key, adapter in (("loss_before", ""), ("loss_after", "--adapter out/current")):
             alone = self.takt("eval --json --model model --data held.jsonl", adapter).done["loss"]
@@ -75,7 +84,9 @@ class Verdicts(Night):
         self.night("better")
         before = snapshot(self.out / "versions"), snapshot(self.out / "run")
         result = self.night("nothing_new")
-        self.assertEqual((result.steps, result.done["new_examples"], result.done["loss_after"]), ([], 0, None))
+        self.assertEqual(
+            (result.steps, result.done["new_examples"], result.done["loss_after"]), ([], 0, None)
+        )
         self.assertEqual((snapshot(self.out / "versions"), snapshot(self.out / "run")), before)
 
     def test_with_too_few_it_promotes_nothing(self):
@@ -103,7 +114,9 @@ class Verdicts(Night):
 
     def test_a_night_that_forgets_is_rejected_although_its_loss_falls(self):
         write_lines(self.folder / "known.jsonl", site("yes sir", 40, 6))
-        self.train("--model model --data known.jsonl --epochs 12 --lr 2e-2 --threads 1 --checkpoint-dir taught")
+        self.train(
+            "--model model --data known.jsonl --epochs 12 --lr 2e-2 --threads 1 --checkpoint-dir taught"
+        )
         shutil.rmtree(self.folder / "model")
         self.takt("export taught model")
         write_lines(self.folder / "guard.jsonl", site("yes sir", 20, 7))
@@ -119,7 +132,9 @@ class Verdicts(Night):
         self.assertAlmostEqual(second["guard_before"], first["guard_after"], 5)
 
     def test_the_defaults_alone_come_to_a_verdict_and_mix_in_general_conversations(self):
-        done = self.takt("tune --json --no-yield --threads 1 --model model --data logs/a.jsonl --out out").done
+        done = self.takt(
+            "tune --json --no-yield --threads 1 --model model --data logs/a.jsonl --out out"
+        ).done
         self.assertIn(done["reason"], ("better", "not_better", "forgot"))
         self.assertGreater(done["trained_general"], 0)
 
@@ -173,7 +188,14 @@ class Examples(Night):
     def test_broken_lines_are_skipped_counted_and_named_up_to_a_share(self):
         digest = self.night("better", out="whole").done["digest"]
         lines = [json.dumps(record).encode() for record in FIRST]
-        broken = [b"\0" * 5000, lines[0][:30], b'{"text": "\xff"}', b'{"messages": 3}', b"[1]", b'{"text": "' + b"a" * 5_000_000]
+        broken = [
+            b"\0" * 5000,
+            lines[0][:30],
+            b'{"text": "\xff"}',
+            b'{"messages": 3}',
+            b"[1]",
+            b'{"text": "' + b"a" * 5_000_000,
+        ]
         for place, line in enumerate(broken):
             lines.insert(10 * place, line)
         (self.logs / "a.jsonl").write_bytes(b"\n".join([*lines, lines[1][:20]]))
@@ -187,7 +209,10 @@ class Examples(Night):
         self.failed(self.begin("--max-broken 0.02").finish(), 2, "6 of the 66", "--max-broken")
 
     def test_an_example_that_no_row_holds_is_skipped_and_stays_new(self):
-        long = [{"messages": [{"role": "user", "content": f"{i} " * 200}, FIRST[0]["messages"][1]]} for i in range(9)]
+        long = [
+            {"messages": [{"role": "user", "content": f"{i} " * 200}, FIRST[0]["messages"][1]]}
+            for i in range(9)
+        ]
         write_lines(self.logs / "b.jsonl", long)
         skipped = self.night("better", "--seq 64").done["skipped_examples"]
         self.assertGreater(skipped, 0)
@@ -222,7 +247,9 @@ class Versions(Night):
         self.assertEqual((done["withdrawn"], done["new_examples"], done["version"]), (True, 60, 0))
         self.assertFalse(os.path.lexists(self.out / "current"))
         self.failed(self.begin("--roll-back-to 1").finish(), 2, "another model")
-        self.assertEqual(self.night("better").done["digest"], self.night("better", out="fresh").done["digest"])
+        self.assertEqual(
+            self.night("better").done["digest"], self.night("better", out="fresh").done["digest"]
+        )
 
     def test_it_starts_from_an_adapter_until_it_has_a_version(self):
         first = self.night("better", out="first").done
@@ -251,6 +278,10 @@ class Versions(Night):
                 self.assertEqual((self.out / name).read_text(), "mine")
         shutil.rmtree(self.out)
         self.failed(self.begin("--checkpoint-dir out").finish(), 2, "--checkpoint-dir")
+        self.night("not_better", "--lr 0")
+        (self.out / "run/notes").write_text("mine")
+        self.night("better")
+        self.assertEqual((self.out / "run/notes").read_text(), "mine")
 
     def test_a_copy_without_links_is_refused_with_a_remedy_that_works(self):
         self.night("better", out="first")
@@ -280,14 +311,14 @@ class Versions(Night):
 class Interruptions(Night):
     def held(self, *flags: Argument, steps: int = 50) -> Process:
         """A night that has printed so many steps. Its pipe fills long before its end."""
-        return self.begin(LONG, "--micro-batch 1 --microbatches 2 --seq 64", flags).read_lines(steps)
+        return self.begin(LONG, "--epochs 60", flags).read_lines(steps)
 
-    def unbroken(self) -> list[bytes]:
-        self.night("better", LONG, "--micro-batch 1 --microbatches 2 --seq 64", out="unbroken")
+    def unbroken(self, epochs: int) -> list[bytes]:
+        self.night("better", LONG, "--epochs", epochs, out="unbroken")
         return self.served("unbroken")
 
     def test_after_kills_it_ends_on_the_same_bits_although_the_log_grows(self):
-        expected = self.unbroken()
+        expected = self.unbroken(60)
         for number, layout in ((signal.SIGKILL, ""), (signal.SIGTERM, "--pp 2"), (signal.SIGKILL, "--pp 2")):
             process = self.held(layout, steps=45)
             os.kill(process.pid, number)
@@ -318,11 +349,12 @@ class Interruptions(Night):
         self.failed(self.begin().finish(), 2, "in use by another night")
 
     def test_limits_of_time_stop_it_in_any_phase_and_it_still_ends_on_the_same_bits(self):
-        expected = self.unbroken()
+        expected = self.unbroken(8)
         seconds, stops = 0.001, 0
-        while (done := self.succeeded(self.held(f"--max-seconds {seconds:.3f}", steps=1).finish()).done)[
-            "reason"
-        ] == "stopped":
+        while True:
+            done = self.succeeded(self.begin(LONG, f"--epochs 8 --max-seconds {seconds:.3f}").finish()).done
+            if done["reason"] != "stopped":
+                break
             self.assertFalse(os.path.lexists(self.out / "current"))
             seconds, stops = min(seconds * 1.5, LIMIT_S), stops + 1
         self.assertGreater(stops, 2)
@@ -342,7 +374,10 @@ class Machine(Night):
     def test_layouts_that_keep_the_bits_serve_the_same_version(self):
         batch = "--micro-batch 1 --microbatches 2"
         reference = self.night("better", batch).done
-        for layout in ("--pp 2 --recompute full --trace trace.json", "--threads 2 --swap all --checkpoint-dir work"):
+        for layout in (
+            "--pp 2 --recompute full --trace trace.json",
+            "--threads 2 --swap all --checkpoint-dir work",
+        ):
             shutil.rmtree(self.out)
             self.assertEqual(self.night("better", batch, layout).done["digest"], reference["digest"])
         self.assertTrue(json.loads((self.folder / "trace.json").read_text()))
@@ -355,8 +390,11 @@ class Machine(Night):
     def test_ranks_of_another_launcher_do_the_same_night(self):
         digest = self.night("better", out="own").done["digest"]
         for reason in ("better", "nothing_new"):
-            job = f"WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 MASTER_ADDR=localhost MASTER_PORT={20000 + os.getpid() % 9999}"
-            ranks = [self.begin("--pp 2", under=("env", f"RANK={i}", f"LOCAL_RANK={i}", *job.split())) for i in (0, 1)]
+            job = f"WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 TORCHELASTIC_RUN_ID={self.folder.name}"
+            ranks = [
+                self.begin("--pp 2", under=("env", f"RANK={i}", f"LOCAL_RANK={i}", *job.split()))
+                for i in (0, 1)
+            ]
             first, second = (self.succeeded(rank.finish()) for rank in ranks)
             self.assertEqual((first.done["reason"], second.out), (reason, ""))
             self.assertEqual(first.done["digest"], digest if reason == "better" else None)
@@ -372,10 +410,10 @@ class Machine(Night):
     def test_the_whole_night_stays_within_total_memory(self):
         if SANITIZED or os.environ.get("TAKT_EMULATOR"):
             self.skipTest("the process holds more than takt's memory")
-        flags = "--seq 1024 --micro-batch 4 --steps 2 --lr 1e-3"
+        flags = "--seq 1024 --micro-batch 8 --microbatches 1 --epochs 1"
         free = self.succeeded(self.begin(flags, out="free").finish()).done
         limit = free["total_memory_bytes"] * 9 // 10
-        process = self.begin(flags, "--total-memory", limit, under=("/usr/bin/time", "-f", "peak %M"))
+        process = self.begin(flags, "--total-memory", limit, under=(sys.executable, "-Sc", SAYS_PEAK))
         result = self.succeeded(process.finish())
         self.assertEqual(result.done["digest"], free["digest"])
         self.assertLessEqual(int(result.err.rpartition("peak ")[2]) * 1024, limit)

@@ -10,3 +10,8 @@ simulate: $(BUILD)/test/runtime/simulation_test
 ## Cut the power, fail each call and stall each call under whole runs, over 40 seeds
 disk-faults: $(BUILD)/test/runtime/durability_test
 	TAKT_TEST_SEEDS=40 TAKT_TEST_STALL_STRIDE=1 $<
+
+.PHONY: night-faults
+## Cut the power, kill and fill the disk at every operation of a night, and finish it each time
+night-faults: $(BUILD)/test/runtime/tune_test
+	TAKT_TEST_NIGHT_STRIDE=1 $<

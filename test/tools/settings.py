@@ -98,9 +98,8 @@ def template(table: list[Setting]) -> Iterator[str]:
     yield ""
 
 
-def manual(table: list[Setting]) -> Iterator[str]:
-    of_train = (row for row in table if "_COMMANDS" in row.commands)
-    for group, rows in itertools.groupby(of_train, lambda row: row.group):
+def flag_tables(shown: Iterator[Setting]) -> Iterator[str]:
+    for group, rows in itertools.groupby(shown, lambda row: row.group):
         yield f"\n### {group}\n\n| Flag | Default | Meaning |\n| --- | --- | --- |"
         for row in rows:
             text, _, default = row.help.partition(" (default ")
@@ -115,10 +114,19 @@ def manual(table: list[Setting]) -> Iterator[str]:
     yield ""
 
 
-FILES: dict[str, Callable[[list[Setting]], Iterator[str]]] = {
-    "runtime/include/takt_header_settings.h": takes,
-    "runtime/app/firmware/template.h": template,
-    "docs/cli.md": manual,
+def tune_flags(table: list[Setting]) -> Iterator[str]:
+    return flag_tables(row for row in table if row.group == "Night")
+
+
+def train_flags(table: list[Setting]) -> Iterator[str]:
+    return flag_tables(row for row in table if "_COMMANDS" in row.commands and row.group != "Night")
+
+
+# With a writer for each of a file's marked parts.
+FILES: dict[str, list[Callable[[list[Setting]], Iterator[str]]]] = {
+    "runtime/include/takt_header_settings.h": [takes],
+    "runtime/app/firmware/template.h": [template],
+    "docs/cli.md": [tune_flags, train_flags],
 }
 
 
@@ -127,12 +135,14 @@ def main() -> str | None:
     parser.add_argument("--check", action="store_true", help="change nothing, and fail if a file is stale")
     checks = parser.parse_args().check
     table = list(read_table())
-    for name, lines in FILES.items():
+    for name, writers in FILES.items():
         old = (ROOT / name).read_text()
-        place = WRITTEN.search(old)
-        if not place:
+        places = list(WRITTEN.finditer(old))
+        if len(places) != len(writers):
             return f"{name} has lost the marks of the part that is written"
-        new = old[: place.end(1)] + "\n".join(lines(table)) + "\n" + old[place.end() :]
+        new = old
+        for place, lines in reversed(list(zip(places, writers, strict=True))):
+            new = new[: place.end(1)] + "\n".join(lines(table)) + "\n" + new[place.end() :]
         if new != old and checks:
             return f"{name} does not follow arena/takt_settings.h; run 'make settings'"
         if new != old:
