@@ -27,14 +27,18 @@ static takt_status check_identity(const takt_adapted *self, takt_arena scratch, 
 static takt_status untie(takt_adapted *self, takt_error *error)
 {
     takt_catalog *catalog = &self->base->catalog;
-    const takt_stored_tensor *head = takt_catalog_find(catalog, TAKT_HEAD_NAME);
-    const takt_stored_tensor *embedding = takt_catalog_find(catalog, TAKT_EMBEDDING_NAME);
+    const takt_language_names *names = takt_language_names_of(self->base);
+    if (!names) {
+        return TAKT_OK;
+    }
+    const takt_stored_tensor *head = takt_catalog_find(catalog, names->head);
+    const takt_stored_tensor *embedding = takt_catalog_find(catalog, names->embedding);
     const takt_stored_tensor *stored = head ? head : embedding;
     self->unties = takt_peft_find(self->adapter, TAKT_HEAD_NAME).a != NULL;
     if (!self->unties || !stored || (head && embedding)) {
         return TAKT_OK;
     }
-    return takt_catalog_add(catalog, head ? TAKT_EMBEDDING_NAME : TAKT_HEAD_NAME, stored->shape,
+    return takt_catalog_add(catalog, head ? names->embedding : names->head, stored->shape,
                             TAKT_PLANE_WEIGHT, *stored->planes[TAKT_PLANE_WEIGHT], error);
 }
 

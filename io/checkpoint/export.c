@@ -9,6 +9,7 @@
 #include "io/checkpoint/export_peft.h"
 #include "io/checkpoint/manifest.h"
 #include "io/checkpoint/survey.h"
+#include "io/checkpoint/untrained.h"
 #include "takt_features.h"
 
 enum {
@@ -30,6 +31,7 @@ typedef struct exporter {
     const char *weights_name, *config_name;
     takt_text_author *author;
     const void *described;
+    takt_untrained untrained; /* after the weights */
 
     float *merged;
     void *narrowed;
@@ -202,7 +204,8 @@ static takt_status open_base(exporter *self, const takt_export_settings *setting
         return takt_adapted_open(&self->adapted, self->source, settings->model_folder,
                                  settings->merges, scratch, error);
     }
-    if (settings->merges || settings->model_folder) {
+    const takt_language_names *names = takt_language_names_of(self->source);
+    if (settings->merges || (settings->model_folder && !(names && names->is_nested))) {
         return takt_fail(error, TAKT_INVALID,
                          "%s holds a whole model and no adapters; leave %s out",
                          self->source->folder, settings->merges ? "--merge" : "--model");
@@ -298,6 +301,7 @@ static void list_weights(const void *context, takt_header *header)
             takt_header_add(header, tensor->name, self->element, tensor->shape);
         }
     }
+    takt_untrained_list(&self->untrained, header);
 }
 
 static takt_status append_values(void *context, const takt_stored_tensor *tensor,
@@ -330,6 +334,10 @@ static takt_status write_weights(exporter *self, takt_arena *scratch, takt_error
                           list_weights, self, &self->bytes, error);
     if (status == TAKT_OK) {
         status = takt_source_visit_weights(self->weights, scratch, append_values, self, error);
+    }
+    if (status == TAKT_OK) {
+        status = takt_untrained_append(&self->untrained, &self->writer, self->narrowed,
+                                       TAKT_VISIT_VALUES * sizeof(float), error);
     }
     if (status == TAKT_OK) {
         status = takt_writer_finish(&self->writer, NULL, error);
@@ -396,7 +404,7 @@ static takt_status check_folder(exporter *self, takt_arena *scratch, takt_error 
         return takt_scratch_exhausted(scratch, error);
     }
     self->out.copier = (takt_tokenizer_copier){self->disk, self->narrowed,
-                                               TAKT_VISIT_VALUES * sizeof(float), NULL};
+                                               TAKT_VISIT_VALUES * sizeof(float), NULL, NULL};
     takt_text config = {0};
     if (self->author) {
         self->author(self->described, &config);
@@ -404,6 +412,16 @@ static takt_status check_folder(exporter *self, takt_arena *scratch, takt_error 
     uint64_t bytes = takt_round_up(config.total_bytes, TAKT_DISK_ALIGNMENT) +
                      takt_round_up(takt_header_file_bytes(list_weights, self), TAKT_DISK_ALIGNMENT);
     return takt_export_folder_check(&self->out, bytes, error);
+}
+
+static takt_status find_untrained(exporter *self, const char *model, const char *copy,
+                                  takt_arena *scratch, takt_error *error)
+{
+    takt_source *base = self->adapted.base;
+    if (!base) {
+        return takt_untrained_open(&self->untrained, self->source, model, copy, scratch, error);
+    }
+    return base->metadata.kind ? TAKT_OK : takt_untrained_of(&self->untrained, base, error);
 }
 
 /* A model's folder, or PEFT's for adapters that are not merged. */
@@ -424,6 +442,9 @@ static takt_status write_folder(exporter *self, const char *copy,
         choose_peft(self);
     } else {
         status = choose_config(self, editor, copy, scratch, error);
+        if (status == TAKT_OK) {
+            status = find_untrained(self, settings->model_folder, copy, scratch, error);
+        }
     }
     status = status == TAKT_OK ? check_folder(self, scratch, error) : status;
     status = status == TAKT_OK ? write_locked(self, scratch, error) : status;
@@ -523,6 +544,7 @@ takt_status takt_export_through(takt_disk *disk, const char *path, const char *o
                                        .tokenizer_files = self.out.tokenizer_files,
                                        .dtype = takt_element_flag(self.element)};
     }
+    takt_source_close(self.untrained.source);
     takt_source_close(self.adapted.base);
     takt_source_close(self.source);
     return status;

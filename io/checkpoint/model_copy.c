@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "io/checkpoint/model_files.h"
+#include "io/checkpoint/untrained.h"
 #include "io/format/gguf.h"
 #include "io/tensors/source.h"
 #include "takt_features.h"
@@ -75,6 +76,9 @@ static takt_status stage_files(const takt_tokenizer_copier *copier, const char *
     takt_model_walk walk = {copier->model_disk, model_folder, TAKT_MODEL_ALL,
                             .destination = takt_location_of(disk, checkpoint_folder)};
     takt_status status = copy_all(&walk, copier, staging, error);
+    if (TAKT_WITH_MODEL_FOLDERS && status == TAKT_OK && copier->scratch) {
+        status = takt_untrained_keep(copier, model_folder, staging, error);
+    }
     bool has_old = false;
     if (status == TAKT_OK) {
         status = takt_access_exists(disk, checkpoint_folder, TAKT_OLD_COPY_NAME, &has_old, error);

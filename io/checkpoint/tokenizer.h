@@ -20,7 +20,8 @@ typedef struct takt_tokenizer_copier {
     takt_disk *disk;
     void *buffer;
     uint64_t buffer_bytes;
-    takt_disk *model_disk; /* to watch reads of the model folder; may be null */
+    takt_disk *model_disk;     /* to watch reads of the model folder; may be null */
+    const takt_arena *scratch; /* with it, a run also keeps the tensors of untrained.h */
 } takt_tokenizer_copier;
 
 /* Gives a locked checkpoint folder its copy, whole or not at all. A run that `resumes` keeps the

@@ -80,6 +80,8 @@ static takt_status read_entry(header_reader *reader, takt_json key, takt_error *
     reader->data_end = takt_max(reader->data_end, end);
     reader->balance += takt_mix(end) - takt_mix(begin);
     entry.offset = takt_size_add(reader->data_offset, begin);
+    entry.bytes = end - begin;
+    entry.sizes = takt_json_member(fields, "shape");
     return reader->visit(reader->context, &entry, error);
 }
 
@@ -202,19 +204,29 @@ struct takt_header {
     uint64_t data_bytes;
 };
 
+void takt_header_add_any(takt_header *header, const char *key, const char *tag,
+                         const uint32_t *sizes, uint32_t dimensions, uint64_t bytes)
+{
+    takt_text_bytes(header->text, ",", 1);
+    takt_text_json(header->text, key);
+    takt_text_format(header->text, ":{\"dtype\":");
+    takt_text_json(header->text, tag);
+    takt_text_format(header->text, ",\"shape\":[");
+    for (uint32_t i = 0; i < dimensions; i++) {
+        takt_text_format(header->text, "%s%" PRIu32, i > 0 ? "," : "", sizes[i]);
+    }
+    takt_text_format(header->text, "],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}",
+                     header->data_bytes, header->data_bytes + bytes);
+    header->data_bytes += bytes;
+}
+
 void takt_header_add(takt_header *header, const char *key, takt_element element,
                      takt_tensor_shape shape)
 {
-    uint64_t begin = header->data_bytes;
-    header->data_bytes += (uint64_t)shape.rows * shape.columns * takt_element_bytes(element);
-    takt_text_bytes(header->text, ",", 1);
-    takt_text_json(header->text, key);
-    takt_text_format(header->text, ":{\"dtype\":\"%s\",\"shape\":[", takt_element_tag(element));
-    if (shape.dimensions == 2) {
-        takt_text_format(header->text, "%" PRIu32 ",", shape.rows);
-    }
-    takt_text_format(header->text, "%" PRIu32 "],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}",
-                     shape.columns, begin, header->data_bytes);
+    const uint32_t sizes[] = {0, shape.rows, shape.columns};
+    const uint32_t dimensions = shape.dimensions == 2 ? 2 : 1;
+    takt_header_add_any(header, key, takt_element_tag(element), sizes + 3 - dimensions, dimensions,
+                        (uint64_t)shape.rows * shape.columns * takt_element_bytes(element));
 }
 
 typedef struct header_draft {

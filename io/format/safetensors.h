@@ -6,6 +6,7 @@
 #include "io/disk/access.h"
 #include "io/format/element.h"
 #include "io/format/tensor.h"
+#include "takt_json.h"
 
 enum {
     TAKT_KEY_BYTES = TAKT_TENSOR_NAME_BYTES + 96, /* a name, and a checkpoint's suffix */
@@ -20,6 +21,8 @@ typedef struct takt_header_entry {
     takt_element element;
     takt_tensor_shape shape; /* with other than 1 or 2 dimensions, it has no rows or columns */
     uint64_t offset;         /* in the file */
+    uint64_t bytes;
+    takt_json sizes; /* all its dimensions, for the time of the visit */
 } takt_header_entry;
 
 typedef takt_status takt_header_visitor(void *context, takt_header_entry *entry, takt_error *error);
@@ -45,6 +48,10 @@ typedef struct takt_header takt_header;
 typedef void takt_header_author(const void *context, takt_header *header);
 void takt_header_add(takt_header *header, const char *key, takt_element element,
                      takt_tensor_shape shape);
+
+/* The same for a tensor of any type and any number of dimensions. */
+void takt_header_add_any(takt_header *header, const char *key, const char *tag,
+                         const uint32_t *sizes, uint32_t dimensions, uint64_t bytes);
 
 /* The size of the whole file. */
 uint64_t takt_header_file_bytes(takt_header_author *author, const void *context);

@@ -1,5 +1,6 @@
 #include "io/tensors/model_folder.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "io/format/json_file.h"
@@ -9,6 +10,24 @@
 enum {
     MAX_WEIGHT_FILES = 1024
 };
+
+const takt_language_names *takt_language_names_of(const takt_source *source)
+{
+    static const takt_language_names ways[] = {
+        {"model.", TAKT_EMBEDDING_NAME, TAKT_HEAD_NAME, false},
+        {TAKT_NESTED_PREFIX, TAKT_NESTED_PREFIX "embed_tokens.weight", TAKT_HEAD_NAME, true},
+        {TAKT_OLD_NESTED_PREFIX, TAKT_OLD_NESTED_PREFIX "embed_tokens.weight",
+         "language_model." TAKT_HEAD_NAME, true},
+    };
+    for (size_t i = 0; i < TAKT_COUNT_OF(ways); i++) {
+        char norm[sizeof ways[i].prefix + sizeof "norm.weight"];
+        (void)snprintf(norm, sizeof norm, "%.23snorm.weight", ways[i].prefix);
+        if (takt_source_has(source, norm)) {
+            return &ways[i];
+        }
+    }
+    return NULL;
+}
 
 static bool has_file(const takt_source *source, const char *name)
 {

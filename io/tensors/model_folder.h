@@ -14,6 +14,19 @@
 /* The tensors that config.json's tie_word_embeddings makes one. */
 #define TAKT_EMBEDDING_NAME "model.embed_tokens.weight"
 #define TAKT_HEAD_NAME "lm_head.weight"
+#define TAKT_NESTED_PREFIX "model.language_model." /* as transformers and PEFT have it in memory   \
+                                                    */
+#define TAKT_OLD_NESTED_PREFIX "language_model.model."
+
+/* Where transformers' files have a language model. */
+typedef struct takt_language_names {
+    char prefix[24]; /* of all but the head */
+    char embedding[48], head[32];
+    bool is_nested; /* in a larger model */
+} takt_language_names;
+
+/* Null for a source that has none. */
+const takt_language_names *takt_language_names_of(const takt_source *source);
 
 /* A takt_header_visitor for a source whose files hold whole weights. */
 takt_status takt_source_add_whole(void *context, takt_header_entry *entry, takt_error *error);

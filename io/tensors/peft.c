@@ -25,6 +25,7 @@ static takt_peft_pair pair_of(const takt_source *source, takt_lora_name module)
 {
     takt_peft_pair pair = {module, find_factor(source, module, TAKT_LORA_A),
                            find_factor(source, module, TAKT_LORA_B)};
+    pair.module.text = pair.a ? pair.a->name + PREFIX_BYTES : NULL;
     return pair.a && pair.b ? pair : (takt_peft_pair){0};
 }
 
@@ -44,8 +45,21 @@ bool takt_peft_next(const takt_source *source, takt_peft_pair *pair)
     return false;
 }
 
+/* transformers renames these as it loads them, and PEFT sees only the new names. */
+static const char *name_in_memory(const char *weight, char renamed[KEY_BYTES])
+{
+    const size_t old = strlen(TAKT_OLD_NESTED_PREFIX);
+    if (strncmp(weight, TAKT_OLD_NESTED_PREFIX, old) == 0) {
+        (void)snprintf(renamed, KEY_BYTES, TAKT_NESTED_PREFIX "%s", weight + old);
+        return renamed;
+    }
+    return strcmp(weight, "language_model." TAKT_HEAD_NAME) == 0 ? TAKT_HEAD_NAME : weight;
+}
+
 takt_peft_pair takt_peft_find(const takt_source *source, const char *weight)
 {
+    char renamed[KEY_BYTES];
+    weight = name_in_memory(weight, renamed);
     return pair_of(source, takt_lora_module_of(weight));
 }
 
@@ -156,17 +170,21 @@ takt_status takt_lora_read(const char *folder, bool trains, void *scratch, size_
 takt_status takt_peft_claim_copies(takt_source *adapter, takt_source *model, takt_error *error)
 {
     static const struct {
-        char saved[64], own[32], tied[32];
+        char saved[64];
+        bool is_head;
     } copies[] = {
-        {TAKT_LORA_PREFIX "lm_head.base_layer.weight", TAKT_HEAD_NAME, TAKT_EMBEDDING_NAME},
-        {TAKT_LORA_PREFIX TAKT_HEAD_NAME, TAKT_HEAD_NAME, TAKT_EMBEDDING_NAME},
-        {TAKT_LORA_PREFIX TAKT_EMBEDDING_NAME, TAKT_EMBEDDING_NAME, TAKT_HEAD_NAME},
+        {TAKT_LORA_PREFIX "lm_head.base_layer.weight", true},
+        {TAKT_LORA_PREFIX TAKT_HEAD_NAME, true},
+        {TAKT_LORA_PREFIX TAKT_EMBEDDING_NAME, false},
+        {TAKT_LORA_PREFIX TAKT_NESTED_PREFIX "embed_tokens.weight", false},
     };
+    const takt_language_names *names = model ? takt_language_names_of(model) : NULL;
     for (size_t i = 0; i < TAKT_COUNT_OF(copies); i++) {
         takt_stored_tensor *copy = takt_catalog_find(&adapter->catalog, copies[i].saved);
-        if (copy && model) {
-            const char *own =
-                takt_source_has(model, copies[i].own) ? copies[i].own : copies[i].tied;
+        if (copy && names) {
+            bool is_head = copies[i].is_head ? takt_source_has(model, names->head)
+                                             : !takt_source_has(model, names->embedding);
+            const char *own = is_head ? names->head : names->embedding;
             takt_status status = takt_sources_compare(model, own, adapter, copy->name, copy->shape,
                                                       &copy->claimed, error);
             if (status != TAKT_OK && status != TAKT_INVALID) {

@@ -54,7 +54,11 @@ takt_status takt_folders_follow(takt_folders *folders, takt_error *error)
 static takt_status keep_model_files(takt_folders *folders, bool resumes, takt_error *error)
 {
     unsigned char buffer[8192];
-    takt_tokenizer_copier copier = {&folders->disk, buffer, sizeof buffer, &folders->model_disk};
+    takt_tokenizer_copier copier = {&folders->disk, buffer, sizeof buffer, &folders->model_disk,
+                                    NULL};
+    /* The caller lends that memory only while a run starts. Adapters are merged into the model. */
+    takt_arena scratch = takt_arena_over(folders->start.scratch, folders->start.scratch_bytes);
+    copier.scratch = !resumes && folders->config->lora.rank == 0 ? &scratch : NULL;
     return takt_tokenizer_keep(&copier, folders->start.model_folder, folders->store.folder, resumes,
                                error);
 }

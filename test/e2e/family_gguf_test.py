@@ -46,11 +46,12 @@ CASES = {
         {"query_pre_attn_scalar": 8},
         WINDOW | {"attn_logit_softcapping": 1.5, "final_logit_softcapping": 1.0},
     ),
-    "gemma3": (
+    "gemma3_text": (
         {"query_pre_attn_scalar": 8},
         WINDOW
         | LINEAR
-        | {"rope.scaling.factor": 3.0, "rope.freq_base_swa": 9.0, "attention.sliding_window_pattern": 2},
+        | {"rope.scaling.factor": 3.0, "rope.freq_base_swa": 9.0, "attention.sliding_window_pattern": 2}
+        | {"final_logit_softcapping": 1.5},
     ),
 }
 
@@ -75,8 +76,6 @@ def stored_name(family, name):
 def convert(family, path):
     tensors = {}
     for name, shape, values in values_of(path):
-        if name.startswith(("vision_tower", "multi_modal")):
-            continue
         stored, rows = stored_name(family, name), shape[0]
         if family in ("llama", "smollm3", "granite") and re.search(r"attn_[qk]\.(?!.*lora_a)", stored):
             size = len(values) // rows
@@ -93,10 +92,9 @@ class Families(TaktTest):
     def check(self, family):
         changes, own_keys = CASES[family]
         folder = shutil.copytree(DATA / "families" / family, self.folder / "folder")
-        whole = json.loads((folder / "config.json").read_text())
-        config = whole.get("text_config", whole)
-        config |= changes | {"pad_token_id": None}
-        (folder / "config.json").write_text(json.dumps(whole))
+        config = json.loads((folder / "config.json").read_text()) | changes | {"pad_token_id": None}
+        (folder / "config.json").write_text(json.dumps(config))
+        family = family.removesuffix("_text")
         keys = own_keys | {
             "block_count": 3,
             "context_length": 64,
@@ -135,8 +133,15 @@ class Families(TaktTest):
             self.assertEqual(read(self.folder / "out.gguf")[1], expected, flags)
             (self.folder / "out.gguf").unlink()
 
+    def test_an_adapter_beside_a_vision_tower_has_the_text_models_names(self):
+        self.train(RUN, "--lora 2 --checkpoint-dir saved --model", DATA / "families" / "gemma3")
+        self.takt("export saved peft")
+        self.takt("export saved out.gguf")
+        expected = convert("gemma3", self.folder / "peft" / "adapter_model.safetensors")
+        self.assertEqual(read(self.folder / "out.gguf")[1], expected)
 
-for case in sorted(CASES.keys() - {"gemma3"}):
+
+for case in CASES:
     setattr(Families, f"test_{case}_trains_and_exports_as_its_folder", lambda self, at=case: self.check(at))
 
 if __name__ == "__main__":

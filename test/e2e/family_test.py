@@ -196,6 +196,43 @@ class Families(TaktTest):
         self.assertEqual(self.train(RUN, "--steps 2 --model model").bits, reference.bits)
         self.refused(("train --model model --steps 3 --checkpoint-dir saved --resume", RUN), "model_type")
 
+    def test_an_export_carries_a_vision_tower_byte_for_byte_or_asks_for_it(self):
+        def tower(folder):
+            header, start = read_safetensors(folder / "model.safetensors")
+            data = (folder / "model.safetensors").read_bytes()[start:]
+            return {
+                name: (entry["dtype"], entry["shape"], data[slice(*entry["data_offsets"])])
+                for name, entry in header.items()
+                if not name.startswith("language_model.")
+            }
+
+        original = DATA / "families" / "gemma3"
+        self.assertIn(4, [len(shape) for _, shape, _ in tower(original).values()])
+        shutil.copytree(original, self.folder / "model")
+        self.train(RUN, "--model model --steps 1 --checkpoint-dir saved")
+        shutil.rmtree(self.folder / "model")
+        self.train(RUN, "--steps 2 --checkpoint-dir saved --resume")
+        self.takt("export saved kept")
+        shutil.rmtree(self.folder / "saved" / "takt-model-files")
+        self.refused("export saved lost", "only the text model", "--model")
+        self.refused(("export saved lost --model", DATA / "families" / "llama"), "named otherwise")
+        self.takt("export saved given --model", original)
+        for name in ("kept", "given"):
+            self.assertEqual(tower(self.folder / name), tower(original))
+        configs = [json.loads((at / "config.json").read_text()) for at in (original, self.folder / "kept")]
+        self.assertEqual(configs[1], configs[0] | {"dtype": "float32", "torch_dtype": "float32"})
+
+    def test_an_adapter_on_a_nested_models_tied_head_is_merged(self):
+        model = ("--model", DATA / "families" / "gemma3")
+        self.train(RUN, model, "--lora 2 --lora-targets lm_head,v_proj --steps 3 --checkpoint-dir saved")
+        self.takt("export saved out --merge")
+        before, trained, merged = (
+            self.takt("eval --json", path, "--eval-batches 1 --seq 12 --data", TEXT).done["loss"]
+            for path in (model[1], "saved", "out")
+        )
+        self.assertLess(trained, before - 0.01)
+        self.assertAlmostEqual(merged, trained, delta=2e-5)
+
     def test_a_header_states_the_family(self):
         self.write_mistral(sliding_window=64)
         header = self.takt("plan --format header --model model --seq 16").out

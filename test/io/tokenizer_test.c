@@ -15,7 +15,7 @@ static const char names[][24] = {"tokenizer.model", "more/notes.txt"};
 static takt_status keep(disk_rig *rig, const char *model)
 {
     char buffer[4096];
-    takt_tokenizer_copier copier = {disk_rig_open(rig, 2, 4096), buffer, sizeof buffer, NULL};
+    takt_tokenizer_copier copier = {disk_rig_open(rig, 2, 4096), buffer, sizeof buffer, NULL, NULL};
     takt_status status = takt_tokenizer_keep(&copier, model, rig->folder, true, &rig->error);
     (void)takt_disk_close(copier.disk);
     return status;
