@@ -139,21 +139,11 @@ $(copied_headers):
 	@mkdir -p $(@D)
 	@cat $(filter $(library_header),$^) $(filter-out $(library_header),$^) >$@
 
-build/demo/text.txt: $(wildcard README.md docs/*.md) $(public_headers)
-	@mkdir -p $(@D)
-	@cat $^ >$@
-
-# The text changes whenever the docs do, hence --allow-change data.
-## Train a small Llama on takt's own text, or go on training it; installs what is missing
+## Do a small night offline, on a tiny model and a made-up log; installs what is missing
 run:
 	@$(packages) install build
-	@$(MAKE) $(parallel) all build/demo/text.txt
-	$(BUILD)/takt train --layers 4 --hidden 128 --heads 4 --kv-heads 2 --ffn 352 \
-	  --data build/demo/text.txt --shuffle --seq 128 --micro-batch 1 --microbatches 8 \
-	  --lr 3e-3 --warmup 20 --more-steps 150 --print-every 10 \
-	  --pp 2 --recompute full --swap activations --swap-dir build/demo/swap \
-	  --checkpoint-dir build/demo/checkpoints --checkpoint-every 50 --resume --allow-change data
-	@echo "Another 'make run' goes on from here; 'rm -r build/demo' starts over."
+	@$(MAKE) $(parallel) all
+	@sh runtime/package/demo.sh $(BUILD)/takt build/demo
 
 ## Remove build/
 clean:
