@@ -5,7 +5,7 @@ peer_environment := $(if $(PYTHON),,build/venv/peer/installed)
 peer_pythons := $(or $(PYTHON),build/venv/peer/bin/python)
 bench = python3 test/bench/$(1)_bench.py --takt $(BUILD)/takt $(BENCH)
 
-.PHONY: bench bench-adapters bench-chats bench-scaling bench-prepare bench-memory bench-checkpoint bench-predict
+.PHONY: bench bench-adapters bench-families bench-chats bench-scaling bench-prepare bench-memory bench-checkpoint bench-predict
 
 ## Compare training speed and memory with PyTorch's best mode; installs it unless PYTHON= has it
 bench: all $(peer_environment)
@@ -17,6 +17,10 @@ bench-chats: all $(peer_environment)
 ## Compare adapters on SmolLM2-360M with PEFT's, and a quantised model with a plain one; downloads 720 MB
 bench-adapters: all $(peer_environment)
 	@$(call bench,adapters) --python $(firstword $(peer_pythons))
+
+## Compare adapters on the shapes of Qwen3, Gemma 3, Granite with experts and Qwen3.5 with PEFT's
+bench-families: all $(peer_environment)
+	@$(call bench,families) --python $(firstword $(peer_pythons))
 
 ## Compare time and memory with the work, at ten times the layers, sequence and microbatches
 bench-scaling: all

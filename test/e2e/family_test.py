@@ -131,6 +131,10 @@ class Families(TaktTest):
         (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
         return floats_of(folder / "model.safetensors")
 
+    def plan(self, name, flags):
+        model = DATA / "published" / name
+        return json.loads(self.takt("plan --json --micro-batch 1 --microbatches 1 --model", model, flags).out)
+
     def write_mistral(self, **keys):
         llama, folder = DATA / "fixture" / "untied", self.folder / "model"
         shutil.copytree(llama, folder, dirs_exist_ok=True)
@@ -233,6 +237,32 @@ class Families(TaktTest):
         self.assertLess(trained, before - 0.01)
         self.assertAlmostEqual(merged, trained, delta=2e-5)
 
+    def test_published_configs_give_the_published_sizes(self):
+        sizes = {
+            "Qwen2.5-0.5B": 494_032_768,
+            "Qwen3-0.6B": 596_049_920,
+            "Mistral-7B-v0.1": 7_241_732_096,
+            "SmolLM3-3B": 3_075_098_624,
+            "granite-3.3-2b": 2_533_539_840,
+            "Phi-4-mini": 3_836_021_760,
+            "OLMo-2-1B": 1_484_916_736,
+            "gemma-2-2b": 2_614_341_888,
+            "gemma-3-270m": 268_098_176,
+            "gemma-3-4b": 3_880_263_168,
+        }
+        for name, size in sizes.items():
+            plan = self.plan(name, "--lora 1 --lora-targets o_proj --seq 8")
+            self.assertEqual(plan["parameters"] - plan["trainable_parameters"], size, name)
+
+    def test_a_resume_refuses_another_value_of_a_familys_own_key(self):
+        shutil.copytree(DATA / "families" / "gemma2", self.folder / "model")
+        self.train(RUN, "--model model --steps 1 --checkpoint-dir saved")
+        path = self.folder / "model" / "config.json"
+        config = json.loads(path.read_text())
+        for key, value in (("attn_logit_softcapping", None), ("layer_types", ["sliding_attention"] * 3)):
+            path.write_text(json.dumps(config | {key: value}))
+            self.refused(("train --model model --steps 2 --checkpoint-dir saved --resume", RUN), key)
+
     def test_a_header_states_the_family(self):
         self.write_mistral(sliding_window=64)
         header = self.takt("plan --format header --model model --seq 16").out
@@ -247,6 +277,14 @@ class Families(TaktTest):
             "model.layers.0.self_attn.q_norm.weight", floats_of(self.folder / "out" / "model.safetensors")
         )
         self.assertIn("Qwen3, 1 layer", self.takt("inspect out").out)
+        for family in ("qwen2", "smollm3", "granite", "phi3", "olmo2", "gemma2", "gemma3_text"):
+            self.train(fresh, "--model-type", family, "--checkpoint-dir", family)
+            self.takt("export", family, f"{family}-out")
+            saved, exported = (
+                self.takt("eval --json", path, "--eval-batches 1 --seq 12 --data", TEXT).done["loss"]
+                for path in (family, f"{family}-out")
+            )
+            self.assertEqual(saved, exported, family)
         self.refused(
             ("train --model-type gemma", fresh), "--model-type gemma", '"llama", "mistral", "qwen2"'
         )

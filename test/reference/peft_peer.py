@@ -12,7 +12,7 @@ import time
 
 import torch
 from peft import LoraConfig, get_peft_model
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM
 
 
 def main() -> None:
@@ -20,6 +20,7 @@ def main() -> None:
     parser.add_argument("--model", required=True)
     parser.add_argument("--bf16", action="store_true", help="a bfloat16 model and products, float32 adapters")
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--make-like", help="only write --model, with this folder's shape and random weights")
     for flag, default in {
         "lora": 16,
         "seq": 512,
@@ -32,6 +33,10 @@ def main() -> None:
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     torch.manual_seed(0)
+    if args.make_like:
+        shape = AutoConfig.from_pretrained(args.make_like).get_text_config()
+        AutoModelForCausalLM.from_config(shape, dtype=torch.bfloat16).save_pretrained(args.model)
+        return
     base = AutoModelForCausalLM.from_pretrained(
         args.model, dtype=torch.bfloat16 if args.bf16 else torch.float32
     )
