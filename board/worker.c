@@ -60,7 +60,7 @@ static void work(void *context)
         takt_thread_serve(&worker->thread, &worker->bell);
         if (!willing || takt_worker_is_idle(worker)) {
             if (worker->idle) {
-                worker->idle(worker->context);
+                worker->idle(worker);
             }
             takt_bell_wait(&worker->bell, heard);
         } else if (!worker->run(worker->context, takt_counter_read(&worker->done))) {

@@ -35,7 +35,7 @@ typedef struct takt_worker {
     /* May be null. Called on the thread before any work, and with false before it ends. */
     void (*attend)(void *context, bool arriving);
     /* May be null. Called when there is no work, before each sleep; ringing `bell` ends one. */
-    void (*idle)(void *context);
+    void (*idle)(const struct takt_worker *worker);
     void *context;
 } takt_worker;
 

@@ -28,6 +28,7 @@ typedef struct takt_history_record {
     double loss, grad_norm, learning_rate;
     double seconds;
     uint64_t tokens; /* of an evaluation, the learnt ones */
+    uint64_t data;   /* of an evaluation: losses compare only where this is the same */
 } takt_history_record;
 
 /* `line` is the record as it is written, which for a start says what the run was given. Both last

@@ -364,6 +364,10 @@ typedef struct takt_statistics {
 
 void takt_statistics_read(const takt_runtime *runtime, takt_statistics *statistics);
 
+/* Adds a held-out loss that the program has worked out itself, as from tallies, to the history at
+ * the present step. takt_evaluate's own is added without this. */
+void takt_note_loss(takt_runtime *runtime, double loss, uint64_t tokens);
+
 /* Abandons a running task and an unfinished background save, and releases all that init took.
  * Null is allowed. False only if a thread is stuck in a disk or a GPU that no longer answers:
  * the memory then stays takt's until the process ends. */

@@ -23,6 +23,9 @@ void takt_history_write(takt_text *text, const takt_history_record *record)
                          takt_json_digits(record->learning_rate, 9).text,
                          takt_json_digits(record->seconds, 5).text);
     }
+    if (record->kind == TAKT_HISTORY_EVALUATION) {
+        takt_text_format(text, ",\"data\":%" PRIu64, record->data);
+    }
     if (record->steps > 1) {
         takt_text_format(text, ",\"steps\":%" PRIu32, record->steps);
     }
@@ -69,6 +72,7 @@ static bool parse(takt_json line, takt_history_record *record)
         .learning_rate = takt_json_real(line, "lr"),
         .seconds = takt_json_real(line, "seconds"),
         .tokens = takt_json_count(line, "tokens"),
+        .data = takt_json_count(line, "data"),
     };
     for (unsigned kind = 0; kind < TAKT_COUNT_OF(kind_names); kind++) {
         if (takt_json_equals(takt_json_member(line, "event"), kind_names[kind])) {

@@ -7,7 +7,8 @@
 
 enum {
     MOST_DOTS = 40,
-    BINS_PER_SMOOTHED = 24
+    SMOOTHED_SHARE = 10, /* a curve is smoothed over one in so many of its points, each way */
+    MOST_SMOOTHED = 14
 };
 
 void takt_curve_add(takt_curve *curve, uint64_t step, uint32_t count, double value)
@@ -29,7 +30,8 @@ void takt_curve_add(takt_curve *curve, uint64_t step, uint32_t count, double val
 }
 
 typedef struct axis {
-    double low, high, tick;
+    double low, high;
+    double tick; /* 0 on a logarithmic one */
 } axis;
 
 typedef struct plot {
@@ -76,13 +78,23 @@ static axis round_values(axis range, bool starts_at_zero)
     /* Labels have three digits, which must tell them apart. */
     double least_span = fabs(range.high) > 1e-38 ? fabs(range.high) / 20 : 1;
     double span = range.high - range.low;
-    double tick = round_tick(span > least_span ? span : least_span, 5);
+    double tick = round_tick(span > least_span ? span : least_span, starts_at_zero ? 4 : 6);
     axis rounded = {round_down(range.low, tick), -round_down(-range.high, tick), tick};
     if (rounded.high - rounded.low < 1.5 * tick) {
         rounded.high += tick;
         rounded.low -= rounded.low != 0 ? tick : 0;
     }
     return rounded;
+}
+
+/* The steep start of a long run, or a loss that explodes, would flatten all the rest. */
+static axis choose_values(axis range, const takt_chart *chart, double steps)
+{
+    double least_ratio = steps >= TAKT_CURVE_BINS ? 4 : 1e4;
+    if (!chart->starts_at_zero && range.low > 1e-38 && range.high > least_ratio * range.low) {
+        return (axis){range.low / 1.1, range.high * 1.1, 0};
+    }
+    return round_values(range, chart->starts_at_zero);
 }
 
 static takt_words across(const plot *self, double step)
@@ -92,20 +104,50 @@ static takt_words across(const plot *self, double step)
 
 static takt_words down(const plot *self, double value)
 {
-    return takt_show_place((self->y.high - value) / (self->y.high - self->y.low));
+    const axis *y = &self->y;
+    return takt_show_place(y->tick > 0 ? (y->high - value) / (y->high - y->low)
+                                       : log(y->high / value) / log(y->high / y->low));
+}
+
+static void write_level(const plot *self, double value)
+{
+    takt_words y = down(self, value);
+    takt_text_format(self->text,
+                     "<line class=\"grid\" x2=\"100%%\" y1=\"%s%%\" y2=\"%s%%\"/>"
+                     "<text class=\"y\" x=\"-8\" y=\"%s%%\" dy=\"4\">%s</text>",
+                     y.text, y.text, y.text, takt_show_short(value + 0.0).text);
+}
+
+/* Round values, each at least a tenth of the height above the last. */
+static void write_logarithmic_levels(const plot *self)
+{
+    static const double digits[] = {1, 1.5, 2, 3, 5, 7};
+    double height = log(self->y.high / self->y.low);
+    double last = 0;
+    double power = 1e-39;
+    for (int exponent = -39; exponent < 40; exponent++) {
+        for (size_t i = 0; i < TAKT_COUNT_OF(digits); i++) {
+            double value = digits[i] * power;
+            bool is_round = i == 0 || height < 3 || (height < 6 && i % 2 == 0);
+            if (is_round && value >= self->y.low && value <= self->y.high &&
+                (last == 0 || log(value / last) >= height / 10)) {
+                write_level(self, last = value);
+            }
+        }
+        power *= 10;
+    }
 }
 
 static void write_axes(const plot *self)
 {
-    for (int i = 0; i < 9 && i * self->y.tick < (self->y.high - self->y.low) * 1.001; i++) {
-        double value = round_down(self->y.low + i * self->y.tick, self->y.tick);
-        takt_words y = down(self, value);
-        takt_text_format(self->text,
-                         "<line class=\"%s\" x2=\"100%%\" y1=\"%s%%\" y2=\"%s%%\"/>"
-                         "<text class=\"y\" x=\"-8\" y=\"%s%%\" dy=\"4\">%s</text>",
-                         i == 0 ? "base" : "grid", y.text, y.text, y.text,
-                         takt_show_short(value + 0.0).text);
+    const axis *y = &self->y;
+    for (int i = 0; y->tick > 0 && i * y->tick < (y->high - y->low) * 1.001; i++) {
+        write_level(self, round_down(y->low + i * y->tick, y->tick));
     }
+    if (y->tick == 0) {
+        write_logarithmic_levels(self);
+    }
+    takt_html(self->text, "<line class=\"base\" x2=\"100%\" y1=\"100%\" y2=\"100%\"/>");
     double first = -round_down(-self->x.low, self->x.tick);
     for (int i = 0; i < 9 && first + i * self->x.tick <= self->x.high + 0.01; i++) {
         double step = first + i * self->x.tick + 0.0;
@@ -185,6 +227,23 @@ static void write_dots(const plot *self, const takt_curve *curve, const char *ki
     }
 }
 
+/* A few dots are the night's verdict, and so say their values. */
+static void label_dots(const plot *self, const takt_curve *curve)
+{
+    for (const takt_bin *bin = curve->bins; bin < curve->bins + TAKT_CURVE_BINS; bin++) {
+        if (bin->weight > 0) {
+            double step = bin->steps / bin->weight;
+            bool is_left = step < (self->x.low + self->x.high) / 2;
+            takt_text_format(self->text,
+                             "<text class=\"label\" x=\"%s%%\" y=\"%s%%\" dx=\"%d\" dy=\"-9\" "
+                             "text-anchor=\"%s\">%s</text>",
+                             across(self, step).text, down(self, bin->sum / bin->weight).text,
+                             is_left ? 4 : 0, is_left ? "start" : "middle",
+                             takt_show_loss(bin->sum / bin->weight).text);
+        }
+    }
+}
+
 static bool has_failed(const takt_chart *chart, unsigned index)
 {
     return chart->line->bins[index].has_failed ||
@@ -205,14 +264,15 @@ static void write_failures(const plot *self, const takt_chart *chart)
     }
 }
 
-static void write_caption(takt_text *text, const takt_chart *chart, bool has_dots, bool is_smooth)
+static void write_caption(takt_text *text, const takt_chart *chart, bool has_dots, bool is_smooth,
+                          bool is_logarithmic)
 {
     bool fails = false;
     for (unsigned i = 0; i < TAKT_CURVE_BINS; i++) {
         fails |= has_failed(chart, i);
     }
     takt_text_format(text, "<figure><figcaption><h3>%s</h3><span>%s</span>", chart->title,
-                     chart->unit);
+                     is_logarithmic ? "on a log scale" : chart->unit);
     if (chart->dots) {
         takt_text_format(text, "<span class=\"key\">Training%s</span>%s",
                          is_smooth ? ", smoothed" : "",
@@ -228,9 +288,9 @@ void takt_chart_write(takt_text *text, const takt_chart *chart)
     axis values = {.low = INFINITY, .high = -INFINITY};
     unsigned points = widen(&values, line);
     unsigned dots = widen(&values, chart->dots);
-    unsigned radius = chart->smooths ? points / BINS_PER_SMOOTHED : 0;
-    write_caption(text, chart, dots > 0, radius > 0);
+    unsigned radius = chart->smooths ? takt_min32(points / SMOOTHED_SHARE, MOST_SMOOTHED) : 0;
     if (points + dots == 0) {
+        write_caption(text, chart, false, false, false);
         takt_html(text, "<p class=\"plot none\">No finite value</p></figure>");
         return;
     }
@@ -238,7 +298,8 @@ void takt_chart_write(takt_text *text, const takt_chart *chart)
     double first = (double)line->first_step;
     plot self = {text,
                  {first, first + span, round_tick(span > 5 ? span : 5, first < 100 * span ? 5 : 2)},
-                 round_values(values, chart->starts_at_zero)};
+                 choose_values(values, chart, span)};
+    write_caption(text, chart, dots > 0, radius > 0, self.y.tick == 0);
     takt_text_format(text, "<div class=\"plot\"><svg role=\"img\" aria-label=\"%s by step, ",
                      chart->title);
     takt_text_format(text, "between %s and %s\">", takt_show_short(values.low).text,
@@ -262,6 +323,9 @@ void takt_chart_write(takt_text *text, const takt_chart *chart)
     }
     if (dots > 0 && dots <= MOST_DOTS) {
         write_dots(&self, chart->dots, "dot held");
+    }
+    if (dots > 0 && dots <= 2) {
+        label_dots(&self, chart->dots);
     }
     takt_html(text, "</svg></div></figure>");
 }

@@ -38,8 +38,8 @@ static takt_status read_nights(takt_page_facts *facts, takt_input input, takt_ar
                 continue;
             }
             uint64_t age = facts->night_count - number;
-            takt_json kept = age < TAKT_SHOWN_NIGHTS || number == trained ? keep(line, scratch)
-                                                                          : (takt_json){0};
+            takt_json kept =
+                age < TAKT_SHOWN_NIGHTS || number == trained ? keep(line, scratch) : (takt_json){0};
             facts->trained = number == trained ? kept : facts->trained;
             if (age < TAKT_SHOWN_NIGHTS) {
                 facts->nights[age] = kept;
@@ -54,7 +54,7 @@ static takt_status read_nights(takt_page_facts *facts, takt_input input, takt_ar
 typedef struct extent {
     uint64_t first_step, last_step;
     uint64_t start_count;
-    uint64_t held_out_tokens;
+    uint64_t held_out_data;
 } extent;
 
 static bool measure(void *context, const takt_history_record *record, takt_json line)
@@ -65,7 +65,7 @@ static bool measure(void *context, const takt_history_record *record, takt_json 
     found->last_step = takt_max(found->last_step, record->step);
     found->start_count += record->kind == TAKT_HISTORY_START;
     if (record->kind == TAKT_HISTORY_EVALUATION) {
-        found->held_out_tokens = record->tokens;
+        found->held_out_data = record->data;
     }
     return true;
 }
@@ -113,7 +113,7 @@ static bool take(void *context, const takt_history_record *record, takt_json lin
     } else if (record->kind == TAKT_HISTORY_START) {
         bool is_last = ++facts->start_count == self->extent.start_count;
         facts->start = is_last ? keep(line, self->scratch) : facts->start;
-    } else if (record->tokens == self->extent.held_out_tokens) {
+    } else if (record->data == self->extent.held_out_data) {
         take_evaluation(facts, record);
     }
     return true;

@@ -186,5 +186,6 @@ takt_words takt_show_time(double seconds_since_1970)
 
 takt_words takt_show_place(double share)
 {
-    return takt_json_digits(share > 0 ? (double)llround(share < 1 ? share * 1e4 : 1e4) / 100 : 0, 5);
+    return takt_json_digits(share > 0 ? (double)llround(share < 1 ? share * 1e4 : 1e4) / 100 : 0,
+                            5);
 }

@@ -64,6 +64,10 @@ static void explain_losses(takt_text *text, takt_json result, reason found)
                          ". But on general questions it is now %s, against %s for the model alone.",
                          isfinite(guard) ? takt_show_loss(guard).text : "not finite",
                          takt_show_loss(frozen).text);
+        double limit = takt_json_real(result, "guard_limit");
+        if (isfinite(limit)) {
+            takt_text_format(text, " The limit is %s.", takt_show_loss(limit).text);
+        }
     } else {
         takt_html(text, found == BETTER ? ", and it passed the test for forgetting." : ".");
     }
@@ -82,13 +86,14 @@ static void explain(takt_text *text, takt_json night)
                          count_in(result, "held_out_examples").text,
                          count_in(result, "examples").text);
     } else if (found == NOTHING_NEW) {
-        takt_html(text, "No example has been added that there is reason to train on.");
+        takt_html(text, "The data holds no new example to train on.");
     } else if (found == STOPPED) {
         takt_html(text, "Its work is saved, and the next night goes on from there.");
     }
     bool withdrawn = false;
     (void)takt_json_boolean(takt_json_member(result, "withdrawn"), &withdrawn);
-    takt_html(text, withdrawn ? " The model has changed, so earlier versions no longer serve." : "");
+    takt_html(text,
+              withdrawn ? " The model has changed, so earlier versions no longer serve." : "");
     if (takt_json_count(result, "version") == 0) {
         takt_html(text, " <b>No version was put in service.</b>");
     } else {
@@ -117,15 +122,16 @@ static void write_tiles(takt_text *text, takt_json night)
     if (found <= FORGOT) {
         double before = takt_json_real(result, "loss_before");
         double after = takt_json_real(result, "loss_after");
-        write_change_tile(text, "Held-out loss", before, after, after < before ? "good" : "bad", "");
-        write_change_tile(text, "Loss on general questions", takt_json_real(result, "guard_frozen"),
+        write_change_tile(text, "Held-out loss", before, after, after < before ? "good" : "bad",
+                          "");
+        write_change_tile(text, "General loss", takt_json_real(result, "guard_frozen"),
                           takt_json_real(result, "guard_after"), found == FORGOT ? "bad" : "",
                           " untuned");
     }
     bool skips = takt_json_count(result, "skipped_examples") > 0;
     (void)snprintf(note, sizeof note, "%.30s new, %.30s held out%s%.30s%s",
-                   count_in(result, "new_examples").text, count_in(result, "held_out_examples").text,
-                   skips ? ", <em class=\"warn\">" : "",
+                   count_in(result, "new_examples").text,
+                   count_in(result, "held_out_examples").text, skips ? ", <em class=\"warn\">" : "",
                    skips ? count_in(result, "skipped_examples").text : "",
                    skips ? " skipped</em>" : "");
     takt_html_tile(text, "Examples", count_in(result, "examples").text, note);
@@ -211,14 +217,15 @@ static void write_night(takt_text *text, takt_json night, double most)
         write_move(text, takt_json_real(result, "loss_before"),
                    takt_json_real(result, "loss_after"), most);
     }
-    takt_text_format(
-        text, "</td><td class=\"wide number\">%s</td><td class=\"wide number\">%s</td>",
-        takt_show_change(takt_json_real(result, "guard_frozen"),
-                         takt_json_real(result, "guard_after"))
-            .text,
-        count_in(result, "new_examples").text);
+    takt_text_format(text,
+                     "</td><td class=\"wide number\">%s</td><td class=\"wide number\">%s</td>",
+                     takt_show_change(takt_json_real(result, "guard_frozen"),
+                                      takt_json_real(result, "guard_after"))
+                         .text,
+                     count_in(result, "new_examples").text);
     takt_text_format(text, "<td class=\"number\">%s</td></tr>",
-                     takt_json_count(result, "version") ? count_in(result, "version").text : "none");
+                     takt_json_count(result, "version") ? count_in(result, "version").text
+                                                        : "none");
 }
 
 void takt_section_nights(takt_text *text, const takt_page_facts *facts)

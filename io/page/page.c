@@ -16,11 +16,11 @@ static void write_page(takt_text *text, const takt_page_facts *facts)
 {
     bool has_nights = facts->night_count > 0;
     double time = has_nights ? takt_json_real(facts->nights[0], "time") : facts->time;
-    takt_html(text, OPENING
-              "<head><meta charset=\"utf-8\">\n"
-              "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n"
-              "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-              "style-src 'unsafe-inline'\">\n<title>takt: ");
+    takt_html(text,
+              OPENING "<head><meta charset=\"utf-8\">\n"
+                      "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n"
+                      "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+                      "style-src 'unsafe-inline'\">\n<title>takt: ");
     takt_html_text(text, facts->folder);
     takt_html(text, "</title>\n<style>\n");
     takt_page_style(text);
@@ -37,11 +37,16 @@ static void write_page(takt_text *text, const takt_page_facts *facts)
         takt_section_run_verdict(text, facts);
     }
     takt_section_curves(text, facts);
-    takt_section_nights(text, facts);
     takt_section_changes(text, facts);
+    takt_section_nights(text, facts);
     takt_section_setup(text, facts);
     takt_html(text, "</main>\n<footer>A loss says how unexpected the right answer is to the model. "
-                    "Lower is better.</footer></body></html>\n");
+                    "Lower is better.");
+    takt_html(text, has_nights
+                        ? " The general loss is on questions that have nothing to do with the "
+                          "site, and shows forgetting. It is compared with the untuned model's."
+                        : "");
+    takt_html(text, "</footer></body></html>\n");
     takt_text_flush(text);
 }
 

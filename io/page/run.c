@@ -25,19 +25,20 @@ static bool has_diverged(const takt_page_facts *facts)
            !(isfinite(facts->last.loss) && isfinite(facts->last.grad_norm));
 }
 
-static void write_status(takt_text *text, const takt_page_facts *facts, const char *tone)
+static void write_status(takt_text *text, const takt_page_facts *facts, const char *tone,
+                         const char *word)
 {
     const takt_checkpoint_info *saved = &facts->checkpoint;
     bool is_planned = saved->last_step > saved->steps && saved->last_step != UINT64_MAX;
-    takt_text_format(text, "<section class=\"verdict %s\"><p><span class=\"pill\">", tone);
+    takt_text_format(text, "<section class=\"verdict %s\"><p><span class=\"pill\">%s</span> ", tone,
+                     word);
     if (facts->has_checkpoint) {
-        takt_text_format(text, "Saved at step %s%s%s", takt_show_count(saved->steps).text,
+        takt_text_format(text, "Saved at step %s%s%s</p>", takt_show_count(saved->steps).text,
                          is_planned ? " of " : "",
                          is_planned ? takt_show_count(saved->last_step).text : "");
     } else {
-        takt_html(text, "No checkpoint");
+        takt_html(text, "No checkpoint</p>");
     }
-    takt_html(text, "</span></p>");
 }
 
 static void judge_held_out(takt_text *text, const takt_page_facts *facts)
@@ -47,7 +48,13 @@ static void judge_held_out(takt_text *text, const takt_page_facts *facts)
     const takt_history_record *last = &facts->last_held_out;
     bool has_fallen = best->loss < first->loss;
     bool has_risen = !(last->loss <= best->loss + fabs(best->loss) / 100);
-    write_status(text, facts, !has_fallen ? "bad" : has_risen ? "warn" : "good");
+    write_status(text, facts,
+                 !has_fallen ? "bad"
+                 : has_risen ? "warn"
+                             : "good",
+                 !has_fallen ? "Not better"
+                 : has_risen ? "Past its best"
+                             : "Better");
     takt_text_format(text, "<h1>%s</h1>",
                      !has_fallen ? "The held-out loss did not fall"
                      : has_risen ? "The model got better, and then worse"
@@ -67,7 +74,7 @@ static void judge(takt_text *text, const takt_page_facts *facts)
 {
     uint64_t step = last_step(facts);
     if (has_diverged(facts)) {
-        write_status(text, facts, "bad");
+        write_status(text, facts, "bad", "Failed");
         takt_text_format(text,
                          "<h1>Training diverged</h1><p class=\"why\">The loss or the gradient of "
                          "step %s was not finite, and that step changed no weight. A lower "
@@ -77,16 +84,16 @@ static void judge(takt_text *text, const takt_page_facts *facts)
                facts->first_held_out.step < facts->last_held_out.step) {
         judge_held_out(text, facts);
     } else if (step == 0) {
-        write_status(text, facts, "");
+        write_status(text, facts, "", "Not judged");
         takt_html(text, "<h1>No step yet</h1><p class=\"why\">The run has not finished a step.");
     } else {
-        write_status(text, facts, "");
+        write_status(text, facts, "", "Not judged");
         takt_text_format(text, "<h1>Trained for %s step%s</h1><p class=\"why\">%s",
                          takt_show_count(step).text, step == 1 ? "" : "s",
                          has_held_out(facts)
                              ? "There is no earlier held-out loss to compare the latest with."
-                             : "Nothing was held out, so nothing shows whether the model got "
-                               "better. <code>--eval-data</code> measures that.");
+                             : "To see whether the model gets better, hold some data out with "
+                               "<code>--eval-data</code>.");
     }
     if (facts->last.steps == 0 && step > 0) {
         takt_html(text, " This folder has no history, and so no curves.");
@@ -186,8 +193,9 @@ static void write_bar(takt_text *text, uint64_t bytes, uint64_t most)
                      takt_words_bytes(bytes).text);
 }
 
-static void write_memory(takt_text *text, takt_json start)
+static void write_memory(takt_text *text, const takt_page_facts *facts)
 {
+    takt_json start = facts->start;
     takt_json memory = takt_json_member(start, "memory");
     takt_json part = next_largest(memory, (takt_json){0});
     uint64_t most = bytes_of(part);
@@ -204,7 +212,13 @@ static void write_memory(takt_text *text, takt_json start)
     if (ranks > 1) {
         takt_text_format(text, " on the fullest of %s ranks", takt_show_count(ranks).text);
     }
-    takt_html(text, ", as planned</small></h2><div class=\"card\"><table class=\"bars\">");
+    uint64_t all =
+        takt_json_count(takt_json_member(facts->trained, "result"), "total_memory_bytes");
+    if (all > 0 && !facts->is_ahead) {
+        takt_text_format(text, "%s, %s in all", ranks > 1 ? "" : " to train",
+                         takt_words_bytes(all).text);
+    }
+    takt_html(text, "</small></h2><div class=\"card\"><table class=\"bars\">");
     for (int row = 0; row < MEMORY_ROWS && part.kind; row++, part = next_largest(memory, part)) {
         takt_html(text, "<tr><th>");
         takt_html_string(text, part);
@@ -295,7 +309,7 @@ void takt_section_setup(takt_text *text, const takt_page_facts *facts)
 {
     if (facts->start.kind || facts->has_checkpoint) {
         takt_html(text, "<div class=\"pair\">");
-        write_memory(text, facts->start);
+        write_memory(text, facts);
         write_settings(text, facts);
         takt_html(text, "</div>");
     }

@@ -1,6 +1,6 @@
 #!/bin/sh
 # packages.sh check|install GROUP...    where a group is build, test, musl, aarch64, mpi, package,
-# appliance, qemu-amd64, qemu-arm64, fuzz, coverage, lint or python
+# appliance, qemu-amd64, qemu-arm64, browser, fuzz, coverage, lint or python
 # Looks for what each group needs by trying it, so anything installed by other means counts.
 # `check` names what is missing; `install` gets it from apt, saying so first.
 set -eu
@@ -83,6 +83,11 @@ find_missing() {
             ;;
         qemu-arm64)
             need_program qemu-system-aarch64 qemu-system-arm
+            ;;
+        browser)
+            need_program python3 python3
+            need_program "${CHROMIUM:-chromium}" chromium
+            need_program pngquant pngquant
             ;;
         fuzz)
             need_program python3 python3

@@ -84,9 +84,9 @@ static takt_status settle(takt_checkpointer *self, takt_error *error)
     return status == TAKT_OK ? takt_recorder_begin(self->recorder, resumed, error) : status;
 }
 
-static void write_records(void *context)
+static void write_records(const takt_worker *worker)
 {
-    takt_recorder_write(((takt_checkpointer *)context)->recorder, false);
+    takt_recorder_write(((takt_checkpointer *)worker->context)->recorder, false);
 }
 
 static void write_last_records(void *context, bool arriving)

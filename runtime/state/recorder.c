@@ -201,8 +201,8 @@ takt_status takt_recorder_begin(takt_recorder *self, const takt_checkpoint_info 
 
 static bool repeats(const takt_history_record *record, const takt_history_record *evaluation)
 {
-    return record->kind == TAKT_HISTORY_EVALUATION && record->step == evaluation->step &&
-           record->tokens == evaluation->tokens && record->loss == evaluation->loss;
+    return record->kind == TAKT_HISTORY_EVALUATION && evaluation->kind == record->kind &&
+           record->step == evaluation->step && record->data == evaluation->data;
 }
 
 /* Gives each record before `end` to `write`, and returns the last evaluation. */
@@ -245,11 +245,15 @@ void takt_recorder_write(takt_recorder *self, bool syncs)
         takt_appender_open(&file, disk, folder, TAKT_HISTORY_NAME);
         takt_text_bytes(&file.text, "\n", self->has_failed && file.bytes > 0);
         if (!self->has_started || file.bytes == 0) {
+            self->is_named = false;
             takt_text_bytes(&file.text, self->start, self->start_bytes);
         }
         evaluation = write_each(self, end, &file.text, takt_history_write);
         self->has_failed = takt_appender_close(&file, syncs, &error) != TAKT_OK;
         self->has_started |= !self->has_failed;
+        if (syncs && !self->is_named) {
+            self->is_named = TAKT_ACCESS(disk, sync_folder, folder) >= 0;
+        }
         is_large = !self->has_failed && file.bytes > MOST_HISTORY_BYTES;
     }
     uint64_t last_step = self->ring[(end - 1) % TAKT_RECORDER_RING].step;

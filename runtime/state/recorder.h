@@ -27,6 +27,7 @@ typedef struct takt_recorder {
     takt_history_record evaluation; /* the latest, which a resume does not write again */
     takt_words events_name;
     bool keeps_history, has_started, has_failed, has_complained;
+    bool is_named; /* durably */
     size_t start_bytes;
     char start[TAKT_HISTORY_LINE_BYTES];
 } takt_recorder;

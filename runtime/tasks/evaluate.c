@@ -76,9 +76,9 @@ static void record(takt_evaluator *self)
     }
     validation->loss = self->loss;
     if (TAKT_WITH_CHECKPOINTS) {
-        takt_recorder_add(rank->checkpointer.recorder,
-                          (takt_history_record){TAKT_HISTORY_EVALUATION, .step = self->step,
-                                                .loss = self->loss, .tokens = self->tokens});
+        takt_history_record line = {TAKT_HISTORY_EVALUATION, .step = self->step, .loss = self->loss,
+                                    .tokens = self->tokens, .data = identity >> 32};
+        takt_recorder_add(rank->checkpointer.recorder, line);
     }
     if (self->step == 0) {
         validation->start_loss = self->loss;

@@ -71,6 +71,15 @@ void takt_statistics_read(const takt_runtime *runtime, takt_statistics *statisti
     }
 }
 
+void takt_note_loss(takt_runtime *runtime, double loss, uint64_t tokens)
+{
+    if (TAKT_WITH_CHECKPOINTS) {
+        takt_history_record record = {TAKT_HISTORY_EVALUATION, .step = runtime->rank.position.steps,
+                                      .loss = loss, .tokens = tokens};
+        takt_recorder_add(runtime->rank.checkpointer.recorder, record);
+    }
+}
+
 void takt_probe_step(const takt_runtime *runtime,
                      void (*visit)(void *context, const takt_timed_kernel *timed), void *context)
 {

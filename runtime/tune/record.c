@@ -53,9 +53,17 @@ static void copy_night(takt_text *text, takt_json line, bool keeps_quotes)
     takt_text_format(text, "%s\n", last == line.token ? "" : "}");
 }
 
-static void add_without_newline(void *context, const char *bytes, size_t count)
+typedef struct done_line {
+    size_t count;
+    char bytes[2048];
+} done_line;
+
+static void add_to_line(void *context, const char *bytes, size_t count)
 {
-    takt_text_bytes(context, bytes, count - (count > 0 && bytes[count - 1] == '\n'));
+    done_line *line = context;
+    assert(count <= sizeof line->bytes - line->count);
+    memcpy(line->bytes + line->count, bytes, count);
+    line->count += count;
 }
 
 static void write_night(takt_text *text, const takt_night_record *record, uint64_t number,
@@ -73,7 +81,9 @@ static void write_night(takt_text *text, const takt_night_record *record, uint64
         takt_text_json(text, record->run_folder);
     }
     takt_text_format(text, ", \"result\": ");
-    takt_tune_write_json(record->result, &(takt_sink){add_without_newline, text});
+    done_line done = {0};
+    takt_tune_write_json(record->result, &(takt_sink){add_to_line, &done});
+    takt_text_bytes(text, done.bytes, done.count - 1); /* without its newline */
     takt_quotes_write(text, record, scratch);
     takt_text_format(text, "}\n");
 }

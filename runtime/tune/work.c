@@ -75,6 +75,22 @@ static takt_status measure(worker *self, uint32_t first, takt_error *error)
     return await(self, false, error);
 }
 
+/* For the run's history and TensorBoard. */
+static void note_held_out(worker *self, bool is_trained)
+{
+    const takt_work *work = &self->night->work;
+    double sum = 0;
+    uint64_t tokens = 0;
+    for (const takt_trial *trial = work->trials; trial < work->trials + work->trial_count;
+         trial++) {
+        if (trial->kind != TAKT_TRIAL_GUARD) {
+            sum += trial->tokens * (is_trained ? trial->after : trial->before);
+            tokens += trial->tokens;
+        }
+    }
+    takt_note_loss(self->runtime, sum / (double)tokens, tokens);
+}
+
 static takt_status judge(worker *self, bool is_trained, takt_error *error)
 {
     takt_work *work = &self->night->work;
@@ -96,6 +112,9 @@ static takt_status judge(worker *self, bool is_trained, takt_error *error)
             status = note(self, error);
         }
     }
+    if (status == TAKT_OK && (is_trained || self->statistics.steps == 0)) {
+        note_held_out(self, is_trained);
+    }
     return status;
 }
 
@@ -114,6 +133,9 @@ static takt_status validate(worker *self, takt_statistics *shown, takt_error *er
         shown->evaluation.tokens += work->trials[i].tokens;
     }
     shown->evaluation.loss = sum / (double)shown->evaluation.tokens;
+    if (status == TAKT_OK) {
+        takt_note_loss(self->runtime, shown->evaluation.loss, shown->evaluation.tokens);
+    }
     return status;
 }
 

@@ -145,6 +145,20 @@ def manifest() -> Iterator[bytes]:
     yield SEPARATOR.join([bare, *halves])
 
 
+def page() -> Iterator[bytes]:
+    history = b"""{"event":"start","step":0,"memory":{"plan":9},"recipe":{"--lr":"1"},"data":"<x>"}
+{"event":"eval","step":0,"time":1,"loss":3,"tokens":9,"data":1}
+{"event":"step","step":1,"time":2,"loss":2.5,"tokens":8,"grad_norm":1,"lr":1e-3,"seconds":0.5}
+{"event":"start","step":1,"time":2,"went_back":true}
+{"event":"step","step":900,"time":3,"loss":0.2,"tokens":8,"grad_norm":null,"lr":0,"seconds":4,"steps":899}
+"""
+    night = b"""{"night":1,"time":4,"work":"a","result":{%s},"changed":[%s]}\n"""
+    result = b'"reason":"forgot","loss_before":2,"loss_after":1'
+    quote = b'{"before":2,"after":1,"prompt":"\\u202e<x>","answer":"&"}'
+    yield history
+    yield SEPARATOR.join([history, night % (result, quote)])
+
+
 def tokens() -> Iterator[bytes]:
     text = (DATA / "fixture/text.txt").read_bytes()[:24]
     files = [text]
@@ -258,6 +272,7 @@ FUZZERS = {
         manifest,
         [*JSON, "io/checkpoint/manifest.c", "io/checkpoint/piece_key.c", "io/checkpoint/listing.[ch]"],
     ),
+    "page": (page, [*JSON, "io/history/record.c", "io/page/facts.c", "io/page/nights.c"]),
     "tokens": (tokens, ["io/data/token_file.c"]),
     "examples": (examples, ["io/examples/kind.c", "io/format/json_grammar.c"]),
     "tokenizer": (tokenizer, ["io/tokenizer/from_*.c", "io/tokenizer/json_steps.c"]),
