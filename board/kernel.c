@@ -249,6 +249,21 @@ static descriptor describe_loss_backward(const takt_kernel *kernel)
         .flops = takt_size_multiply(16, logits)};
 }
 
+static descriptor describe_loss_fade(const takt_kernel *kernel)
+{
+    uint64_t rows = kernel->loss.rows;
+    uint64_t y = rows * kernel->loss.count;
+    return (descriptor){{in_out(y), in(3 * rows), in(3 * rows)}, .flops = y};
+}
+
+static descriptor describe_loss_target(const takt_kernel *kernel)
+{
+    uint64_t rows = kernel->loss.rows;
+    uint64_t y = rows * kernel->loss.count;
+    return (descriptor){{in_out(y), in(3 * rows), in(y), in_if(kernel->loss.has_weights, rows)},
+                        .flops = takt_size_multiply(2, y)};
+}
+
 static descriptor describe_loss_join(const takt_kernel *kernel)
 {
     uint64_t rows = kernel->loss.rows;
@@ -501,7 +516,8 @@ bool takt_kernel_can_count(const takt_kernel *kernel)
                (!kernel->matmul.transpose_b && takt_stored_is_plain(kernel->stored));
     }
     return kind == TAKT_KERNEL_LOSS_FOLD || kind == TAKT_KERNEL_LOSS_SUM ||
-           kind == TAKT_KERNEL_LOSS_BACKWARD;
+           kind == TAKT_KERNEL_LOSS_BACKWARD || kind == TAKT_KERNEL_LOSS_FADE ||
+           kind == TAKT_KERNEL_LOSS_TARGET;
 }
 
 unsigned takt_kernel_count_operand(const takt_kernel *kernel)

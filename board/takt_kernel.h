@@ -82,7 +82,8 @@ typedef enum takt_kernel_kind {
      * the weight 1, and the others are left out. */
     TAKT_KERNEL_LOSS_SUM = 17,
     /* .loss: logits[rows,count] (in out), running (in), targets (in), weights (in)?.
-     * Turns a slice of logits into scale x (softmax - one-hot). */
+     * Turns a slice of logits into scale x (softmax - one-hot), or with `skips_target` the target's
+     * into 0. */
     TAKT_KERNEL_LOSS_BACKWARD = 18,
     /* .vector: total (one double, out), x[count] (in) */
     TAKT_KERNEL_SUM_SQUARES = 19,
@@ -166,7 +167,13 @@ typedef enum takt_kernel_kind {
      * `states` has S as it is before every TAKT_DELTA_CHUNK tokens. */
     TAKT_KERNEL_DELTA = 40,
     /* .delta: dqkv, dlogits, dlog_decays (out), dy, states, qkv, logits, decays (in) */
-    TAKT_KERNEL_DELTA_BACKWARD = 41
+    TAKT_KERNEL_DELTA_BACKWARD = 41,
+    /* .loss: y[rows,count] (in out), running[rows,3] (in), before[rows,3] (in). Turns a sum under
+     * the softmax of the logits folded `before` into one under that of those folded now. */
+    TAKT_KERNEL_LOSS_FADE = 42,
+    /* .loss: y[rows,count] (in out), running (in), x[rows,count] (in), weights (in)?. Adds x times
+     * the gradient of each row's target logit, which `skips_target` left out. */
+    TAKT_KERNEL_LOSS_TARGET = 43
 } takt_kernel_kind;
 
 /* Every kind with its name, from which takt's switches are made. */
@@ -212,7 +219,9 @@ typedef enum takt_kernel_kind {
     EACH(TAKT_KERNEL_DECAY, decay) \
     EACH(TAKT_KERNEL_DECAY_BACKWARD, decay_backward) \
     EACH(TAKT_KERNEL_DELTA, delta) \
-    EACH(TAKT_KERNEL_DELTA_BACKWARD, delta_backward)
+    EACH(TAKT_KERNEL_DELTA_BACKWARD, delta_backward) \
+    EACH(TAKT_KERNEL_LOSS_FADE, loss_fade) \
+    EACH(TAKT_KERNEL_LOSS_TARGET, loss_target)
 /* clang-format on */
 
 /* Kinds run from 1 to this. */
@@ -332,6 +341,7 @@ typedef struct takt_kernel {
             bool first, has_weights;
             float cap; /* if not 0, a logit x counts as cap tanh(x / cap) */
             uint32_t label;
+            bool skips_target;
         } loss;
         struct {
             uint32_t square_count, loss_count;

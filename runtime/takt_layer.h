@@ -212,6 +212,9 @@ void takt_linear_learn(takt_layer *layer, takt_pass pass, takt_linear *linear, t
 
 takt_linear takt_linear_without_adapter(const takt_linear *linear);
 
+/* Whether adapters have frozen its weight, and it has none. */
+bool takt_linear_is_frozen(const takt_layer *layer, const takt_linear *linear);
+
 /* Twins give what the model would compute without its adapters. From the beginning, each buffer and
  * the output have one, and each operation of the forward pass also runs on those. Begin before
  * declaring anything, in every layer from the first with an adapter on. The end, which the last
@@ -219,7 +222,7 @@ takt_linear takt_linear_without_adapter(const takt_linear *linear);
 void takt_layer_begin_twins(takt_layer *layer);
 takt_tensor takt_layer_end_twins(takt_layer *layer, takt_tensor x);
 
-/* The products and the LOSS_FOLD, LOSS_SUM and LOSS_BACKWARD kernels that are added from now on
+/* The products and the LOSS_ kernels but for LOSS_JOIN that are added from now on
  * stop at a count that the data decides. `count` is one uint32_t, such as TAKT_KERNEL_SELECT's
  * total, and their rows are those from `first_row` on. Later rows of their inputs do not matter,
  * and those of their outputs are undefined. A product's rows are its m, or its k where a is

@@ -263,6 +263,11 @@ takt_linear takt_linear_without_adapter(const takt_linear *linear)
     return (takt_linear){linear->weight, linear->outputs, .inputs = linear->inputs};
 }
 
+bool takt_linear_is_frozen(const takt_layer *layer, const takt_linear *linear)
+{
+    return layer->config->lora.rank > 0 && !linear->adapter;
+}
+
 /* Adds to both factors' gradients, and gives dx, if there is one, the adapter's share. */
 static void learn_adapter(const use *u, takt_tensor dx, takt_tensor dy, takt_tensor addend)
 {

@@ -15,7 +15,11 @@ enum {
     SLICE_TOKENS = 4096,
     MAX_SLICES = 64,
     RUN_LOGITS = 1 << 23,
-    LEAST_RUN_ROWS = 256
+    LEAST_RUN_ROWS = 256,
+    /* From these sizes of the vocabulary on, only one slice of a run's logits exists at a time. */
+    SWEPT_TOKENS = 1 << 16,  /* under a frozen head, where that costs nothing */
+    REMADE_TOKENS = 1 << 18, /* under any other, which projects each slice twice */
+    SWEPT_LOGITS = 1 << 22
 };
 
 typedef struct vocabulary {
@@ -154,6 +158,19 @@ static takt_tensor project_frozen(const run *frozen, const takt_linear *slice)
     return project(frozen, &bare);
 }
 
+/* Every rank of a tensor group knows the loss, and the first one reports it. */
+static void report(const run *r, const vocabulary *v, takt_tensor loss)
+{
+    const takt_decoder_builder *b = &r->b;
+    takt_kernel sum = loss_kernel(r, v, 0, TAKT_KERNEL_LOSS_SUM);
+    sum.loss.scale = b->at.tp == 0 ? sum.loss.scale : 0;
+    do {
+        sum.loss.label += b->info->tally_count > 0;
+        TAKT_DECODER_ADD(b, sum, loss, r->running, r->weights);
+        loss.offset += sizeof(double);
+    } while (sum.loss.label < b->info->tally_count);
+}
+
 /* `frozen` is null without anchors. */
 static void score(run *r, run *frozen, vocabulary *v, takt_tensor loss)
 {
@@ -177,14 +194,7 @@ static void score(run *r, run *frozen, vocabulary *v, takt_tensor loss)
     if (b->tp > 1 && frozen) {
         join_parts(frozen);
     }
-    /* Every rank of a tensor group now knows the loss, and the first one reports it. */
-    takt_kernel sum = loss_kernel(r, v, 0, TAKT_KERNEL_LOSS_SUM);
-    sum.loss.scale = b->at.tp == 0 ? sum.loss.scale : 0;
-    do {
-        sum.loss.label += b->info->tally_count > 0;
-        TAKT_DECODER_ADD(b, sum, loss, r->running, r->weights);
-        loss.offset += sizeof(double);
-    } while (sum.loss.label < b->info->tally_count);
+    report(r, v, loss);
 }
 
 static void anchor(const run *r, const run *frozen, const vocabulary *v, uint32_t slice)
@@ -198,10 +208,13 @@ static void anchor(const run *r, const run *frozen, const vocabulary *v, uint32_
 }
 
 /* Goes through the slices backwards, so that it starts with those that are still at hand. */
-static void score_back(const run *r, const run *frozen, vocabulary *v, bool learns)
+static void score_back(run *r, const run *frozen, vocabulary *v, bool learns)
 {
     const takt_decoder_builder *b = &r->b;
     for (uint32_t i = v->slice_count; i-- > 0;) {
+        if (b->shape->vocab >= REMADE_TOKENS) {
+            r->logits[i] = project(r, &v->slices[i]);
+        }
         TAKT_DECODER_ADD(b, loss_kernel(r, v, i, TAKT_KERNEL_LOSS_BACKWARD), r->logits[i],
                          r->running, r->targets, r->weights);
         if (frozen) {
@@ -213,6 +226,81 @@ static void score_back(const run *r, const run *frozen, vocabulary *v, bool lear
             takt_linear_learn(b->layer, b->pass, &v->slices[i], r->logits[i]);
         }
     }
+}
+
+/* A frozen head needs only the gradient of its input: the mean of its rows under the softmax, less
+ * the target's row. The mean is summed as the slices go by, and fades as the softmax's sum grows.
+ * The target's share is added apart, so that it is not the difference of two rounded numbers. */
+
+static takt_kernel sweep_kernel(const run *r, const vocabulary *v, takt_kernel_kind kind)
+{
+    takt_kernel kernel = loss_kernel(r, v, 0, kind);
+    kernel.loss.count = r->b.shape->hidden;
+    return kernel;
+}
+
+static void sweep_slice(const run *r, vocabulary *v, uint32_t slice)
+{
+    const takt_decoder_builder *b = &r->b;
+    takt_tensor logits = project(r, &v->slices[slice]);
+    takt_tensor before = TAKT_DECODER_NOTHING;
+    if (slice > 0) {
+        takt_kernel copy = {TAKT_KERNEL_COPY, .vector = {(uint64_t)3 * b->rows}};
+        before = takt_decoder_activation(b, 3);
+        TAKT_DECODER_ADD(b, copy, before, r->running);
+    }
+    TAKT_DECODER_ADD(b, loss_kernel(r, v, slice, TAKT_KERNEL_LOSS_FOLD), r->running, logits,
+                     r->targets);
+    if (slice > 0) {
+        TAKT_DECODER_ADD(b, sweep_kernel(r, v, TAKT_KERNEL_LOSS_FADE), r->dnormed, r->running,
+                         before);
+    }
+    takt_kernel softmax = loss_kernel(r, v, slice, TAKT_KERNEL_LOSS_BACKWARD);
+    softmax.loss.skips_target = true;
+    TAKT_DECODER_ADD(b, softmax, logits, r->running, r->targets, r->weights);
+    takt_linear_backward(b->layer, &v->slices[slice], r->dnormed, logits,
+                         slice > 0 ? r->dnormed : TAKT_DECODER_NOTHING);
+}
+
+static void end_sweep(run *r, const vocabulary *v, takt_tensor target_rows)
+{
+    const takt_decoder_builder *b = &r->b;
+    if (b->tp > 1) {
+        takt_tensor own = r->running;
+        join_parts(r);
+        TAKT_DECODER_ADD(b, sweep_kernel(r, v, TAKT_KERNEL_LOSS_FADE), r->dnormed, r->running, own);
+    }
+    TAKT_DECODER_ADD(b, sweep_kernel(r, v, TAKT_KERNEL_LOSS_TARGET), r->dnormed, r->running,
+                     target_rows, r->weights);
+}
+
+static void sweep(run *r, run *frozen, vocabulary *v, takt_tensor loss)
+{
+    const takt_decoder_builder *b = &r->b;
+    const uint64_t count = (uint64_t)b->rows * b->shape->hidden;
+    takt_tensor target_rows = takt_decoder_activation(b, b->shape->hidden);
+    r->running = takt_decoder_activation(b, 3);
+    if (frozen) {
+        frozen->running = takt_decoder_activation(b, 3);
+        frozen->dnormed = takt_decoder_activation(b, b->shape->hidden);
+        frozen->targets = r->targets;
+    }
+    for (uint32_t i = 0; i < v->slice_count; i++) {
+        sweep_slice(r, v, i);
+        if (frozen) {
+            sweep_slice(frozen, v, i);
+        }
+        TAKT_DECODER_ADD(b, embed_kernel(b, v, i, TAKT_KERNEL_EMBED), target_rows,
+                         v->slices[i].weight.value, r->targets);
+    }
+    end_sweep(r, v, target_rows);
+    if (frozen) {
+        takt_kernel add = {TAKT_KERNEL_ADD, .vector = {count}};
+        end_sweep(frozen, v, target_rows);
+        TAKT_DECODER_ADD(b, add, r->dnormed, r->dnormed,
+                         takt_decoder_scaled(b, frozen->dnormed, -1));
+    }
+    report(r, v, loss);
 }
 
 /* Which of this rank's rows are learnt; see TAKT_KERNEL_SELECT. */
@@ -268,9 +356,12 @@ void takt_decoder_head(takt_decoder_builder *b)
     while ((uint64_t)2 * run_rows * (shape->vocab / b->tp) <= RUN_LOGITS) {
         run_rows *= 2;
     }
+    const bool sweeps = shape->vocab >= SWEPT_TOKENS && takt_linear_is_frozen(b->layer, v.slices);
+    run_rows =
+        sweeps && v.slice_size < SWEPT_LOGITS / run_rows ? SWEPT_LOGITS / v.slice_size : run_rows;
     /* Logits that fit in one run wait for the backward passes like any activation. Otherwise each
      * run goes forward and back at once, all within the input pass. */
-    bool whole = b->rows <= run_rows;
+    bool whole = b->rows <= run_rows && !sweeps && shape->vocab < REMADE_TOKENS;
     run r = {.b = *b, .normed = normed, .dnormed = dnormed};
     r.targets = reorder(b, targets, 1, learnt.picked);
     r.weights = reorder(b, weights, 1, learnt.picked);
@@ -279,9 +370,13 @@ void takt_decoder_head(takt_decoder_builder *b)
         takt_layer_count_rows(b->layer, learnt.count, b->rows - left);
         r.b.pass = whole ? TAKT_PASS_FORWARD : TAKT_PASS_INPUT;
         twin.b = r.b;
-        score(&r, frozen, &v, loss);
-        twin.b.pass = r.b.pass = TAKT_PASS_INPUT;
-        score_back(&r, frozen, &v, !whole);
+        if (sweeps) {
+            sweep(&r, frozen, &v, loss);
+        } else {
+            score(&r, frozen, &v, loss);
+            twin.b.pass = r.b.pass = TAKT_PASS_INPUT;
+            score_back(&r, frozen, &v, !whole);
+        }
         r.normed.offset += takt_decoder_bytes(r.b.rows, shape->hidden);
         twin.normed.offset = r.dnormed.offset = r.normed.offset;
         r.targets.offset += r.b.rows * sizeof(uint32_t);

@@ -96,6 +96,8 @@ typedef struct takt_cuda_arguments {
         kernel->norm.width)                                                                        \
     ROW(loss_fold, TAKT_KERNEL_LOSS_FOLD, CUDA_REDUCE_BYTES, rows, kernel->loss.rows,              \
         kernel->loss.count)                                                                        \
+    ROW(loss_fade, TAKT_KERNEL_LOSS_FADE, 0, rows, kernel->loss.rows, kernel->loss.count)          \
+    ROW(loss_target, TAKT_KERNEL_LOSS_TARGET, 0, rows, kernel->loss.rows, kernel->loss.count)      \
     ROW(loss_join, TAKT_KERNEL_LOSS_JOIN, 0, quads, kernel->loss.rows, 1)                          \
     ROW(loss_sum, TAKT_KERNEL_LOSS_SUM, CUDA_REDUCE_BYTES, rows, 1,                                \
         (uint64_t)CUDA_QUAD * kernel->loss.rows)                                                   \

@@ -219,8 +219,38 @@ ENTRY(loss_backward)
             values.at[i] =
                 (expf(logit - state.maximum) * factor - (column + i == target ? scale : 0)) *
                 slope_of_cap(logit, shape.cap);
+            values.at[i] = shape.skips_target && column + i == target ? 0 : values.at[i];
         }
         store_quad(logits, column, count, values);
+    }
+}
+
+ENTRY(loss_fade)
+{
+    uint64_t count = arguments.kernel.loss.count;
+    float *y = OPERAND(float, 0) + blockIdx.x * count;
+    running_loss now = OPERAND(running_loss, 1)[blockIdx.x];
+    running_loss before = OPERAND(running_loss, 2)[blockIdx.x];
+    float factor = before.sum * expf(before.maximum - now.maximum) / now.sum;
+    EACH_QUAD_OF_ROW (column, count) {
+        store_quad(y, column, count, load_quad(y, column, count) * factor);
+    }
+}
+
+ENTRY(loss_target)
+{
+    const auto &shape = arguments.kernel.loss;
+    uint64_t count = shape.count;
+    float *y = OPERAND(float, 0) + blockIdx.x * count;
+    const float *x = OPERAND(float, 2) + blockIdx.x * count;
+    running_loss state = OPERAND(running_loss, 1)[blockIdx.x];
+    float scale =
+        float(loss_scale(arguments) * (shape.has_weights ? OPERAND(float, 3)[blockIdx.x] : 1));
+    float factor = scale * (expf(state.target_logit - state.maximum) / state.sum - 1) *
+                   slope_of_cap(state.target_logit, shape.cap);
+    EACH_QUAD_OF_ROW (column, count) {
+        store_quad(y, column, count,
+                   load_quad(y, column, count) + load_quad(x, column, count) * factor);
     }
 }
 

@@ -81,7 +81,41 @@ SHARED_KERNEL(loss_backward, kernel->loss.rows, 1)
             vec_store_some(logits + at, term, count - at);
         }
         if (target < count) {
-            logits[target] = (float)(logits[target] - scale);
+            logits[target] = kernel->loss.skips_target ? 0 : (float)(logits[target] - scale);
+        }
+    }
+}
+
+SHARED_KERNEL(loss_fade, kernel->loss.rows, 1)
+{
+    size_t count = work->kernel->loss.count;
+    const running_loss *now = work->operands[1];
+    const running_loss *before = work->operands[2];
+    for (size_t row = begin; row < end; row++) {
+        float kept = before[row].sum * scalar_exp(before[row].maximum - now[row].maximum);
+        row_scale((float *)work->operands[0] + row * count, count, kept / now[row].sum);
+    }
+}
+
+SHARED_KERNEL(loss_target, kernel->loss.rows, 1)
+{
+    const takt_kernel *kernel = work->kernel;
+    size_t count = kernel->loss.count;
+    const running_loss *running = work->operands[1];
+    const float *weights = kernel->loss.has_weights ? work->operands[3] : NULL;
+    for (size_t row = begin; row < end; row++) {
+        float *y = (float *)work->operands[0] + row * count;
+        const float *x = (const float *)work->operands[2] + row * count;
+        running_loss state = running[row];
+        double bent = kernel->loss.cap != 0 ? state.target_logit / kernel->loss.cap : 0;
+        double excess = (double)scalar_exp(state.target_logit - state.maximum) / state.sum - 1;
+        double scale = loss_scale(work) * (weights ? weights[row] : 1);
+        vec factor = vec_splat((float)(scale * excess * (1 - bent * bent)));
+        for (size_t at = 0; at < count; at += LANES) {
+            size_t left = count - at;
+            vec_store_some(
+                y + at, vec_fma(vec_load_some(x + at, left), factor, vec_load_some(y + at, left)),
+                left);
         }
     }
 }

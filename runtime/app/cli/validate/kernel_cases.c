@@ -310,6 +310,35 @@ static kernel_case draw_loss(takt_kernel kernel, uint32_t rows, uint32_t width, 
     return test;
 }
 
+/* Each row has a maximum, a sum and a target's logit that could belong together. */
+static void draw_running(const kernel_case *test, unsigned operand, float least_maximum)
+{
+    float *running = operand_of(test, operand);
+    for (size_t row = 0; row < test->kernel.loss.rows; row++, running += 3) {
+        running[0] += least_maximum + 1;
+        running[1] += 2;
+        running[2] = running[0] - 1 - running[2];
+    }
+}
+
+static kernel_case draw_sweep(takt_kernel kernel, uint32_t rows, uint32_t width, uint64_t *state)
+{
+    kernel.loss.rows = rows;
+    kernel.loss.count = width;
+    kernel.loss.scale = 0.7;
+    kernel.loss.cap = coin(state) ? 5 : 0;
+    kernel.loss.has_weights = kernel.kind == TAKT_KERNEL_LOSS_TARGET && coin(state);
+    kernel_case test = kernel_case_of(kernel, state);
+    draw_running(&test, 1, 2);
+    if (kernel.kind == TAKT_KERNEL_LOSS_FADE) {
+        draw_running(&test, 2, 0);
+    } else if (kernel.loss.has_weights) {
+        draw_weights(&test, 3, state);
+        test.call.learnt_tokens = 2.75;
+    }
+    return test;
+}
+
 static kernel_case draw_adamw(takt_kernel kernel, uint32_t count, uint64_t *state)
 {
     kernel = (takt_kernel){kernel.kind, .adamw = {count, 0.9F, 0.1F, 0.95F, 0.05F, 0.99F, 0.3F,
@@ -431,6 +460,9 @@ static kernel_case draw(takt_kernel kernel, bool large, uint64_t *state)
     case TAKT_KERNEL_DELTA:
     case TAKT_KERNEL_DELTA_BACKWARD:
         return draw_delta(kernel, large, state);
+    case TAKT_KERNEL_LOSS_FADE:
+    case TAKT_KERNEL_LOSS_TARGET:
+        return draw_sweep(kernel, rows, width, state);
     case TAKT_KERNEL_LOSS_JOIN:
         return draw_join(kernel, rows, state);
     case TAKT_KERNEL_CLIP:
@@ -483,6 +515,9 @@ kernel_case kernel_case_draw_packed(takt_kernel_kind kind, bool large, uint64_t 
     }
     if (kind == TAKT_KERNEL_LOSS_FOLD || (kind == TAKT_KERNEL_LOSS_BACKWARD && coin(state))) {
         kernel.loss.cap = (float)from(state, 2, 9);
+    }
+    if (kind == TAKT_KERNEL_LOSS_BACKWARD) {
+        kernel.loss.skips_target = coin(state);
     }
     return draw(kernel, large, state);
 }

@@ -236,9 +236,30 @@ static double loss(const takt_kernel *kernel, operands v, const takt_kernel_call
         for (size_t i = 0; i < count; i++) {
             logits[i] = scale * (exp(capped(logits[i], kernel->loss.cap)) / sum - (i == target)) *
                         slope_of_cap(logits[i], kernel->loss.cap);
+            logits[i] = kernel->loss.skips_target && i == target ? 0 : logits[i];
         }
     }
     return kernel->kind == TAKT_KERNEL_LOSS_BACKWARD ? 0.5 : 0;
+}
+
+static double sweep(const takt_kernel *kernel, operands v, const takt_kernel_call *call)
+{
+    size_t count = kernel->loss.count;
+    for (size_t at = 0; at < kernel->loss.rows * count; at++) {
+        size_t row = at / count;
+        const double *running = v[1] + 3 * row;
+        double sum = running[1] * exp(running[0]);
+        if (kernel->kind == TAKT_KERNEL_LOSS_FADE) {
+            v[0][at] *= v[2][3 * row + 1] * exp(v[2][3 * row]) / sum;
+            continue;
+        }
+        double cap = kernel->loss.cap;
+        double slope = cap != 0 ? slope_of_cap(cap * atanh(running[2] / cap), cap) : 1;
+        double scale =
+            kernel->loss.scale * (kernel->loss.has_weights ? v[3][row] / call->learnt_tokens : 1);
+        v[0][at] += scale * (exp(running[2]) / sum - 1) * slope * v[2][at];
+    }
+    return 0.5;
 }
 
 static double adamw(const takt_kernel *kernel, operands v, const takt_clip_result *clip,
@@ -404,6 +425,9 @@ double kernel_reference(const kernel_case *test, double *exact[TAKT_KERNEL_OPERA
     case TAKT_KERNEL_DELTA:
     case TAKT_KERNEL_DELTA_BACKWARD:
         return kernel_reference_linear_attention(test, exact);
+    case TAKT_KERNEL_LOSS_FADE:
+    case TAKT_KERNEL_LOSS_TARGET:
+        return sweep(kernel, exact, &test->call);
     case TAKT_KERNEL_LOSS_JOIN:
         return join(kernel, exact);
     case TAKT_KERNEL_CLIP:
