@@ -76,6 +76,17 @@ TAKT_FEATURE(TAKT_WITH_LINEAR_ATTENTION);
 #endif
 TAKT_FEATURE(TAKT_WITH_EVALUATION);
 
+/* takt_tune, with the general conversations that come with it. It needs the features named here. */
+#define TAKT_CAN_TUNE                                                                              \
+    ((TAKT_WITH_PLANNER) && (TAKT_WITH_CHECKPOINTS) && (TAKT_WITH_GGUF) && (TAKT_WITH_EXAMPLES) && \
+     (TAKT_WITH_EVALUATION))
+#ifndef TAKT_WITH_TUNE
+#define TAKT_WITH_TUNE TAKT_CAN_TUNE
+#endif
+TAKT_FEATURE(TAKT_WITH_TUNE);
+static_assert(TAKT_CAN_TUNE || !(TAKT_WITH_TUNE),
+              "TAKT_WITH_TUNE needs the planner, checkpoints, GGUF, examples and evaluation");
+
 /* takt_seal. The firmware is sealed unless this is 0. */
 #ifndef TAKT_WITH_SEAL
 #define TAKT_WITH_SEAL 1

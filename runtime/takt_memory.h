@@ -19,6 +19,11 @@ extern "C" {
 /* A process's code, libc and first stack, and what the kernel keeps for it. */
 #define TAKT_PROCESS_BYTES ((uint64_t)4 << 20)
 
+/* The memory for each rank's takt_tune_open that `total` bytes leave, and the least such total. */
+#define TAKT_NIGHT_BYTES(total, ranks)                                                             \
+    ((uint64_t)(total) - (uint64_t)(total) / 512 - ((uint64_t)(ranks) + 1) * TAKT_PROCESS_BYTES)
+#define TAKT_LEAST_NIGHT_BYTES(ranks) (((uint64_t)(ranks) + 2) * TAKT_PROCESS_BYTES)
+
 /* Of the machine that holds the most. */
 typedef struct takt_memory {
     uint64_t total_bytes;    /* the larger of the next two */

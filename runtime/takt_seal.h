@@ -54,9 +54,10 @@ typedef struct takt_seal_settings {
     takt_log log;          /* is told what holds; may be empty */
     uint64_t names_macros; /* nonzero: errors name a header's macros, and not the flags */
 
-    /* Where runtimes have yet to start, as in takt_tune: all the memory that they will lie in. It
-     * is locked like an arena. The process may then still start threads, open descriptors to wait
-     * on, and make links in its writable folders. It gets no io_uring, so disks use libaio. */
+    /* Where runtimes have yet to start, as in takt_tune: all the memory that they will lie in. Its
+     * pages are locked as they are touched, and takt_seal overwrites a stack's worth at its end.
+     * The process may then still start threads, open descriptors to wait on, and make links in its
+     * writable folders, which are made if need be. It gets no io_uring, so disks use libaio. */
     void *block;
     size_t block_bytes;
     uint64_t reserved[1]; /* zero */

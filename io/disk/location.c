@@ -3,6 +3,11 @@
 #include <errno.h>
 #include <string.h>
 
+enum {
+    /* Under a seal even the root may not be read, and so is never seen to be reached. */
+    MOST_UNREADABLE = 32
+};
+
 takt_location takt_location_of(takt_disk *disk, const char *path)
 {
     takt_file_facts facts = {0};
@@ -29,9 +34,12 @@ bool takt_location_contains(takt_disk *disk, takt_location outer, const char *fo
 {
     char path[TAKT_PATH_BYTES];
     bool found = false;
+    unsigned unreadable = 0;
     for (bool more = takt_path_join(path, "", folder) == 0; more && !found;
-         more = climb(disk, path)) {
-        found = takt_location_is(takt_location_of(disk, path), outer);
+         more = unreadable < MOST_UNREADABLE && climb(disk, path)) {
+        takt_location here = takt_location_of(disk, path);
+        unreadable = here.inode == 0 ? unreadable + 1 : 0;
+        found = takt_location_is(here, outer);
     }
     return found;
 }

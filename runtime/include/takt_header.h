@@ -176,6 +176,49 @@ static inline takt_seal_settings takt_seal_from_header(void)
     return settings;
 }
 
+#define TAKT_TAKE_PATTERNS(files, macro)                                                           \
+    {                                                                                              \
+        static const char *const paths[] = {macro};                                                \
+        (files).patterns = paths;                                                                  \
+        (files).count = TAKT_LENGTH_OF(paths);                                                     \
+    }
+
+/* For takt_tune, with the arena as its memory: all but the log and the hooks. */
+static inline takt_tune_settings takt_tune_from_header(void)
+{
+    takt_tune_settings settings = takt_tune_default();
+    takt_take_tune(&settings);
+    takt_take_config(&settings.config);
+#ifdef TAKT_SCHEDULE_CSV
+    TAKT_TAKE_TEXT(settings.config.schedule_csv, TAKT_SCHEDULE_CSV);
+    settings.config.schedule_csv_bytes = __extension__ sizeof(TAKT_SCHEDULE_CSV) - 1;
+#endif
+    takt_start start = takt_start_from_header();
+    settings.model = start.model_folder;
+    settings.adapter = start.adapter_folder;
+    takt_examples_settings examples;
+    memset(&examples, 0, sizeof examples);
+    takt_take_examples(&examples);
+    takt_take_files(&examples.files);
+    settings.learn = examples.learn;
+    settings.chat_template = examples.chat_template;
+    settings.epochs = examples.files.epochs;
+    settings.keeps_order = examples.files.keeps_order;
+#ifdef TAKT_DATA
+    TAKT_TAKE_PATTERNS(settings.data, TAKT_DATA)
+#endif
+#ifdef TAKT_EVAL_DATA
+    TAKT_TAKE_PATTERNS(settings.held_out, TAKT_EVAL_DATA)
+#endif
+#ifdef TAKT_GENERAL
+    TAKT_TAKE_PATTERNS(settings.general, TAKT_GENERAL)
+#endif
+#ifdef TAKT_GUARD
+    TAKT_TAKE_PATTERNS(settings.guard, TAKT_GUARD)
+#endif
+    return settings;
+}
+
 /* For the names that patterns match, beside the room for those that the header lists. */
 #ifndef TAKT_DATA_LIST_BYTES
 #define TAKT_DATA_LIST_BYTES 131072

@@ -109,14 +109,39 @@ static_assert((TAKT_DECAY_STEPS) == 0 || (TAKT_DECAY_STEPS) > (TAKT_WARMUP),
 #if (TAKT_NO_SAVE) && defined(TAKT_CHECKPOINT_DIR)
 #error "TAKT_NO_SAVE keeps nothing, and TAKT_CHECKPOINT_DIR is for saving; keep one"
 #endif
+
+#ifdef TAKT_OUT_DIR
+#if !(TAKT_WITH_TUNE)
+#error "TAKT_OUT_DIR asks for a night, which needs TAKT_WITH_TUNE and the features that it needs"
+#elif !defined(TAKT_MODEL_DIR) || !defined(TAKT_DATA)
+#error "TAKT_OUT_DIR asks for a night, which needs TAKT_MODEL_DIR and TAKT_DATA"
+#elif defined(TAKT_LAYERS) || defined(TAKT_FROZEN_ACTIONS)
+#error                                                                                             \
+    "a night takes its shape from TAKT_MODEL_DIR and plans for that; drop TAKT_LAYERS and the like"
+#elif (TAKT_NO_SAVE) || defined(TAKT_EVAL_BATCHES) || defined(TAKT_DATA_FORMAT)
+#error "TAKT_NO_SAVE, TAKT_EVAL_BATCHES and TAKT_DATA_FORMAT do not go with a night; drop them"
+#endif
+#ifdef TAKT_ENDLESS
+static_assert(!(TAKT_ENDLESS), "a night ends, to be judged; drop TAKT_ENDLESS");
+#endif
+#else
+#if defined(TAKT_MAX_MS) || defined(TAKT_GENERAL) || defined(TAKT_GUARD) || defined(TAKT_MIX) ||   \
+    defined(TAKT_REPLAY) || defined(TAKT_HOLD_OUT) || defined(TAKT_MAX_BROKEN) ||                  \
+    defined(TAKT_KEEP_VERSIONS)
+#error "the settings of a night need TAKT_OUT_DIR"
+#endif
+#if defined(TAKT_ADAPTER_DIR) && (!(TAKT_WITH_MODEL_FOLDERS) || !defined(TAKT_LORA))
+#error "TAKT_ADAPTER_DIR needs TAKT_WITH_MODEL_FOLDERS, and TAKT_LORA as the adapter has it"
+#endif
 #if (defined(TAKT_CHECKPOINT_EVERY) || defined(TAKT_CHECKPOINT_SECONDS)) &&                        \
     !defined(TAKT_CHECKPOINT_DIR) && !(TAKT_NUMBER_RUNS)
 #error "TAKT_CHECKPOINT_EVERY and TAKT_CHECKPOINT_SECONDS need TAKT_CHECKPOINT_DIR"
 #endif
-
 #if (defined(TAKT_EVAL_EVERY) || defined(TAKT_EVAL_BATCHES)) && !defined(TAKT_EVAL_DATA)
 #error "TAKT_EVAL_EVERY and TAKT_EVAL_BATCHES need TAKT_EVAL_DATA"
 #endif
+#endif
+
 #if defined(TAKT_SWAP_DIR) && defined(TAKT_SWAP_DEVICE)
 #error "TAKT_SWAP_DIR and TAKT_SWAP_DEVICE each say where to swap; keep one"
 #endif
@@ -129,9 +154,6 @@ static_assert((TAKT_DECAY_STEPS) == 0 || (TAKT_DECAY_STEPS) > (TAKT_WARMUP),
 #endif
 #if !(TAKT_WITH_MODEL_FOLDERS) && defined(TAKT_MODEL_DIR)
 #error "TAKT_MODEL_DIR needs TAKT_WITH_MODEL_FOLDERS"
-#endif
-#if defined(TAKT_ADAPTER_DIR) && (!(TAKT_WITH_MODEL_FOLDERS) || !defined(TAKT_LORA))
-#error "TAKT_ADAPTER_DIR needs TAKT_WITH_MODEL_FOLDERS, and TAKT_LORA as the adapter has it"
 #endif
 #if !(TAKT_WITH_EXAMPLES) && (defined(TAKT_LEARN) || defined(TAKT_CHAT_TEMPLATE))
 #error "TAKT_LEARN and TAKT_CHAT_TEMPLATE need TAKT_WITH_EXAMPLES"

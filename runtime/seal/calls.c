@@ -11,6 +11,7 @@
 
 #include "io/disk/engine.h"
 #include "runtime/seal/sealing.h"
+#include "runtime/strategy/memory.h"
 
 #if defined(__x86_64__) && !defined(__ILP32__)
 #define ARCHITECTURE 0xc000003eU
@@ -54,10 +55,10 @@ static const uint16_t strict_calls[] = {
 /* For runtimes that start under the seal. A ring that is made later could not be told from one
  * without takt's restrictions, while libaio can only ever read and write open files. */
 static const uint16_t starting_calls[] = {
-    SYS_eventfd2, SYS_epoll_create1, SYS_timerfd_create, SYS_io_setup, SYS_sysinfo, SYS_statfs,
-    SYS_symlinkat, SYS_readlinkat, SYS_faccessat,
+    SYS_eventfd2, SYS_epoll_create1, SYS_timerfd_create, SYS_io_setup, SYS_mlock, SYS_sysinfo,
+    SYS_symlinkat,
 #ifdef __x86_64__
-    SYS_symlink, SYS_readlink, SYS_access,
+    SYS_symlink,
 #endif
 };
 
@@ -231,8 +232,12 @@ static void write_filter(filter *program, const takt_sealing *sealing)
     for (size_t i = 0; is_loose && i < TAKT_COUNT_OF(loose_calls); i++) {
         decide(program, loose_calls[i], ALLOW);
     }
-    for (size_t i = 0; sealing->settings.block && i < TAKT_COUNT_OF(starting_calls); i++) {
-        decide(program, starting_calls[i], ALLOW);
+    if (sealing->settings.block) {
+        for (size_t i = 0; i < TAKT_COUNT_OF(starting_calls); i++) {
+            decide(program, starting_calls[i], ALLOW);
+        }
+        allow_if(program, (condition){SYS_madvise, 2, MADV_HUGEPAGE}, IF_EQUAL);
+        allow_if(program, (condition){SYS_madvise, 2, TAKT_DONTNEED_LOCKED}, IF_EQUAL);
     }
     if (is_loose || sealing->settings.block) {
         /* A filter cannot see clone3's flags. Told that there is none, libc uses clone. */

@@ -123,6 +123,9 @@ static void add_rules(ruleset *rules, const takt_sealing *sealing)
         }
     }
     for (size_t i = 0; i < settings->writable_count; i++) {
+        if (settings->block && settings->writable[i]) {
+            (void)takt_fs_make_folders(NULL, settings->writable[i]);
+        }
         allow_at(rules, AT_FDCWD, settings->writable[i],
                  WRITING | (settings->block ? MAKE_LINK : 0));
     }

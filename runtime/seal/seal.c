@@ -10,6 +10,10 @@
 
 #include "board/thread.h"
 
+enum {
+    LOCK_ON_FAULT = 1 /* MLOCK_ONFAULT, which not every C library has */
+};
+
 static const struct {
     char name[12];
     char macro[20];
@@ -86,7 +90,8 @@ static takt_status seal_memory(takt_sealing *sealing, takt_error *error)
         }
     }
     const takt_seal_settings *settings = &sealing->settings;
-    if (settings->block && syscall(SYS_mlock, settings->block, settings->block_bytes) < 0) {
+    if (!whole && settings->block &&
+        syscall(SYS_mlock2, settings->block, settings->block_bytes, LOCK_ON_FAULT) < 0) {
         refusal = errno;
     }
     return refusal == 0 ? TAKT_OK : refuse_memory(refusal, error);
@@ -230,8 +235,11 @@ static void do_nothing(void *context)
  * keeps from growing. */
 static takt_status rehearse_thread(const takt_seal_settings *settings, takt_error *error)
 {
-    takt_arena arena = takt_arena_over(settings->block, settings->block_bytes);
+    takt_arena arena = takt_arena_measuring();
     takt_thread thread;
+    takt_thread_reserve(&thread, &arena);
+    uint64_t bytes = takt_min(arena.used + TAKT_ARENA_ALIGNMENT, settings->block_bytes);
+    arena = takt_arena_over((char *)settings->block + settings->block_bytes - bytes, bytes);
     takt_thread_reserve(&thread, &arena);
     if (!thread.stack) {
         return takt_fail(error, TAKT_NO_SPACE,

@@ -48,4 +48,7 @@ takt_status takt_refuse_planning(const takt_plan *plan, takt_error *error);
 /* Gives the system the pages of scratch memory that planning touched and the plan does not use. */
 void takt_scratch_trim(const takt_plan *plan);
 
+/* MADV_DONTNEED for pages that a seal has locked, from Linux 5.18 on. */
+#define TAKT_DONTNEED_LOCKED 24
+
 #endif

@@ -49,8 +49,10 @@ void takt_night_release(const takt_arena *memory)
 {
     uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
     uint64_t lead = -(uintptr_t)memory->base % page;
-    (void)madvise(memory->base + lead, takt_excess(memory->capacity, lead) / page * page,
-                  MADV_DONTNEED);
+    size_t bytes = takt_excess(memory->capacity, lead) / page * page;
+    if (madvise(memory->base + lead, bytes, MADV_DONTNEED) != 0) {
+        (void)madvise(memory->base + lead, bytes, TAKT_DONTNEED_LOCKED);
+    }
 }
 
 takt_status takt_night_save_work(const takt_night *night, takt_error *error)

@@ -6,16 +6,18 @@ import sys
 import time
 from pathlib import Path
 
-from machine import MIB, SWAP, Drive, Machine
+from machine import DATA, MIB, SWAP, Drive, Machine
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from driver import TEXT, Json, TaktTest, strict_json
 from harness import ROOT, main
+from nights import FILES, make_site, served, verdict
 
 IMAGES = ROOT / os.environ.get("TAKT_IMAGES", "build/appliance")
 KERNEL = ROOT / os.environ.get("TAKT_KERNEL", IMAGES / "vmlinuz")
 FLAGS = (Path(__file__).parent / "flags.txt").read_text()
+NIGHT = (Path(__file__).parent / "night.txt").read_text()
 SEALED = "sealed with the strict profile: memory, seccomp, landlock, io_uring"
 WATCHDOG_S = 10
 
@@ -92,6 +94,36 @@ class Appliance(TaktTest):
         newest = self.takt("inspect --json run").done["entries"][0]
         self.assertEqual((newest["state"], newest["digest"]), ("whole", done["digest"]))
         print(f"     killed after step {len(before)}, resumed from {resumed}, ended on {done['digest']}")
+
+    def test_a_night_is_killed_and_publishes_the_hosts_bits(self) -> None:
+        make_site(self)
+        site = self.folder / "site"
+        for name in ("model", "logs", "general.jsonl", "guard.jsonl"):
+            os.renames(self.folder / name, site / name)
+        self.drive.format(DATA, site)
+        for path in site.iterdir():
+            path.rename(self.folder / path.name)
+        host = self.takt("tune --json --no-yield --out host", NIGHT, FILES)
+        self.assertIs(host.done["promoted"], True, host)
+
+        machine = self.boot("night")
+        machine.wait_for("saved step 4 ")
+        machine.wait_for('{"step": 6,')
+        first = machine.kill()
+        self.assertNotIn('"done"', first)
+        second = self.boot("night").finish()
+        *steps, done = records(second)
+        self.assertGreater(steps[0]["step"], 4, second)
+        self.assertEqual(verdict(done), verdict(host.done), second)
+        for console in (first, second):
+            self.assertIn(SEALED, console)
+        self.assertEqual(records(self.boot("night").finish())[-1]["reason"], "nothing_new")
+
+        self.drive.check_filesystem()
+        self.drive.copy_out("/tuned")
+        self.assertEqual(served(self.folder / "tuned"), served(self.folder / "host"))
+        self.assertIs(self.takt("audit --json tuned --from 0 --model model").done["ok"], True)
+        print(f"     resumed from step {steps[0]['step'] - 1}, published {done['digest']}")
 
     def test_the_kernels_watchdog_is_fed_resets_a_stalled_run_and_is_disarmed_at_the_end(self) -> None:
         self.need_watchdog()

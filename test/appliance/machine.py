@@ -39,9 +39,10 @@ class Drive:
         done = subprocess.run(command, cwd=self.path.parent, env=TOOLS, capture_output=True, text=True)
         assert done.returncode == 0, f"{command}: {done.stdout}{done.stderr}"
 
-    def format(self, partition: tuple[int, int]) -> None:
+    def format(self, partition: tuple[int, int], content: Path | None = None) -> None:
         offset, size = partition
         options = f"-qF -t ext4 -b {BLOCK_BYTES} -E offset={offset},nodiscard".split()
+        options += ["-d", str(content)] if content else []
         self.tool("mke2fs", *options, self.path.name, str(size // BLOCK_BYTES))
 
     def read(self, partition: tuple[int, int]) -> bytes:

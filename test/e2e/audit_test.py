@@ -6,6 +6,7 @@ from pathlib import Path
 from chatting import chats, make_model, write_lines
 from driver import DATA, TEXT, TINY, TINY_ON, Argument, Json, TaktTest, snapshot
 from harness import main
+from nights import NIGHT, add_log, make_site
 from planting import train_with_a_wrong_bit
 
 RUN = (TINY, "--layers 2 --microbatches 2 --checkpoint-dir run")
@@ -107,6 +108,21 @@ class Audit(TaktTest):
         self.refused("audit run --model other", "another model")
         self.takt("export run later")
         self.refused("audit run --adapter later", "other weights than those of later")
+
+    def test_a_second_night_is_replayed_after_its_folder_has_moved_and_its_logs_are_gone(self) -> None:
+        make_site(self)
+        self.takt("tune", NIGHT, "--out tuned")
+        add_log(self.folder, 2)
+        done = self.takt("tune", NIGHT, "--out tuned").done
+        self.assertEqual(done["version"], 2)
+        (self.folder / "tuned").rename(self.folder / "copied")
+        (self.folder / "model").rename(self.folder / "served")
+        shutil.rmtree(self.folder / "logs")
+        self.refused("audit copied", "--model")
+        before = snapshot(self.folder / "copied")
+        found = self.passes("copied --model served", steps=(0, done["steps"]))
+        self.assertEqual(found["digest"], done["digest"])
+        self.assertEqual(snapshot(self.folder / "copied"), before)
 
     def test_bf16_is_replayed_with_the_runs_own_kind_of_kernels_or_refused(self) -> None:
         self.train(RUN, "--steps 2 --dtype bf16 --isa portable")

@@ -23,6 +23,7 @@ TRACES = {
     "EXPERTS": ("takt_grouped_", "takt_experts_", "takt_decoder_route"),
     "EVALUATION": ("takt_evaluator_", "takt_pass_share", "takt_evaluate_prepare"),
     "LINEAR_ATTENTION": ("delta_head", "delta_backward_heads"),
+    "TUNE": ("takt_tune", "takt_night_"),
     "SEAL": ("takt_seal",),
     "IO_URING": ("io_uring_",),
     "LIBAIO": ("io_submit",),

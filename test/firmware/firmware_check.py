@@ -15,14 +15,16 @@ from chatting import chats, make_model, write_lines
 from driver import DATA, TAKT, TEXT, TINY, TINY_ON, WITHOUT_IPC_LOCK, Argument, Process, Result, wait_until
 from harness import ROOT, main
 from init_check import Init
+from night_check import Night
 from sealing import LACKING
 
-__all__ = ["Init"]  # runs with the tests below
+__all__ = ["Init", "Night"]  # they run with the tests below
 
 RUN = (TINY, "--pp 2 --json")
 TEMPLATE = ROOT / "runtime" / "app" / "firmware" / "template.h"
 PAGE = (ROOT / "docs" / "firmware.md").read_text()
 MODEL = '#define TAKT_LAYERS 4\n#define TAKT_HIDDEN 32\n#define TAKT_HEADS 4\n#define TAKT_DATA "text"\n'
+NIGHT = define(OUT_DIR='"out"', MODEL_DIR='"model"', DATA='"text"')
 DATA_LIST_BYTES = 131072
 
 
@@ -70,7 +72,7 @@ class Training(BuildTest):
         shutil.copy(ROOT / "README.md", self.folder)
         plain = self.runs(self.firmware(self.copy_of(TEMPLATE), build="template"))
         groups = TEMPLATE.read_text().split("\n\n")
-        others = r"Example|\.\.\.|ENDLESS|TAKT_(STEPS|PP) |EVAL_EVERY|TAKT_MAX_|TAKT_WITH_|/dev/"
+        others = r"Example|\.\.\.|ENDLESS|TAKT_(STEPS|PP) |EVAL_EVERY|MIX|REPLAY|HOLD_OUT|NO_YIELD|TAKT_MAX_|TAKT_WITH_|/dev/"
         spelled = self.folder / "spelled.h"
         spelled.write_text(
             "\n\n".join(text if re.search(others, text) else text.replace("// #", "#") for text in groups)
@@ -318,6 +320,12 @@ class Configuring(BuildTest):
             define(LAYER=4): "TAKT_LAYER is not a setting",
             define(LAYERS=4): "TAKT_HIDDEN",
             "int x;\n": "sets no TAKT_ macro",
+            define(OUT_DIR='"out"'): "needs TAKT_MODEL_DIR and TAKT_DATA",
+            NIGHT: "fixes its memory",
+            NIGHT + define(TOTAL_MEMORY_BYTES=400): "it is in bytes",
+            NIGHT + MODEL: "drop TAKT_LAYERS",
+            NIGHT + define(WITH_TUNE=0): "needs TAKT_WITH_TUNE",
+            MODEL + define(MIX=1): "need TAKT_OUT_DIR",
             MODEL + define(PP=5): "TAKT_PP makes more stages",
             MODEL + define(PP=0): "TAKT_PP: use 1",
             MODEL + define(PP=4, MAX_RANKS=2): "TAKT_MAX_RANKS",

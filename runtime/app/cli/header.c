@@ -8,6 +8,7 @@
 #include "runtime/app/cli/header_settings.h"
 #include "runtime/app/cli/literal.h"
 #include "runtime/app/run/words.h"
+#include "takt_memory.h"
 
 static void print_sizes(const cli_run *run, uint64_t scratch_bytes)
 {
@@ -146,6 +147,41 @@ takt_status header_write(cli_options *options, takt_error *error)
     if (options->freeze) {
         header_print_frozen(&frozen, config->microbatch_count / config->dp);
     }
+    printf("\n#endif\n");
+    return TAKT_OK;
+}
+
+takt_status header_write_night(cli_options *options, takt_error *error)
+{
+    takt_config *config = &options->config;
+    static const char *const needed[] = {"--model", "--data", "--out", "--total-memory"};
+    for (size_t i = 0; i < COUNT_OF(needed); i++) {
+        if (!flags_given(&options->parser, needed[i])) {
+            return refuse(error, "%s is missing; a night's header fixes the paths and the memory",
+                          needed[i]);
+        }
+    }
+    const takt_config given = *config;
+    takt_status status = run_read_layout(options, error);
+    if (status != TAKT_OK) {
+        return status;
+    }
+    memcpy(config->swap_folders, given.swap_folders, sizeof config->swap_folders);
+    uint64_t least = TAKT_LEAST_NIGHT_BYTES(config->dp * config->pp * config->sp * config->tp);
+    if (config->total_memory_bytes < least) {
+        return refuse(error, "--total-memory leaves a night no room; give more than %s",
+                      as_bytes((double)least).text);
+    }
+    header_check_flags(options);
+    printf(
+        "/* A night, written by 'takt tune --format header' of takt " TAKT_VERSION ".\n"
+        " *\n"
+        " * 'make CONFIG=<this file> firmware' builds it. Its static arena is what\n"
+        " * TAKT_TOTAL_MEMORY_BYTES leaves, and any model and data that fit may lie at its paths.\n"
+        " * runtime/app/firmware/template.h explains each macro. */\n"
+        "#ifndef TAKT_RUN_H\n#define TAKT_RUN_H\n");
+    header_print_run(options);
+    print_firmware();
     printf("\n#endif\n");
     return TAKT_OK;
 }

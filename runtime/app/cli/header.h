@@ -7,4 +7,7 @@
 /* Plans, and writes the header to standard output; or refuses, and writes nothing. */
 takt_status header_write(cli_options *options, takt_error *error);
 
+/* Of `takt tune`'s flags. It opens neither the model nor the data. */
+takt_status header_write_night(cli_options *options, takt_error *error);
+
 #endif

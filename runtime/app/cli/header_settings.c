@@ -63,21 +63,26 @@ static void print_rest_of_shape(const cli_options *options)
 static void print_extras(const cli_options *options, const char *name)
 {
     const takt_config *config = &options->config;
-    if (strcmp(name, "--rope-theta") == 0) {
+    bool is_night = options->parser.command_bit == COMMAND_TUNE;
+    if (strcmp(name, "--rope-theta") == 0 && !is_night) {
         print_rest_of_shape(options);
     } else if (strcmp(name, "--schedule") == 0 && config->schedule_csv && !options->freeze) {
         print_text("SCHEDULE_CSV", config->schedule_csv, config->schedule_csv_bytes);
     } else if (strcmp(name, "--checkpoint-dir") == 0 && config->numbers_runs) {
         header_count("NUMBER_RUNS", 1, "saves in takt-runs/N; or set TAKT_CHECKPOINT_DIR");
-    } else if (strcmp(name, "--timeout") == 0 && config->trace) {
+    } else if (strcmp(name, "--timeout") == 0 && config->trace && !is_night) {
         header_count("TRACE", 1, "the arena keeps the times of a step's jobs");
     }
 }
 
-/* All that decides the result is written, so that a later default cannot change it. */
+/* All that decides a run's result is written, so that a later default cannot change it. A night
+ * chooses for the model, the data and the CPU that it finds. */
 static bool is_written(const cli_options *options, const flag *entry)
 {
     const takt_config *config = &options->config;
+    if (options->parser.command_bit == COMMAND_TUNE) {
+        return flags_given(&options->parser, entry->name) || strcmp(entry->name, "--threads") == 0;
+    }
     if ((strcmp(entry->name, "--steps") == 0 &&
          (config->more_steps || options->endless || options->files.epochs)) ||
         (strcmp(entry->name, "--lr") == 0 && config->recipe.learning_rate == TAKT_AUTO_RATE) ||
@@ -169,7 +174,8 @@ void header_print_run(const cli_options *options)
             continue;
         }
         bool written = is_written(options, entry);
-        if (strcmp(group, printed) != 0 && (written || strcmp(group, "Checkpoints") == 0)) {
+        if (strcmp(group, printed) != 0 &&
+            (written || (strcmp(group, "Checkpoints") == 0 && options->config.numbers_runs))) {
             header_heading(printed = group);
         }
         if (written) {

@@ -104,7 +104,8 @@ static takt_status run_command(const command *chosen, char **arguments, bool hel
         status = resume_inherit(&options, arguments, error);
     }
     options.config.log = messages_log(options.quiet);
-    if (chosen->bit & (COMMAND_TUNE | COMMAND_TRAIN | COMMAND_EVAL | COMMAND_PROFILE)) {
+    if (chosen->bit & (COMMAND_TUNE | COMMAND_TRAIN | COMMAND_EVAL | COMMAND_PROFILE) &&
+        options.format != FORMAT_HEADER) {
         status = peers_join(&options, status, error);
         status = status == TAKT_OK ? seal_check(&options, 0, error) : status;
     }

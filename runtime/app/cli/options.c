@@ -26,6 +26,8 @@ static const flag_choice formats[] = {
     {0},
 };
 
+static const flag_choice night_formats[] = {{.name = "header", .value = FORMAT_HEADER}, {0}};
+
 static const flag_choice file_formats[] = {
     {.name = "safetensors", .value = TAKT_EXPORT_SAFETENSORS},
     {.name = "gguf", .value = TAKT_EXPORT_GGUF},
@@ -91,6 +93,9 @@ static const flag flags[] = {
 
     TAKT_SETTINGS(GROUP, ROW)
 
+    FLAG_GROUP("Output", COMMAND_TUNE),
+    FLAG("--format", "NAME", CHOICE, format, "do no night, and write a firmware's header for one",
+         .choices = night_formats),
     FLAG_GROUP("Output", COMMAND_PLAN),
     FLAG("--format", "NAME", CHOICE, format, "what to write (default text)", .choices = formats),
     FLAG("--freeze", NULL, SWITCH, freeze,

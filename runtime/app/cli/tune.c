@@ -5,13 +5,14 @@
 #include <unistd.h>
 
 #include "runtime/app/cli/commands.h"
+#include "runtime/app/cli/header.h"
 #include "runtime/app/cli/messages.h"
 #include "runtime/app/cli/peers.h"
 #include "runtime/app/cli/placement.h"
 #include "runtime/app/cli/trace.h"
 #include "runtime/app/cli/waiting.h"
 #include "runtime/app/run/machine.h"
-#include "runtime/app/run/night.h"
+#include "runtime/app/run/night_sealed.h"
 #include "runtime/app/run/stop.h"
 #include "runtime/app/run/words.h"
 
@@ -23,6 +24,7 @@ typedef struct tuner {
     cli_run run;
     trace_file trace;
     int world_descriptor;
+    waiting line;
 } tuner;
 
 static takt_status check_flags(const cli_options *options, takt_error *error)
@@ -102,7 +104,19 @@ static takt_status map_memory(night_run *night, const cli_options *options, takt
     return status;
 }
 
-static takt_status place_rank(night_run *night, takt_place *place, takt_error *error)
+static takt_status prepare_rank(night_run *night, uint32_t rank, takt_error *error)
+{
+    const cli_options *options = ((tuner *)night)->run.options;
+    const takt_config *config = &options->config;
+    takt_status status = swap_folders_name(rank, options_local_rank(options, rank), error);
+    if (status == TAKT_OK && options->environment.kind == LAUNCHER_OWN) {
+        core_share share = {rank, config->dp * config->pp * config->sp * config->tp};
+        status = placement_apply(options, rank, share, error);
+    }
+    return status;
+}
+
+static void place_rank(night_run *night, takt_place *place)
 {
     tuner *self = (tuner *)night;
     const cli_run *run = &self->run;
@@ -116,12 +130,7 @@ static takt_status place_rank(night_run *night, takt_place *place, takt_error *e
     if (run->joins_trace) {
         trace_join(&self->trace);
     }
-    takt_status status = swap_folders_name(place->rank, place->local_rank, error);
-    if (status == TAKT_OK && options->environment.kind == LAUNCHER_OWN) {
-        core_share share = {place->rank, run->compiled.rank_count};
-        status = placement_apply(options, place->rank, share, error);
-    }
-    return status;
+    self->line.due_ns = UINT64_MAX;
 }
 
 static takt_status observe(night_run *night, takt_tune_event event, takt_runtime *runtime,
@@ -191,16 +200,36 @@ static takt_status work_as_peer(tuner *self, takt_status status, takt_error *err
     return status == TAKT_END ? TAKT_OK : status;
 }
 
+static takt_status pass_sealed(tuner *self, takt_error *error)
+{
+    const cli_options *options = self->run.options;
+    if (options->environment.kind != LAUNCHER_OWN) {
+        return refuse(error, "a sealed night's ranks could not meet under %s; start takt by itself",
+                      options->environment.launcher);
+    }
+    if (options->trace) {
+        return refuse(error, "a sealed night could not write --trace; drop one of them");
+    }
+    night_sealing sealing = {options->sealing, .timeout_ms = options->config.timeout_ms};
+    sealing.settings.log = options->config.log;
+    /* Several processes write to the terminal, and none could wipe another's line. */
+    self->line.redraws = self->night.lines.redraws = false;
+    stop_catch(STOP_NOTED, options->config.log);
+    return night_pass_sealed(&self->night, &sealing, error);
+}
+
 static takt_status pass_night(tuner *self, takt_error *error)
 {
     const cli_options *options = self->run.options;
     night_run *night = &self->night;
-    waiting line;
-    takt_progress shown = waiting_begin(&line, options->config.log);
+    takt_progress shown = waiting_begin(&self->line, options->config.log);
     night->settings.config.progress = options->quiet || night->follows ? (takt_progress){0} : shown;
+    if (options->seal) {
+        return pass_sealed(self, error);
+    }
     takt_status status = night->follows ? TAKT_OK : gather(self, error);
-    waiting_end(&line);
-    line.due_ns = UINT64_MAX;
+    waiting_end(&self->line);
+    self->line.due_ns = UINT64_MAX;
     if (!options->json && terminal_columns() > 0) {
         messages_share_terminal();
     }
@@ -222,6 +251,7 @@ takt_status command_tune(cli_options *options, takt_error *error)
                             .every_steps = options->print_every_steps,
                             .redraws = true},
                   .follows = options->environment.rank > 0,
+                  .prepare = prepare_rank,
                   .place = place_rank,
                   .observe = observe},
         .run.options = options,
@@ -229,8 +259,8 @@ takt_status command_tune(cli_options *options, takt_error *error)
         .world_descriptor = -1,
     };
     takt_status status = check_flags(options, error);
-    if (status == TAKT_OK && options->seal) {
-        return refuse(error, "--seal does not go with 'takt tune' yet; drop it");
+    if (status == TAKT_OK && options->format == FORMAT_HEADER) {
+        return header_write_night(options, error);
     }
     status = status == TAKT_OK ? run_read_layout(options, error) : status;
     status = status == TAKT_OK ? take_settings(&self.night.settings, options, error) : status;

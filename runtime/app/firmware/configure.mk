@@ -29,6 +29,7 @@ files_of_GGUF := $(basename $(wildcard io/*/*gguf*.c runtime/models/*gguf*.c))
 files_of_EVALUATION := runtime/tasks/evaluate runtime/state/visit \
 	sched/compiler/beside_pass
 files_of_EXAMPLES := io/tokenizer/% io/template/% io/examples/% runtime/data/batch runtime/data/examples
+files_of_TUNE := runtime/tune/%
 files_of_SEAL := runtime/seal/%
 files_of_AVX2 := board/host/kernels/avx2 board/host/int16/avx2
 files_of_AVX512 := board/host/kernels/avx512 board/host/bf16/native board/host/bf16/offer \
@@ -54,7 +55,7 @@ text_libraries :=
 endif
 
 # The command line has a flag for each of these.
-ifneq ($(filter PLANNER REPORTS SWAP CHECKPOINTS MODEL_FOLDERS GGUF EXAMPLES EVALUATION SEAL BF16 INT16,$(configured)),)
+ifneq ($(filter PLANNER REPORTS SWAP CHECKPOINTS MODEL_FOLDERS GGUF EXAMPLES EVALUATION TUNE SEAL BF16 INT16,$(configured)),)
 cli_sources :=
 endif
 endif

@@ -50,7 +50,7 @@ has() {
 }
 rules=runtime/include/takt_header.h
 firmware=
-if has TAKT_LAYERS && has TAKT_DATA; then
+if has TAKT_OUT_DIR || { has TAKT_LAYERS && has TAKT_DATA; }; then
     rules=runtime/app/firmware/settings.h
     firmware=firmware
 fi

@@ -32,6 +32,15 @@ takt_status run_configure(firmware_run *run, takt_error *error);
 /* Compiles the plan, and checks the header against it. The data is opened only if `trains`. */
 takt_status run_compile(firmware_run *run, bool trains, takt_error *error);
 
+static inline takt_seal_settings seal_settings(void)
+{
+    return (TAKT_WITH_SEAL) ? takt_seal_from_header() : (takt_seal_settings){0};
+}
+
+/* ---- night.c: in place of all that, if IS_NIGHT ---- */
+
+takt_status night_pass(takt_error *error);
+
 /* ---- arena.c ---- */
 
 /* Gives a rank the static arena. */
@@ -54,6 +63,7 @@ void system_end(const takt_error *failure);
 
 /* For /init: names a checkpoint folder that a reboot finds again, and refuses one in memory. */
 takt_status system_choose_folder(takt_config *config, takt_error *error);
+takt_status system_check_folder(const char *folder, takt_error *error);
 
 void system_nap(unsigned milliseconds);
 
@@ -77,19 +87,28 @@ void failure_end_count(void);
 /* Sets run->period from the plan. Refuses a TAKT_WATCHDOG_SECONDS that would reset a sound run. */
 takt_status period_choose(firmware_run *run, takt_error *error);
 
+/* Likewise before there is a plan, since a sealed process cannot set it. */
+takt_status period_of_night(watchdog_period *period, const takt_config *config,
+                            uint64_t arena_bytes, takt_error *error);
+
 /* ---- watchdog.c ---- */
 
 takt_status watchdog_open(watchdog_period period, takt_error *error);
-bool watchdog_is_armed(void);
 
 /* Feeds it if takt_statistics.progress has changed since this process last did. */
 void watchdog_feed(uint64_t progress);
+
+/* For the first process, now and then. `progress` is that of all ranks. */
+takt_status watchdog_stand_in(watchdog_period period, uint64_t progress, bool has_failed,
+                              takt_error *error);
 void watchdog_close(void);
 
 /* ---- log.c: the result on standard output, all else on standard error ---- */
 
 takt_log log_sink(void);
 void log_line(takt_log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* As a takt_progress, whose context is the clock_ms of its latest line. */
+void log_progress(void *context, const char *what, uint64_t done, uint64_t total);
 void log_result(const firmware_run *run, const takt_statistics *figures, bool stopped);
 void log_failure(const takt_error *error);
 

@@ -11,7 +11,7 @@ firmware:
 ifeq ($(value CONFIG),)
 	@$(MAKE) $(parallel) CONFIG=runtime/app/firmware/template.h firmware
 else ifeq ($(filter firmware,$(configured)),)
-	@echo 'The firmware needs a model (TAKT_LAYERS) and TAKT_DATA; add them to' $(config_file) >&2; exit 1
+	@echo 'The firmware needs a model (TAKT_LAYERS) or a night (TAKT_OUT_DIR), and TAKT_DATA; add them to' $(config_file) >&2; exit 1
 else
 all firmware: $(BUILD)/takt-firmware
 endif

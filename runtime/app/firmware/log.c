@@ -6,6 +6,10 @@
 #include "runtime/app/firmware/firmware.h"
 #include "takt_line_log.h"
 
+enum {
+    REPORT_EVERY_MS = 5000
+};
+
 static takt_line_log results = {.descriptor = STDOUT_FILENO};
 static takt_line_log messages = {.descriptor = STDERR_FILENO,
                                  .least_level = (TAKT_QUIET) ? TAKT_LOG_NOTICE : TAKT_LOG_INFO,
@@ -35,6 +39,15 @@ void log_line(takt_log_level level, const char *format, ...)
     (void)vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     write_line(&messages, level, line);
+}
+
+void log_progress(void *context, const char *what, uint64_t done, uint64_t total)
+{
+    uint64_t *reported_ms = context;
+    if (clock_ms() - *reported_ms >= REPORT_EVERY_MS) {
+        *reported_ms = clock_ms();
+        log_line(TAKT_LOG_INFO, "%s: %" PRIu64 " of %" PRIu64 " done", what, done, total);
+    }
 }
 
 void log_result(const firmware_run *run, const takt_statistics *figures, bool stopped)

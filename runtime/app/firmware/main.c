@@ -14,11 +14,6 @@ static struct outcome {
     bool stopped;
 } * outcome;
 
-static takt_seal_settings seal_settings(void)
-{
-    return (TAKT_WITH_SEAL) ? takt_seal_from_header() : (takt_seal_settings){0};
-}
-
 static void after_tick(rank_loop *loop)
 {
     const takt_statistics *figures = &loop->report.statistics;
@@ -80,28 +75,9 @@ static takt_status step_back(void *context, takt_error *error)
 
 static takt_status watch(void *context, bool has_failed, takt_error *error)
 {
-    static uint64_t progress, progress_ms;
     const firmware_run *run = context;
     failure_note_checkpoint(outcome->saved_step);
-    if (progress_ms == 0 || progress != *run->compiled.progress) {
-        progress = *run->compiled.progress;
-        progress_ms = clock_ms();
-    }
-    /* A reset that is not counted could recur for ever, so /init then stands in for the watchdog.
-     * After a failure the wait has an end, and a reset would lose the reason. */
-    bool stands_in = system_is_init() && watchdog_is_armed() && !failure_is_counted();
-    if (stands_in || has_failed) {
-        watchdog_feed(clock_ms());
-    }
-    if (stands_in && !has_failed &&
-        clock_ms() - progress_ms > (uint64_t)run->period.chosen * 1000) {
-        return fail(
-            error, TAKT_TIMEOUT,
-            "no rank made progress for %d s; raise TAKT_WATCHDOG_SECONDS if the run is only "
-            "slow",
-            run->period.chosen);
-    }
-    return TAKT_OK;
+    return watchdog_stand_in(run->period, *run->compiled.progress, has_failed, error);
 }
 
 static takt_status run_ranks(firmware_run *run, takt_error *error)
@@ -132,9 +108,20 @@ static takt_status check_seal(uint64_t arena_bytes, takt_error *error)
     return (TAKT_WITH_SEAL) ? takt_seal_check(&settings, arena_bytes, false, error) : TAKT_OK;
 }
 
-int main(int count, char **arguments)
+static takt_status train(takt_error *error)
 {
     static firmware_run run;
+    takt_status status = check_seal(0, error);
+    status = status == TAKT_OK ? run_configure(&run, error) : status;
+    status = status == TAKT_OK ? system_choose_folder(&run.config, error) : status;
+    status = status == TAKT_OK ? run_compile(&run, true, error) : status;
+    status = status == TAKT_OK ? check_seal(run.compiled.arena_bytes, error) : status;
+    status = status == TAKT_OK ? watchdog_open(run.period, error) : status;
+    return status == TAKT_OK ? run_ranks(&run, error) : status;
+}
+
+int main(int count, char **arguments)
+{
     takt_error error;
     /* The kernel hands /init the words of its command line that it does not know. */
     if (count > 1 && !system_is_init()) {
@@ -147,13 +134,9 @@ int main(int count, char **arguments)
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
     takt_status status = system_start(&error);
-    status = status == TAKT_OK ? check_seal(0, &error) : status;
-    status = status == TAKT_OK ? run_configure(&run, &error) : status;
-    status = status == TAKT_OK ? system_choose_folder(&run.config, &error) : status;
-    status = status == TAKT_OK ? run_compile(&run, true, &error) : status;
-    status = status == TAKT_OK ? check_seal(run.compiled.arena_bytes, &error) : status;
-    status = status == TAKT_OK ? watchdog_open(run.period, &error) : status;
-    status = status == TAKT_OK ? run_ranks(&run, &error) : status;
+    if (status == TAKT_OK) {
+        status = IS_NIGHT ? night_pass(&error) : train(&error);
+    }
     if (status != TAKT_OK) {
         log_failure(&error);
     }

@@ -3,19 +3,6 @@
 
 #include "runtime/app/firmware/firmware.h"
 
-enum {
-    REPORT_EVERY_MS = 5000
-};
-
-static void report(void *context, const char *what, uint64_t done, uint64_t total)
-{
-    uint64_t *reported_ms = context;
-    if (clock_ms() - *reported_ms >= REPORT_EVERY_MS) {
-        *reported_ms = clock_ms();
-        log_line(TAKT_LOG_INFO, "%s: %" PRIu64 " of %" PRIu64 " done", what, done, total);
-    }
-}
-
 static takt_status open_data(firmware_run *run, takt_error *error)
 {
     /* Every file stays open, since the seal lets none be opened later. */
@@ -33,7 +20,7 @@ static takt_status open_data(firmware_run *run, takt_error *error)
         settings.folder = TAKT_MOUNT_DIR "/";
     }
     uint64_t reported_ms = clock_ms();
-    run->config.progress = (takt_progress){report, &reported_ms};
+    run->config.progress = (takt_progress){log_progress, &reported_ms};
     if (status == TAKT_OK) {
         status = dataset_open(&run->dataset, &settings, &run->config, 1, error);
     }

@@ -9,6 +9,12 @@
 #include "runtime/app/firmware/template.h"
 #endif
 
+#ifdef TAKT_OUT_DIR
+#define IS_NIGHT true
+#else
+#define IS_NIGHT false
+#endif
+
 /* The firmware saves unless it is told not to. */
 #ifndef TAKT_NUMBER_RUNS
 #define TAKT_NUMBER_RUNS 1
@@ -21,7 +27,8 @@
 #ifndef TAKT_ENDLESS
 #define TAKT_ENDLESS 0
 #endif
-#if !defined(TAKT_STEPS) && !defined(TAKT_EPOCHS) && !defined(TAKT_MORE_STEPS) && !(TAKT_ENDLESS)
+#if !defined(TAKT_STEPS) && !defined(TAKT_EPOCHS) && !defined(TAKT_MORE_STEPS) &&                  \
+    !(TAKT_ENDLESS) && !defined(TAKT_OUT_DIR)
 #define TAKT_STEPS 100
 #define LEAVES_LENGTH true
 #else
@@ -32,7 +39,18 @@
 #endif
 #include "takt_header.h"
 
-#if !defined(TAKT_LAYERS) || !defined(TAKT_DATA)
+#ifdef TAKT_OUT_DIR
+#if !defined(TAKT_ARENA_BYTES) && !defined(TAKT_TOTAL_MEMORY_BYTES)
+#error "a night's header fixes its memory; set TAKT_TOTAL_MEMORY_BYTES or TAKT_ARENA_BYTES"
+#elif !defined(TAKT_ARENA_BYTES)
+static_assert((TAKT_TOTAL_MEMORY_BYTES) >= TAKT_LEAST_NIGHT_BYTES(TAKT_RANKS),
+              "TAKT_TOTAL_MEMORY_BYTES leaves a night no room; it is in bytes, as in (400 << 20)");
+#define TAKT_ARENA_BYTES TAKT_NIGHT_BYTES(TAKT_TOTAL_MEMORY_BYTES, TAKT_RANKS)
+#endif
+#if (TAKT_WITH_SEAL) && defined(TAKT_SWAP_DEVICE)
+#error "a sealed night cannot examine a TAKT_SWAP_DEVICE; set TAKT_SWAP_DIR"
+#endif
+#elif !defined(TAKT_LAYERS) || !defined(TAKT_DATA)
 #error "the firmware needs a model (TAKT_LAYERS, TAKT_HIDDEN, TAKT_HEADS) and TAKT_DATA"
 #endif
 

@@ -18,7 +18,9 @@ enum {
 };
 
 /* Where a failure is recorded if something else has mounted the drive. */
-#ifdef TAKT_CHECKPOINT_DIR
+#ifdef TAKT_OUT_DIR
+#define OWN_FOLDER TAKT_OUT_DIR "/"
+#elif defined(TAKT_CHECKPOINT_DIR)
 #define OWN_FOLDER TAKT_CHECKPOINT_DIR "/"
 #else
 #define OWN_FOLDER ""
@@ -129,7 +131,11 @@ takt_status system_choose_folder(takt_config *config, takt_error *error)
         config->checkpoint_folder = TAKT_MOUNT_DIR "/" TAKT_RUNS_FOLDER "/1";
         config->numbers_runs = false;
     }
-    const char *folder = config->checkpoint_folder;
+    return system_check_folder(config->checkpoint_folder, error);
+}
+
+takt_status system_check_folder(const char *folder, takt_error *error)
+{
     char path[PATH_MAX];
     (void)snprintf(path, sizeof path, "%s", folder);
     struct statfs facts = {0};
@@ -138,11 +144,11 @@ takt_status system_choose_folder(takt_config *config, takt_error *error)
     }
     const uint32_t ramfs = 0x858458f6;
     const uint32_t tmpfs = 0x01021994;
-    if ((uint32_t)facts.f_type == ramfs || (uint32_t)facts.f_type == tmpfs) {
+    if (system_is_init() && ((uint32_t)facts.f_type == ramfs || (uint32_t)facts.f_type == tmpfs)) {
         return fail(error, TAKT_INVALID,
                     "checkpoints in %s would lie in memory, and be lost at the end; set "
-                    "TAKT_MOUNT_DEVICE and save on that drive, or set TAKT_NO_SAVE",
-                    folder);
+                    "TAKT_MOUNT_DEVICE and save on that drive%s",
+                    folder, IS_NIGHT ? "" : ", or set TAKT_NO_SAVE");
     }
     return TAKT_OK;
 }

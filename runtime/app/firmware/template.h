@@ -347,7 +347,8 @@
 /* ---- What only a header has ---- */
 
 /* The static arena of each rank. More than the run needs does no harm, and less is refused. Left
- * out, make measures it, which a cross build cannot do. */
+ * out, make measures it, which a cross build cannot do. A night, which TAKT_OUT_DIR asks for, is
+ * planned within it, and it is by default what TAKT_TOTAL_MEMORY_BYTES leaves. */
 // #define TAKT_ARENA_BYTES ...
 
 /* With TAKT_CHECKPOINT_DIR, every start resumes. Without it each start saves in a new takt-runs/N,
@@ -442,6 +443,7 @@
 // #define TAKT_WITH_EXPERTS 1
 // #define TAKT_WITH_LINEAR_ATTENTION 1
 // #define TAKT_WITH_EVALUATION 1
+// #define TAKT_WITH_TUNE 1
 // #define TAKT_WITH_SEAL 1
 // #define TAKT_WITH_IO_URING 1
 // #define TAKT_WITH_LIBAIO 1

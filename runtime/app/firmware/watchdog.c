@@ -68,11 +68,6 @@ takt_status watchdog_open(watchdog_period period, takt_error *error)
     return set_period(path, period, error);
 }
 
-bool watchdog_is_armed(void)
-{
-    return watchdog >= 0;
-}
-
 void watchdog_feed(uint64_t progress)
 {
     static uint64_t fed_progress;
@@ -82,6 +77,29 @@ void watchdog_feed(uint64_t progress)
         fed_progress = progress;
         fed_ms = clock_ms();
     }
+}
+
+/* A reset that is not counted could recur for ever, so /init then stands in for the watchdog. After
+ * a failure the wait has an end, and a reset would lose the reason. */
+takt_status watchdog_stand_in(watchdog_period period, uint64_t progress, bool has_failed,
+                              takt_error *error)
+{
+    static uint64_t seen, seen_ms;
+    if (seen_ms == 0 || seen != progress) {
+        seen = progress;
+        seen_ms = clock_ms();
+    }
+    bool stands_in = system_is_init() && watchdog >= 0 && !failure_is_counted();
+    if (stands_in || has_failed) {
+        watchdog_feed(clock_ms());
+    }
+    if (stands_in && !has_failed && clock_ms() - seen_ms > (uint64_t)period.chosen * 1000) {
+        return fail(error, TAKT_TIMEOUT,
+                    "no rank made progress for %d s; raise TAKT_WATCHDOG_SECONDS if the run is "
+                    "only slow",
+                    period.chosen);
+    }
+    return TAKT_OK;
 }
 
 void watchdog_close(void)

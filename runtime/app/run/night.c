@@ -14,9 +14,13 @@ static void print(void *context, const char *bytes, size_t count)
     (void)write_all(STDOUT_FILENO, bytes, count);
 }
 
+/* A rank asks also while it waits. The other phases ask between pieces of their work. */
 static bool should_stop(void *context)
 {
-    (void)context;
+    const night_run *self = context;
+    if (self->pulse && !self->is_working) {
+        self->pulse();
+    }
     return stop_is_asked();
 }
 
@@ -24,6 +28,10 @@ static takt_status observe(void *context, takt_tune_event event, takt_runtime *r
                            const takt_statistics *statistics, takt_error *error)
 {
     night_run *self = context;
+    if (self->pulse && statistics->progress != self->progress) {
+        self->progress = statistics->progress;
+        self->pulse();
+    }
     if (event == TAKT_TUNE_TRAINING) {
         progress_start(&self->lines, takt_tune_config(self->night), statistics->steps,
                        statistics->last_step);
@@ -49,8 +57,13 @@ takt_status night_work_as(night_run *self, uint32_t rank, takt_error *error)
     place.world_memory = self->world;
     self->rank = rank;
     advise_arena(place.memory, place.memory_bytes);
-    takt_status status = self->place ? self->place(self, &place, error) : TAKT_OK;
+    takt_status status = self->prepare ? self->prepare(self, rank, error) : TAKT_OK;
+    if (self->place) {
+        self->place(self, &place);
+    }
+    self->is_working = true;
     status = status == TAKT_OK ? takt_tune_work(self->night, &place, error) : status;
+    self->is_working = false;
     if (self->lines.line_open) {
         print(NULL, "\n", 1);
     }

@@ -16,14 +16,22 @@ typedef struct night_run {
     progress_meter lines; /* its settings */
     bool follows;         /* another process has opened the night and gathered */
 
-    /* In each rank's process: before it starts, and at the night's events. Both may be null. */
-    takt_status (*place)(struct night_run *run, takt_place *place, takt_error *error);
+    /* Whenever work gets done, in any phase but those that config.progress tells of. May be null.
+     */
+    void (*pulse)(void);
+
+    /* In each rank's process: before any seal, before it starts, and at the night's events. All may
+     * be null. */
+    takt_status (*prepare)(struct night_run *run, uint32_t rank, takt_error *error);
+    void (*place)(struct night_run *run, takt_place *place);
     takt_status (*observe)(struct night_run *run, takt_tune_event event, takt_runtime *runtime,
                            const takt_statistics *statistics, takt_error *error);
 
     takt_night *night;
     uint32_t rank;
     void *world;
+    bool is_working;
+    uint64_t progress; /* of the rank, as of the latest pulse */
 } night_run;
 
 takt_status night_open(night_run *self, takt_error *error);

@@ -47,7 +47,7 @@ static const flag own_flags[] = {
 /* A night trains in its run/, from one of its versions/, wherever the whole has moved since. */
 static takt_status read_folder(auditor *self, const char *folder, takt_error *error)
 {
-    (void)snprintf(self->run_folder, PATH_MAX, "%s/run/night", folder);
+    (void)snprintf(self->run_folder, PATH_MAX, "%s/run/tune.lock", folder);
     bool is_night = access(self->run_folder, F_OK) == 0;
     (void)snprintf(self->run_folder, PATH_MAX, "%s%s", folder, is_night ? "/run" : "");
     takt_status status = past_read(&self->past, self->run_folder, self->from, self->to, error);
