@@ -7,7 +7,7 @@ from pathlib import Path
 
 from driver import SANITIZED, TAKT, TaktTest
 from harness import main
-from nights import NIGHT, add_log, make_site, served, verdict
+from nights import NIGHT, add_log, make_site, served, verdict, write_chats
 from sealing import LACKING, SEAL
 
 
@@ -32,23 +32,25 @@ class SealedNight(TaktTest):
     def test_every_process_is_sealed_before_a_log_is_opened_and_gets_no_memory_after(self) -> None:
         if {"seccomp", "landlock"} & set(LACKING) or SANITIZED or "emulated" in TAKT:
             self.skipTest(f"this system lacks {LACKING}")
-        tracer = "strace -f -z -qq -o calls -e trace=seccomp,landlock_restrict_self,openat,mmap".split()
+        tracer = ["strace", "-fzqq", "-ocalls", "-etrace=seccomp,landlock_restrict_self,openat,mmap"]
         run = ("tune", NIGHT, SEAL, "--total-memory 64M --steps 2 --out tuned")
         self.succeeded(self.start(run, under=tracer).finish())
         before, log, after = (self.folder / "calls").read_text().partition("day-1.jsonl")
         self.assertTrue(log)
         for call in ("seccomp", "landlock_restrict_self"):
             self.assertEqual(len(set(re.findall(rf"(?m)^(\d+) +{call}\(", before))), 2, call)
+        allowed = set(re.findall(r'AT_FDCWD, "(.*)", .*O_PATH', before))
+        self.assertEqual(allowed, {"model", "logs/", "general.jsonl", "guard.jsonl", "tuned"})
         self.assertNotIn("mmap(", before.rpartition("seccomp(")[2] + after)
 
-    def test_it_reads_nothing_beside_the_folder_of_its_logs(self) -> None:
-        if "landlock" in LACKING:
-            self.skipTest("this system lacks Landlock")
-        (self.folder / "logs" / "site").mkdir()
-        (self.folder / "logs" / "site" / "day.jsonl").symlink_to(self.folder / "chats.jsonl")
-        run = ("tune", NIGHT, "--data logs/*/day.jsonl --total-memory 64M --out tuned")
-        self.refused((run, SEAL), "day.jsonl", "Permission denied")
-        self.takt(run)
+    def test_logs_behind_links_are_read(self) -> None:
+        for name in ("sites/near", "elsewhere"):
+            (self.folder / name).mkdir(parents=True)
+        (self.folder / "sites" / "near" / "day.jsonl").symlink_to(self.folder / "chats.jsonl")
+        (self.folder / "sites" / "far").symlink_to(self.folder / "elsewhere")
+        write_chats(self.folder / "elsewhere" / "day.jsonl", 7, 2)
+        run = ("tune", NIGHT, SEAL, "--data sites/*/day.jsonl --total-memory 64M --steps 1 --out tuned")
+        self.assertEqual(self.takt(run).done["examples"], 100 + 50 + 7)
 
     def test_a_signal_stops_it_saved_and_a_rank_that_dies_is_one_error(self) -> None:
         run = ("tune", NIGHT, SEAL, "--total-memory 64M --steps 1000000 --pp 2 --out tuned")

@@ -72,7 +72,8 @@ class Training(BuildTest):
         shutil.copy(ROOT / "README.md", self.folder)
         plain = self.runs(self.firmware(self.copy_of(TEMPLATE), build="template"))
         groups = TEMPLATE.read_text().split("\n\n")
-        others = r"Example|\.\.\.|ENDLESS|TAKT_(STEPS|PP) |EVAL_EVERY|MIX|REPLAY|HOLD_OUT|NO_YIELD|TAKT_MAX_|TAKT_WITH_|/dev/"
+        others = r"Example|\.\.\.|ENDLESS|TAKT_(STEPS|PP) |EVAL_EVERY|TAKT_MAX_|TAKT_WITH_|/dev/"
+        others += "|TAKT_(MIX|REPLAY|HOLD_OUT) "
         spelled = self.folder / "spelled.h"
         spelled.write_text(
             "\n\n".join(text if re.search(others, text) else text.replace("// #", "#") for text in groups)

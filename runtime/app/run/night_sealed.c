@@ -1,7 +1,9 @@
 #include "runtime/app/run/night_sealed.h"
 
+#include <limits.h>
 #include <poll.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -12,7 +14,8 @@
 
 enum {
     NAP_MS = 10,
-    OTHER_PATHS = 3 /* the model, an adapter and a template */
+    LIST_BYTES = 4 << 20,
+    MATCH_BYTES = 1 << 20
 };
 
 typedef enum gathering {
@@ -28,54 +31,88 @@ static struct {
     size_t world_bytes;
 } sealed;
 
+/* What the night may read. The paths grow from the start of its memory, and names from the end. */
 typedef struct path_list {
     const char **paths;
     size_t count;
-    char *names; /* where the next folder's goes */
+    char *names;
+    bool is_full;
 } path_list;
 
+static void add_path(path_list *list, const char *path, size_t length)
+{
+    list->is_full |=
+        (size_t)(list->names - (char *)(list->paths + list->count)) <= length + sizeof path;
+    if (!list->is_full) {
+        list->names -= length + 1;
+        list->paths[list->count++] = memcpy(list->names, path, length);
+    }
+}
+
 /* Adds the folder that holds this place in a path, or with null the path itself. */
-static void add_path(path_list *list, const char *path, const char *place)
+static void add_up_to(path_list *list, const char *path, const char *place)
 {
     while (place && place > path && place[-1] != '/') {
         place--;
     }
-    if (place && place > path) {
-        size_t length = (size_t)(place - path);
-        path = memcpy(list->names, path, length);
-        list->names += length + 1;
+    if (place && place == path) {
+        add_path(list, ".", 1);
+    } else if (path) {
+        add_path(list, path, place ? (size_t)(place - path) : strlen(path));
     }
-    list->paths[list->count++] = place && place == path ? "." : path;
+}
+
+/* A folder that a wildcard matches may be a link to anywhere, so it needs a rule of its own. */
+static takt_status add_pattern(path_list *list, const char *pattern, void *scratch,
+                               takt_error *error)
+{
+    const char *wildcard = strpbrk(pattern, "*?[");
+    add_up_to(list, pattern, wildcard);
+    for (const char *end = wildcard; end && (end = strchr(end, '/')); end++) {
+        char folders[PATH_MAX];
+        (void)snprintf(folders, sizeof folders, "%.*s", (int)(end + 1 - pattern), pattern);
+        takt_file_data_settings found = {0};
+        if (takt_file_data_match(&found, (const char *[]){folders}, 1, scratch, MATCH_BYTES,
+                                 error) != TAKT_OK) {
+            return error->status;
+        }
+        for (uint32_t i = 0; i < found.part_count; i++) {
+            add_up_to(list, found.parts[i].path, NULL);
+        }
+    }
+    return TAKT_OK;
+}
+
+static takt_status list_readable(path_list *list, const takt_tune_settings *own, bool gathers,
+                                 void *scratch, takt_error *error)
+{
+    /* The other parts of a split GGUF file lie beside the first. */
+    const char *name = strrchr(own->model, '/');
+    add_up_to(list, own->model, strstr(name ? name : own->model, "-of-"));
+    add_up_to(list, own->adapter, NULL);
+    add_up_to(list, own->chat_template, NULL);
+    const takt_tune_files *files[] = {&own->data, &own->held_out, &own->general, &own->guard};
+    takt_status status = TAKT_OK;
+    for (size_t i = 0; gathers && i < COUNT_OF(files); i++) {
+        for (uint32_t at = 0; status == TAKT_OK && at < files[i]->count; at++) {
+            status = add_pattern(list, files[i]->patterns[at], scratch, error);
+        }
+    }
+    if (list->is_full) {
+        return refuse(error, "--data names too many files for the seal; give a pattern in quotes");
+    }
+    return status;
 }
 
 static takt_status seal_rank(const night_run *night, uint32_t rank, takt_error *error)
 {
     const takt_tune_settings *own = &night->settings;
-    const takt_tune_files *files[] = {&own->data, &own->held_out, &own->general, &own->guard};
-    size_t count = OTHER_PATHS;
-    size_t name_bytes = strlen(own->model) + 1;
-    for (size_t i = 0; i < COUNT_OF(files); i++) {
-        for (uint32_t at = 0; at < files[i]->count; at++, count++) {
-            name_bytes += strlen(files[i]->patterns[at]) + 1;
-        }
-    }
     void *memory = NULL;
-    size_t bytes = count * sizeof(char *) + name_bytes;
-    if (map_scratch(&memory, bytes, "the seal", error) != TAKT_OK) {
+    if (map_scratch(&memory, LIST_BYTES + MATCH_BYTES, "the seal", error) != TAKT_OK) {
         return error->status;
     }
-    path_list readable = {memory, .names = (char *)memory + count * sizeof(char *)};
-    /* The other parts of a split GGUF file lie beside the first. */
-    const char *name = strrchr(own->model, '/');
-    add_path(&readable, own->model, strstr(name ? name : own->model, "-of-"));
-    add_path(&readable, own->adapter, NULL);
-    add_path(&readable, own->chat_template, NULL);
-    for (size_t i = 0; rank == 0 && i < COUNT_OF(files); i++) {
-        for (uint32_t at = 0; at < files[i]->count; at++) {
-            const char *pattern = files[i]->patterns[at];
-            add_path(&readable, pattern, strpbrk(pattern, "*?["));
-        }
-    }
+    path_list readable = {memory, .names = (char *)memory + LIST_BYTES};
+    takt_status status = list_readable(&readable, own, rank == 0, readable.names, error);
     const takt_config *config = &own->config;
     const char *writable[TAKT_SWAP_FOLDERS + 3] = {own->folder, config->checkpoint_folder,
                                                    config->tensorboard_folder};
@@ -89,8 +126,10 @@ static takt_status seal_rank(const night_run *night, uint32_t rank, takt_error *
     settings.block = night->memory;
     settings.block_bytes = night->bytes;
     settings.log = rank == 0 ? settings.log : (takt_log){0};
-    takt_status status = TAKT_WITH_SEAL ? takt_seal(NULL, &settings, NULL, error) : TAKT_OK;
-    (void)munmap(memory, bytes);
+    if (TAKT_WITH_SEAL && status == TAKT_OK) {
+        status = takt_seal(NULL, &settings, NULL, error);
+    }
+    (void)munmap(memory, LIST_BYTES + MATCH_BYTES);
     return status;
 }
 
