@@ -48,16 +48,6 @@ for name in nvme0n1p1 nvme0n2 nvme0n1p2; do
     pack "$name"
 done
 
-# A night's model and logs lie on the drive, so its image holds only /init.
-# shellcheck disable=SC2046 # one word for each flag
-"$TAKT" tune --format header $(cat test/appliance/night.txt) --json --out /data/tuned \
-    --model /data/model --data '/data/logs/*.jsonl' --general /data/general.jsonl \
-    --guard /data/guard.jsonl --threads 2 --total-memory 64M --require seal >"$folder/board.h"
-printf '#define TAKT_MOUNT_DEVICE "/dev/nvme0n1p1"\n#define TAKT_MOUNT_DIR "/data"\n' >>"$folder/board.h"
-fill_root "$@"
-rm "$folder/root/corpus.txt"
-pack night
-
 # This kernel has its watchdog as a module, so in two more images a loader comes first.
 # pack_with_loader NAME MAKE...
 pack_with_loader() {
@@ -79,3 +69,13 @@ if [ -f "$KERNEL.modules/softdog.ko" ]; then
     write_header nvme0n1p2 --timeout 70000
     pack_with_loader watchdog-hasty "$@"
 fi
+
+# A night's model and logs lie on the drive, so its image holds only /init.
+# shellcheck disable=SC2046 # one word for each flag
+"$TAKT" tune --format header $(cat test/appliance/night.txt) --json --out /data/tuned \
+    --model /data/model --data '/data/logs/*.jsonl' --general /data/general.jsonl \
+    --guard /data/guard.jsonl --threads 2 --total-memory 64M --require seal >"$folder/board.h"
+printf '#define TAKT_MOUNT_DEVICE "/dev/nvme0n1p1"\n#define TAKT_MOUNT_DIR "/data"\n' >>"$folder/board.h"
+fill_root "$@"
+rm "$folder/root/corpus.txt"
+pack night

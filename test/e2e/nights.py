@@ -6,7 +6,7 @@ from chatting import chats, make_model, write_lines
 from driver import Json, TaktTest
 
 FILES = "--model model --data logs/*.jsonl --general general.jsonl --guard guard.jsonl"
-NIGHT = f"{FILES} --json --no-yield --threads 1 --lr 1e-2 --lora 4 --seq 64 --steps 12"
+NIGHT = f"{FILES} --json --no-yield --threads 1 --lr 2e-3 --lora 4 --seq 64 --steps 12"
 
 
 def write_chats(path: Path, count: int, seed: int) -> None:
