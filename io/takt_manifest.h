@@ -116,6 +116,7 @@ typedef struct takt_gguf_name {
     const takt_value_map *map; /* of a vector; null for none */
     uint32_t paired_rows;      /* see takt_stored.h */
     bool is_tied;              /* the model has this weight only as another one */
+    uint32_t depth;            /* if not 0, the matrix is stored as so many, one below the other */
 } takt_gguf_name;
 
 /* How GGUF speaks of a kind of model. The last two are called after `begin`. */
@@ -156,6 +157,11 @@ typedef struct takt_export_settings {
     takt_export_format format;
     const takt_gguf_terms *gguf_terms; /* takt_checkpoint_export has those of its own models */
     const struct takt_filesystem *filesystem; /* null for the system's */
+    /* May be null. Before a whole model is written as a folder, this relates its stacks to the
+     * tensors that hold them; see takt_stacking. `config` is the one that the checkpoint carries,
+     * and `weights` is a folder to be merged into if `is_folder`, and else has the stacks. */
+    takt_status (*arrange)(takt_json config, takt_source *weights, bool is_folder,
+                           takt_error *error);
 } takt_export_settings;
 
 typedef struct takt_export_result {

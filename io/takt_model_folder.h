@@ -55,6 +55,25 @@ void takt_source_map_values(takt_source *source, const char *name, const takt_va
 takt_status takt_source_rename(takt_source *source, const char *stored, const char *name,
                                uint32_t paired_rows, takt_error *error);
 
+/* A stack is a matrix of `total` blocks of [rows, columns], one below the other, such as a layer's
+ * experts. A file's tensor holds `count` of them from `first` on: of one stack, or of two by turns.
+ */
+typedef struct takt_stacking {
+    const char *holder;
+    const char *stacks[2]; /* the second may be null */
+    uint32_t total, first, count;
+    uint32_t rows, columns;
+    bool is_deep; /* the holder has 3 dimensions, of which the first is `count` */
+} takt_stacking;
+
+/* Claims the holder, and lets the stacks be read by their names once each block has come. Give
+ * holders from the last to the first. It takes some of the scratch memory that the source lies in.
+ */
+takt_status takt_source_stack(takt_source *source, const takt_stacking *how, takt_error *error);
+
+/* The other way: the holder takes the place of its blocks among the source's tensors. */
+takt_status takt_source_unstack(takt_source *source, const takt_stacking *how, takt_error *error);
+
 /* Where `name` is missing, `stored` serves for it. A source keeps one such pair. */
 void takt_source_alias(takt_source *source, const char *name, const char *stored);
 

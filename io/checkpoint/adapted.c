@@ -42,18 +42,37 @@ static takt_status untie(takt_adapted *self, takt_error *error)
                             TAKT_PLANE_WEIGHT, *stored->planes[TAKT_PLANE_WEIGHT], error);
 }
 
+static uint32_t experts_of(const takt_adapted *self, takt_peft_pair pair)
+{
+    return takt_lora_is_of_experts(pair.module)
+               ? pair.a->shape.rows / takt_lora_of_module(self->lora, pair.module).rank
+               : 1;
+}
+
+static bool has_pair(const takt_adapted *self, const takt_stored_tensor *weight)
+{
+    takt_peft_pair pair = takt_peft_find(self->adapter, weight->name);
+    if (!pair.a || !takt_source_is_weight(weight)) {
+        return false;
+    }
+    uint64_t experts = experts_of(self, pair);
+    uint64_t ranks = experts * takt_lora_of_module(self->lora, pair.module).rank;
+    return pair.a->shape.columns == weight->shape.columns && pair.a->shape.rows == ranks &&
+           pair.b->shape.columns == ranks && experts * pair.outputs == weight->shape.rows;
+}
+
 /* A model of the caller's own may have named its modules apart from its weights. */
 static takt_status check_pairs(const takt_adapted *self, takt_error *error)
 {
     uint32_t left = 0;
     for (takt_peft_pair pair = {0}; takt_peft_next(self->adapter, &pair);) {
-        left++;
+        left += takt_peft_is_shared(pair) ? 2 : 1;
     }
     for (const takt_stored_tensor *at = self->base->catalog.first; at; at = at->next) {
-        takt_peft_pair pair = takt_peft_find(self->adapter, at->name);
-        left -= pair.a && takt_source_is_weight(at) && pair.a->shape.columns == at->shape.columns &&
-                pair.b->shape.rows == at->shape.rows && pair.a->shape.rows == self->lora.rank &&
-                pair.b->shape.columns == self->lora.rank;
+        left -= !at->stacks[0] && has_pair(self, at);
+        for (size_t i = 0; i < 2 && at->stacks[i] && at->stack_row == 0; i++) {
+            left -= has_pair(self, at->stacks[i]);
+        }
     }
     return left == 0
                ? TAKT_OK
@@ -118,21 +137,23 @@ static inline void add_lanes(float *values, uint32_t count, const float *b, cons
     }
 }
 
-/* The block's rows lie a row of the matrix apart in `values`. */
+/* The block's rows are one expert's, and lie a row of the matrix apart in `values`. */
 static takt_status add_block(takt_adapted *self, takt_peft_pair pair, takt_rectangle block,
                              float *values, takt_error *error)
 {
-    float scale = (float)takt_lora_scale(&self->lora);
+    const takt_lora lora = takt_lora_of_module(self->lora, pair.module);
+    const uint32_t expert = block.row / pair.outputs;
+    float scale = (float)takt_lora_scale(&lora);
     takt_status status = TAKT_OK;
-    for (uint32_t k = 0; status == TAKT_OK && k < self->lora.rank; k += BLOCK_RANK) {
-        uint32_t rank = takt_min32(BLOCK_RANK, self->lora.rank - k);
-        takt_rectangle a = {k, rank, block.column, block.columns};
-        takt_rectangle b = {block.row, block.rows, k, rank};
+    for (uint32_t k = 0; status == TAKT_OK && k < lora.rank; k += BLOCK_RANK) {
+        uint32_t rank = takt_min32(BLOCK_RANK, lora.rank - k);
+        takt_rectangle a = {expert * lora.rank + k, rank, block.column, block.columns};
+        takt_rectangle b = {block.row % pair.outputs, block.rows, k, rank};
         status = takt_source_read(self->adapter, pair.a, TAKT_PLANE_WEIGHT, a, 0,
                                   takt_rectangle_elements(a), self->a, error);
         if (status == TAKT_OK) {
-            status = takt_source_read(self->adapter, pair.b, TAKT_PLANE_WEIGHT, b, 0,
-                                      takt_rectangle_elements(b), self->b, error);
+            status = takt_peft_read_b(self->adapter, pair, experts_of(self, pair), expert, b,
+                                      self->b, error);
         }
         for (size_t row = 0; status == TAKT_OK && row < block.rows; row++) {
             float *to = values + row * pair.a->shape.columns;
@@ -150,16 +171,21 @@ static takt_status add_block(takt_adapted *self, takt_peft_pair pair, takt_recta
 takt_status takt_adapted_add(takt_adapted *adapted, const takt_stored_tensor *tensor,
                              uint64_t first, uint64_t count, float *values, takt_error *error)
 {
-    takt_peft_pair pair = takt_peft_find(adapted->adapter, tensor->name);
     uint32_t width = tensor->shape.columns;
     takt_status status = TAKT_OK;
     /* The end of a row, whole rows, and the start of a row. */
-    for (uint64_t done = 0; pair.a && status == TAKT_OK && done < count;) {
+    for (uint64_t done = 0; status == TAKT_OK && done < count;) {
+        takt_stacked_rows own = takt_stacked_rows_of(tensor, (uint32_t)((first + done) / width));
+        takt_peft_pair pair = takt_peft_find(adapted->adapter, own.tensor->name);
         uint32_t column = (uint32_t)((first + done) % width);
-        uint64_t rows = column > 0 ? 1 : takt_max(1, takt_min((count - done) / width, BLOCK_ROWS));
+        uint32_t most =
+            pair.a ? takt_min32(BLOCK_ROWS, pair.outputs - own.row % pair.outputs) : own.rows;
+        uint64_t rows =
+            column > 0 ? 1
+                       : takt_max(1, takt_min((count - done) / width, takt_min32(most, own.rows)));
         uint32_t columns = (uint32_t)takt_min(width - column, count - done);
-        for (uint32_t at = 0; status == TAKT_OK && at < columns; at += BLOCK_COLUMNS) {
-            takt_rectangle block = {(uint32_t)((first + done) / width), (uint32_t)rows, column + at,
+        for (uint32_t at = 0; pair.a && status == TAKT_OK && at < columns; at += BLOCK_COLUMNS) {
+            takt_rectangle block = {own.row, (uint32_t)rows, column + at,
                                     takt_min32(BLOCK_COLUMNS, columns - at)};
             status = add_block(adapted, pair, block, values + done + at, error);
         }

@@ -10,6 +10,7 @@
 #include "io/checkpoint/manifest.h"
 #include "io/checkpoint/survey.h"
 #include "io/checkpoint/untrained.h"
+#include "io/tensors/peft_experts.h"
 #include "takt_features.h"
 
 enum {
@@ -213,11 +214,25 @@ static takt_status open_base(exporter *self, const takt_export_settings *setting
     return TAKT_OK;
 }
 
-static takt_status fit_base(exporter *self, const takt_gguf_terms *terms, takt_error *error)
+static takt_status arrange(const exporter *self, takt_source *weights, bool is_folder,
+                           const takt_export_settings *settings, takt_arena *scratch,
+                           takt_error *error)
 {
+    takt_json carried = {0};
+    takt_status status = read_carried(self, scratch, &carried, error);
+    return status == TAKT_OK && settings->arrange
+               ? settings->arrange(carried, weights, is_folder, error)
+               : status;
+}
+
+static takt_status fit_base(exporter *self, const takt_export_settings *settings,
+                            takt_arena *scratch, takt_error *error)
+{
+    const takt_gguf_terms *terms = settings->gguf_terms;
     takt_source *base = self->adapted.base;
-    takt_status status =
-        base->metadata.kind && terms ? terms->adopt(terms->context, base, error) : TAKT_OK;
+    takt_status status = !base->metadata.kind ? arrange(self, base, true, settings, scratch, error)
+                         : terms              ? terms->adopt(terms->context, base, error)
+                                              : TAKT_OK;
     return status == TAKT_OK ? takt_adapted_fit(&self->adapted, error) : status;
 }
 
@@ -298,7 +313,8 @@ static void list_weights(const void *context, takt_header *header)
     for (const takt_stored_tensor *tensor = self->weights->catalog.first; tensor;
          tensor = tensor->next) {
         if (takt_source_is_weight(tensor)) {
-            takt_header_add(header, tensor->name, self->element, tensor->shape);
+            takt_header_add(header, takt_peft_name_of(self->weights, tensor->name).text,
+                            self->element, tensor->shape, tensor->depth);
         }
     }
     takt_untrained_list(&self->untrained, header);
@@ -442,6 +458,9 @@ static takt_status write_folder(exporter *self, const char *copy,
         choose_peft(self);
     } else {
         status = choose_config(self, editor, copy, scratch, error);
+        if (status == TAKT_OK && (!self->adapted.base || self->adapted.base->metadata.kind)) {
+            status = arrange(self, self->weights, false, settings, scratch, error);
+        }
         if (status == TAKT_OK) {
             status = find_untrained(self, settings->model_folder, copy, scratch, error);
         }
@@ -507,7 +526,7 @@ static takt_status write_export(exporter *self, const char *path,
                          : has_copy              ? copy
                                                  : NULL;
     const char *keys = origin && takt_path_is_gguf(self->disk, origin) ? origin : NULL;
-    takt_status status = base ? fit_base(self, settings->gguf_terms, error) : TAKT_OK;
+    takt_status status = base ? fit_base(self, settings, scratch, error) : TAKT_OK;
     if (status != TAKT_OK) {
         return status;
     }

@@ -22,6 +22,7 @@ typedef struct entry {
     const takt_stored_tensor *tensor; /* null for a derived vector */
     bool is_copied;
     const float *derived;
+    takt_peft_pair pair; /* if it is the B of experts */
 } entry;
 
 typedef struct plan {
@@ -57,31 +58,54 @@ static takt_status refuse_name(const char *name, takt_error *error)
                      name);
 }
 
-static takt_status list_adapters(plan *self, takt_error *error)
+/* Of the weight whose name is the start and the leaf. */
+static takt_status list_adapter(plan *self, takt_lora_name start, const char *leaf,
+                                takt_error *error)
 {
     const takt_gguf_terms *terms = self->export->terms;
-    for (takt_peft_pair pair = {0}; takt_peft_next(self->export->weights, &pair);) {
-        char weight[TAKT_TENSOR_NAME_BYTES + sizeof ".weight"];
-        (void)snprintf(weight, sizeof weight, "%.*s.weight", (int)pair.module.length,
-                       pair.module.text);
-        takt_gguf_name base = {0};
-        if (!terms->name(terms->context, weight, &base)) {
-            return refuse_name(weight, error);
-        }
-        if (base.is_tied) {
-            return takt_fail(error, TAKT_INVALID,
-                             "llama.cpp cannot apply an adapter to %s, which is tied to the "
-                             "embedding; use --merge",
-                             weight);
-        }
-        takt_gguf_name a = {0};
-        takt_gguf_name b = {.paired_rows = base.paired_rows};
-        (void)snprintf(a.name.text, sizeof a.name.text, "%.56s.lora_a", base.name.text);
-        (void)snprintf(b.name.text, sizeof b.name.text, "%.56s.lora_b", base.name.text);
-        add(self, a, pair.a, false);
-        add(self, b, pair.b, false);
+    char weight[TAKT_TENSOR_NAME_BYTES + 32];
+    (void)snprintf(weight, sizeof weight, "%.*s%s.weight", (int)start.length, start.text, leaf);
+    takt_gguf_name base = {0};
+    takt_peft_pair pair = takt_peft_find(self->export->weights, weight);
+    if (!terms->name(terms->context, weight, &base) || !pair.a) {
+        return refuse_name(weight, error);
+    }
+    if (base.is_tied) {
+        return takt_fail(error, TAKT_INVALID,
+                         "llama.cpp cannot apply an adapter to %s, which is tied to the "
+                         "embedding; use --merge",
+                         weight);
+    }
+    takt_gguf_name a = {.depth = base.depth};
+    takt_gguf_name b = base;
+    (void)snprintf(a.name.text, sizeof a.name.text, "%.56s.lora_a", base.name.text);
+    (void)snprintf(b.name.text, sizeof b.name.text, "%.56s.lora_b", base.name.text);
+    add(self, a, pair.a, false);
+    add(self, b, pair.b, false);
+    if (base.depth > 0) {
+        entry *last = &self->entries[self->count - 1];
+        last->shape =
+            (takt_tensor_shape){2, base.depth * pair.outputs, pair.b->shape.columns / base.depth};
+        last->pair = pair;
     }
     return TAKT_OK;
+}
+
+static takt_status list_adapters(plan *self, takt_error *error)
+{
+    takt_status status = TAKT_OK;
+    for (takt_peft_pair pair = {0};
+         status == TAKT_OK && takt_peft_next(self->export->weights, &pair);) {
+        takt_lora_name experts = takt_lora_parent(pair.module);
+        if (takt_peft_is_shared(pair)) {
+            status = list_adapter(self, experts, "." TAKT_LORA_GATE, error);
+            status =
+                status == TAKT_OK ? list_adapter(self, experts, "." TAKT_LORA_UP, error) : status;
+        } else {
+            status = list_adapter(self, pair.module, "", error);
+        }
+    }
+    return status;
 }
 
 /* A merge keeps the model's own tensors as they are, but for those with adapters. */
@@ -135,7 +159,7 @@ static takt_status make_plan(plan *self, takt_arena *scratch, takt_error *error)
     }
     uint64_t most = DERIVED_VECTORS;
     for (const takt_stored_tensor *at = export->weights->catalog.first; at; at = at->next) {
-        most++;
+        most += export->lora ? 2 : 1;
     }
     self->entries = TAKT_SCRATCH(scratch, entry, most);
     self->derived =
@@ -203,9 +227,33 @@ static void put_header(const plan *self, takt_gguf_output *output)
     output->alignment = self->keys ? self->keys->alignment : TAKT_GGUF_ALIGNMENT;
     (self->keys ? put_model_keys : put_adapter_keys)(self, output);
     for (const entry *each = self->entries; each < self->entries + self->count; each++) {
-        takt_gguf_list_tensor(output, each->stored.name.text, each->shape, each->type);
+        takt_gguf_list_tensor(output, each->stored.name.text, each->shape, each->stored.depth,
+                              each->type);
     }
     takt_gguf_pad(output);
+}
+
+/* llama.cpp has one alpha, which it divides by each adapter's own rank. So B makes up for that. */
+static takt_status read_experts_b(const plan *self, const entry *each, uint64_t row, uint64_t rows,
+                                  takt_error *error)
+{
+    const takt_lora *lora = self->export->lora;
+    const takt_lora own = takt_lora_of_module(*lora, each->pair.module);
+    const uint32_t outputs = each->pair.outputs;
+    takt_status status = TAKT_OK;
+    for (uint64_t done = 0; status == TAKT_OK && done < rows;) {
+        takt_rectangle part = {(uint32_t)((row + done) % outputs), .columns = each->shape.columns};
+        part.rows = (uint32_t)takt_min(outputs - part.row, rows - done);
+        status = takt_peft_read_b(self->export->weights, each->pair, each->stored.depth,
+                                  (uint32_t)((row + done) / outputs), part,
+                                  self->values + done * part.columns, error);
+        done += part.rows;
+    }
+    float factor = (float)(takt_lora_scale(&own) * own.rank / (takt_lora_scale(lora) * lora->rank));
+    for (uint64_t at = 0; at < rows * each->shape.columns; at++) {
+        self->values[at] *= factor;
+    }
+    return status;
 }
 
 /* Rows in the model's order, merged and narrowed. */
@@ -215,9 +263,11 @@ static takt_status make_rows(const plan *self, const entry *each, uint64_t row, 
     const takt_gguf_export *export = self->export;
     const uint64_t first = row * each->shape.columns;
     const uint64_t count = rows * each->shape.columns;
-    takt_status status =
-        takt_source_read(export->weights, each->tensor, TAKT_PLANE_WEIGHT,
-                         takt_rectangle_whole(each->shape), first, count, self->values, error);
+    takt_status status = each->pair.b
+                             ? read_experts_b(self, each, row, rows, error)
+                             : takt_source_read(export->weights, each->tensor, TAKT_PLANE_WEIGHT,
+                                                takt_rectangle_whole(each->shape), first, count,
+                                                self->values, error);
     if (status == TAKT_OK && export->adapted) {
         status = takt_adapted_add(export->adapted, each->tensor, first, count, self->values, error);
     }

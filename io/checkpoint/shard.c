@@ -22,7 +22,7 @@ static void add_pieces(const void *context, takt_header *header)
             if ((piece->planes & TAKT_PLANE_BIT(plane)) && shape.rows > 0 && shape.columns > 0) {
                 char key[TAKT_KEY_BYTES];
                 takt_piece_key_write(key, piece, plane);
-                takt_header_add(header, key, TAKT_ELEMENT_F32, shape);
+                takt_header_add(header, key, TAKT_ELEMENT_F32, shape, 0);
             }
         }
     }

@@ -314,6 +314,10 @@ static takt_status read_tensor(takt_gguf_walk *walk, takt_gguf_tensor *tensor, t
                          tensor->name);
     }
     tensor->shape = (takt_tensor_shape){(uint32_t)dimensions, (uint32_t)rows, (uint32_t)sizes[0]};
+    if (dimensions == 3 && rows > 0) {
+        tensor->shape.dimensions = 2;
+        tensor->depth = (uint32_t)sizes[2];
+    }
     tensor->type_number = (uint32_t)type_number;
     tensor->type = type_of(tensor->type_number);
     if (tensor->type == TAKT_WEIGHT_TYPE_COUNT) {

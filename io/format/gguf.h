@@ -59,6 +59,7 @@ typedef struct takt_gguf_value {
 typedef struct takt_gguf_tensor {
     char name[TAKT_GGUF_NAME_BYTES];
     takt_tensor_shape shape; /* with more than 2 dimensions, the outer ones count as rows */
+    uint32_t depth;          /* as in tensor.h */
     uint32_t type_number;    /* as in the file */
     takt_weight_type type;   /* TAKT_WEIGHT_TYPE_COUNT for one that takt cannot read */
     uint64_t offset;         /* in the file */

@@ -67,12 +67,15 @@ void takt_gguf_put_unsigned(takt_gguf_output *output, const char *key, uint32_t 
 }
 
 void takt_gguf_list_tensor(takt_gguf_output *output, const char *name, takt_tensor_shape shape,
-                           takt_weight_type type)
+                           uint32_t depth, takt_weight_type type)
 {
     put_text(output, name);
-    put32(output, shape.dimensions);
+    put32(output, depth > 0 ? 3 : shape.dimensions);
     put64(output, shape.columns);
-    if (shape.dimensions == 2) {
+    if (depth > 0) {
+        put64(output, shape.rows / depth);
+        put64(output, depth);
+    } else if (shape.dimensions == 2) {
         put64(output, shape.rows);
     }
     put32(output, takt_gguf_type_number(type));

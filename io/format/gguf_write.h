@@ -20,7 +20,7 @@ void takt_gguf_put_string(takt_gguf_output *output, const char *key, const char 
 void takt_gguf_put_float(takt_gguf_output *output, const char *key, float number);
 void takt_gguf_put_unsigned(takt_gguf_output *output, const char *key, uint32_t number);
 void takt_gguf_list_tensor(takt_gguf_output *output, const char *name, takt_tensor_shape shape,
-                           takt_weight_type type);
+                           uint32_t depth, takt_weight_type type);
 
 /* After the list, and after each tensor's bytes. */
 void takt_gguf_pad(takt_gguf_output *output);

@@ -24,6 +24,11 @@ double takt_lora_scale(const takt_lora *lora)
     return takt_lora_complete(*lora).alpha / (lora->is_rslora ? sqrt(lora->rank) : lora->rank);
 }
 
+takt_lora_name takt_lora_name_of(const char *text)
+{
+    return (takt_lora_name){text, strlen(text)};
+}
+
 bool takt_lora_next(const char *targets, takt_lora_name *target)
 {
     const char *start = target->text ? target->text + target->length : targets;
@@ -72,6 +77,29 @@ takt_lora_name takt_lora_last(takt_lora_name module)
         last = (takt_lora_name){last.text - 1, last.length + 1};
     }
     return last;
+}
+
+takt_lora_name takt_lora_parent(takt_lora_name module)
+{
+    size_t rest = module.length - takt_lora_last(module).length;
+    return (takt_lora_name){module.text, rest - (rest > 0)};
+}
+
+bool takt_lora_is_of_experts(takt_lora_name module)
+{
+    return takt_lora_is(takt_lora_last(takt_lora_parent(module)), TAKT_LORA_EXPERTS) &&
+           takt_lora_lists(TAKT_LORA_GATE_UP "," TAKT_LORA_GATE "," TAKT_LORA_UP "," TAKT_LORA_DOWN,
+                           takt_lora_last(module));
+}
+
+takt_lora takt_lora_of_module(takt_lora lora, takt_lora_name module)
+{
+    lora = takt_lora_complete(lora);
+    if (takt_lora_matches(takt_lora_name_of(TAKT_LORA_EXPERTS "." TAKT_LORA_GATE), module)) {
+        lora.rank *= 2;
+        lora.alpha *= 2;
+    }
+    return lora;
 }
 
 bool takt_lora_add(char *targets, size_t bytes, takt_lora_name name)

@@ -41,6 +41,9 @@ static takt_status read_shape(takt_json sizes, takt_header_entry *entry, uint64_
     if (sizes.count == 1 || sizes.count == 2) {
         entry->shape.rows = sizes.count == 2 ? before : 1;
         entry->shape.columns = size;
+    } else if (sizes.count == 3 && *elements > 0 && *elements / size <= UINT32_MAX) {
+        entry->shape = (takt_tensor_shape){2, (uint32_t)(*elements / size), size};
+        entry->depth = entry->shape.rows / before;
     }
     return TAKT_OK;
 }
@@ -221,10 +224,10 @@ void takt_header_add_any(takt_header *header, const char *key, const char *tag,
 }
 
 void takt_header_add(takt_header *header, const char *key, takt_element element,
-                     takt_tensor_shape shape)
+                     takt_tensor_shape shape, uint32_t depth)
 {
-    const uint32_t sizes[] = {0, shape.rows, shape.columns};
-    const uint32_t dimensions = shape.dimensions == 2 ? 2 : 1;
+    const uint32_t sizes[] = {depth, depth > 0 ? shape.rows / depth : shape.rows, shape.columns};
+    const uint32_t dimensions = depth > 0 ? 3 : shape.dimensions == 2 ? 2 : 1;
     takt_header_add_any(header, key, takt_element_tag(element), sizes + 3 - dimensions, dimensions,
                         (uint64_t)shape.rows * shape.columns * takt_element_bytes(element));
 }

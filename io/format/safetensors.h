@@ -19,7 +19,8 @@ typedef struct takt_header_entry {
     char key[TAKT_KEY_BYTES];
     char tag[16]; /* the element type as written */
     takt_element element;
-    takt_tensor_shape shape; /* with other than 1 or 2 dimensions, it has no rows or columns */
+    takt_tensor_shape shape; /* with other than 1 to 3 dimensions, it has no rows or columns */
+    uint32_t depth;          /* as in tensor.h */
     uint64_t offset;         /* in the file */
     uint64_t bytes;
     takt_json sizes; /* all its dimensions, for the time of the visit */
@@ -47,7 +48,7 @@ typedef struct takt_header takt_header;
 /* Calls takt_header_add for each tensor, in the order of their bytes. It runs more than once. */
 typedef void takt_header_author(const void *context, takt_header *header);
 void takt_header_add(takt_header *header, const char *key, takt_element element,
-                     takt_tensor_shape shape);
+                     takt_tensor_shape shape, uint32_t depth);
 
 /* The same for a tensor of any type and any number of dimensions. */
 void takt_header_add_any(takt_header *header, const char *key, const char *tag,

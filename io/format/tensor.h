@@ -24,6 +24,8 @@ static inline const char *takt_plane_name(takt_plane plane)
     return names[plane];
 }
 
+/* A file's tensor [a, b, c] is the matrix [a b, c], with a `depth` of a. Others have a depth of 0.
+ */
 typedef struct takt_tensor_shape {
     uint32_t dimensions; /* 2, or 1 for a vector, which is one row */
     uint32_t rows;

@@ -60,25 +60,52 @@ void takt_catalog_rename(takt_catalog *catalog, takt_stored_tensor *tensor, cons
     give_name(catalog, tensor, name);
 }
 
-static takt_stored_tensor *add_tensor(takt_catalog *catalog, const char *name,
-                                      takt_tensor_shape shape)
+takt_stored_tensor *takt_catalog_add_stack(takt_catalog *catalog, const char *name,
+                                           takt_tensor_shape shape)
 {
     size_t name_bytes = takt_max(strlen(name) + 1, catalog->name_bytes);
     takt_stored_tensor *tensor = takt_catalog_take(catalog, sizeof *tensor + name_bytes);
     if (tensor) {
         tensor->shape = shape;
+        tensor->is_stack = true;
         give_name(catalog, tensor, name);
+    }
+    return tensor;
+}
+
+takt_stored_tensor *takt_catalog_add_tensor(takt_catalog *catalog, const char *name,
+                                            takt_tensor_shape shape)
+{
+    takt_stored_tensor *tensor = takt_catalog_add_stack(catalog, name, shape);
+    if (tensor) {
+        tensor->is_stack = false;
         *(catalog->last ? &catalog->last->next : &catalog->first) = tensor;
         catalog->last = tensor;
     }
     return tensor;
 }
 
+void takt_catalog_make_stack(takt_catalog *catalog, takt_stored_tensor *tensor)
+{
+    if (tensor->is_stack) {
+        return;
+    }
+    takt_stored_tensor *earlier = NULL;
+    takt_stored_tensor **link = &catalog->first;
+    while (*link != tensor) {
+        earlier = *link;
+        link = &earlier->next;
+    }
+    *link = tensor->next;
+    catalog->last = catalog->last == tensor ? earlier : catalog->last;
+    tensor->is_stack = true;
+}
+
 takt_status takt_catalog_add(takt_catalog *catalog, const char *name, takt_tensor_shape shape,
                              takt_plane plane, takt_extent extent, takt_error *error)
 {
     takt_stored_tensor *tensor = takt_catalog_find(catalog, name);
-    tensor = tensor ? tensor : add_tensor(catalog, name, shape);
+    tensor = tensor ? tensor : takt_catalog_add_tensor(catalog, name, shape);
     takt_extent *copy = takt_catalog_take(catalog, sizeof *copy);
     if (!tensor || !copy) {
         return takt_scratch_exhausted(catalog->scratch, error);
@@ -90,6 +117,16 @@ takt_status takt_catalog_add(takt_catalog *catalog, const char *name, takt_tenso
     copy->next = tensor->planes[plane];
     tensor->planes[plane] = copy;
     return TAKT_OK;
+}
+
+takt_status takt_catalog_add_whole(takt_catalog *catalog, const char *name, uint32_t depth,
+                                   takt_extent extent, takt_tensor_shape shape, takt_error *error)
+{
+    takt_status status = takt_catalog_add(catalog, name, shape, TAKT_PLANE_WEIGHT, extent, error);
+    if (status == TAKT_OK) {
+        catalog->last->depth = depth;
+    }
+    return status;
 }
 
 takt_rectangle takt_rectangle_overlap(takt_rectangle a, takt_rectangle b)
@@ -130,6 +167,11 @@ static takt_status sort_extents(takt_extent **list, takt_arena *scratch, takt_er
     }
     *list = NULL;
     return TAKT_OK;
+}
+
+takt_status takt_catalog_sort(takt_catalog *catalog, takt_stored_tensor *tensor, takt_error *error)
+{
+    return sort_extents(&tensor->planes[TAKT_PLANE_WEIGHT], catalog->scratch, error);
 }
 
 /* Sorted by row, an extent can only meet those that follow it within its own rows. */

@@ -22,7 +22,12 @@ typedef struct takt_stored_tensor {
     struct takt_stored_tensor *next_in_bucket;
     takt_extent *planes[TAKT_PLANE_COUNT];
     takt_tensor_shape shape;
-    bool claimed; /* by takt_source_claim */
+    uint32_t depth; /* as in tensor.h */
+    /* Set if it holds blocks of one stack, or of two by turns; see takt_stacking. */
+    const struct takt_stored_tensor *stacks[2];
+    uint32_t stack_row, block_rows;
+    bool is_stack; /* then it is found by its name, but is not in the order of adding */
+    bool claimed;  /* by takt_source_claim */
     char name[];
 } takt_stored_tensor;
 
@@ -45,6 +50,21 @@ takt_stored_tensor *takt_catalog_find(const takt_catalog *catalog, const char *n
 /* Copies the name and the extent. TAKT_INVALID if the tensor is known with another shape. */
 takt_status takt_catalog_add(takt_catalog *catalog, const char *name, takt_tensor_shape shape,
                              takt_plane plane, takt_extent extent, takt_error *error);
+
+/* The same for a weight that is one extent, and has a new name. */
+takt_status takt_catalog_add_whole(takt_catalog *catalog, const char *name, uint32_t depth,
+                                   takt_extent extent, takt_tensor_shape shape, takt_error *error);
+
+/* Each makes one of a new name, without extents. Null if scratch memory is exhausted. */
+takt_stored_tensor *takt_catalog_add_tensor(takt_catalog *catalog, const char *name,
+                                            takt_tensor_shape shape);
+takt_stored_tensor *takt_catalog_add_stack(takt_catalog *catalog, const char *name,
+                                           takt_tensor_shape shape);
+
+void takt_catalog_make_stack(takt_catalog *catalog, takt_stored_tensor *tensor);
+
+/* Puts the extents of its weight in the order of their rows. */
+takt_status takt_catalog_sort(takt_catalog *catalog, takt_stored_tensor *tensor, takt_error *error);
 
 /* The name must be new, and fit `name_bytes`. */
 void takt_catalog_rename(takt_catalog *catalog, takt_stored_tensor *tensor, const char *name);

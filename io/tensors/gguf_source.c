@@ -127,8 +127,8 @@ static takt_status add_tensor(takt_source *source, const takt_gguf_tensor *tenso
     }
     takt_extent extent = {NULL, takt_rectangle_whole(tensor->shape), tensor->offset,
                           source->file_count - 1, .type = tensor->type};
-    return takt_catalog_add(&source->catalog, tensor->name, tensor->shape, TAKT_PLANE_WEIGHT,
-                            extent, error);
+    return takt_catalog_add_whole(&source->catalog, tensor->name, tensor->depth, extent,
+                                  tensor->shape, error);
 }
 
 /* The source reads through a handle of its own, which must lead to a file of the same size. */

@@ -170,7 +170,7 @@ takt_status takt_source_add_whole(void *context, takt_header_entry *entry, takt_
     }
     takt_extent extent = {NULL, takt_rectangle_whole(entry->shape), entry->offset,
                           source->current_file, .type = takt_element_type(entry->element)};
-    return takt_catalog_add(catalog, entry->key, entry->shape, TAKT_PLANE_WEIGHT, extent, error);
+    return takt_catalog_add_whole(catalog, entry->key, entry->depth, extent, entry->shape, error);
 }
 
 static takt_status fill_from_folder(takt_source *source, takt_arena *scratch, takt_error *error)

@@ -5,6 +5,7 @@
 
 #include "io/format/json_file.h"
 #include "io/tensors/peft_config.h"
+#include "io/tensors/peft_experts.h"
 
 enum {
     PREFIX_BYTES = sizeof TAKT_LORA_PREFIX - 1,
@@ -24,8 +25,9 @@ static const takt_stored_tensor *find_factor(const takt_source *source, takt_lor
 static takt_peft_pair pair_of(const takt_source *source, takt_lora_name module)
 {
     takt_peft_pair pair = {module, find_factor(source, module, TAKT_LORA_A),
-                           find_factor(source, module, TAKT_LORA_B)};
+                           .b = find_factor(source, module, TAKT_LORA_B)};
     pair.module.text = pair.a ? pair.a->name + PREFIX_BYTES : NULL;
+    pair.outputs = pair.b ? pair.b->shape.rows : 0;
     return pair.a && pair.b ? pair : (takt_peft_pair){0};
 }
 
@@ -60,13 +62,48 @@ takt_peft_pair takt_peft_find(const takt_source *source, const char *weight)
 {
     char renamed[KEY_BYTES];
     weight = name_in_memory(weight, renamed);
-    return pair_of(source, takt_lora_module_of(weight));
+    takt_lora_name module = takt_lora_module_of(weight);
+    if (!takt_lora_is_of_experts(module) || takt_lora_is(takt_lora_last(module), TAKT_LORA_DOWN)) {
+        return pair_of(source, module);
+    }
+    takt_lora_name experts = takt_lora_parent(module);
+    takt_peft_pair pair = {0};
+    for (int i = 0; i < 2 && !pair.a; i++) {
+        char name[KEY_BYTES];
+        (void)snprintf(name, sizeof name, "%.*s.%s", (int)experts.length, experts.text,
+                       i ? TAKT_LORA_GATE_UP : TAKT_LORA_GATE);
+        pair = pair_of(source, takt_lora_name_of(name));
+    }
+    pair.outputs /= 2;
+    pair.first_output = takt_lora_is(takt_lora_last(module), TAKT_LORA_UP) ? pair.outputs : 0;
+    return pair;
 }
 
-static bool has_target(const takt_source *source, takt_lora_name target)
+takt_status takt_peft_read_b(takt_source *source, takt_peft_pair pair, uint32_t experts,
+                             uint32_t expert, takt_rectangle part, float *values, takt_error *error)
+{
+    enum {
+        RUN_VALUES = 4096
+    };
+    takt_rectangle all = {pair.first_output + part.row, part.rows, part.column * experts,
+                          part.columns * experts};
+    uint64_t total = takt_rectangle_elements(all);
+    takt_status status = TAKT_OK;
+    for (uint64_t at = expert; status == TAKT_OK && at < total;) {
+        float run[RUN_VALUES];
+        uint64_t count = takt_min(RUN_VALUES, total - at);
+        status = takt_source_read(source, pair.b, TAKT_PLANE_WEIGHT, all, at, count, run, error);
+        for (uint64_t i = 0; status == TAKT_OK && i < count; i += experts, at += experts) {
+            *values++ = run[i];
+        }
+    }
+    return status;
+}
+
+bool takt_peft_has_target(const takt_source *source, takt_lora_name target)
 {
     for (takt_peft_pair pair = {0}; takt_peft_next(source, &pair);) {
-        if (takt_lora_matches(target, pair.module)) {
+        if (takt_lora_matches(target, pair.module) && !takt_lora_is_of_experts(pair.module)) {
             return true;
         }
     }
@@ -78,26 +115,33 @@ bool takt_peft_list_modules(const takt_source *source, char targets[TAKT_LORA_TA
     bool fits = true;
     targets[0] = '\0';
     for (takt_peft_pair pair = {0}; fits && takt_peft_next(source, &pair);) {
-        fits = takt_lora_add(targets, TAKT_LORA_TARGETS_BYTES, takt_lora_last(pair.module));
+        fits = takt_lora_is_of_experts(pair.module) ||
+               takt_lora_add(targets, TAKT_LORA_TARGETS_BYTES, takt_lora_last(pair.module));
     }
     return fits;
 }
 
 /* PEFT lets a target match nothing, and some of its releases list every module by its whole name.
  * Whatever is chosen here, a load checks that it gives the model exactly the file's adapters. */
-static bool list_targets(const takt_source *source, takt_json given, char *targets)
+static bool list_targets(takt_source *source, takt_json config, char *targets)
 {
+    char parameters[TAKT_LORA_TARGETS_BYTES] = "";
+    bool has_room = takt_peft_adopt_parameters(source, config, parameters);
+    takt_json given = takt_json_member(config, "target_modules");
     bool fits = given.kind == TAKT_JSON_ARRAY && given.count < TAKT_LORA_TARGETS_BYTES / 2;
     for (takt_json at = takt_json_first(given); fits && at.kind; at = takt_json_next(at)) {
         char text[TAKT_TENSOR_NAME_BYTES];
         if (takt_json_string(at, text, sizeof text)) {
             takt_lora_name target = {text, strlen(text)};
-            fits = !has_target(source, target) ||
+            fits = !takt_peft_has_target(source, target) ||
                    takt_lora_add(targets, TAKT_LORA_TARGETS_BYTES, target);
         }
     }
-    return (fits || takt_peft_list_modules(source, targets)) &&
-           takt_lora_next(targets, &(takt_lora_name){0});
+    has_room &= fits || takt_peft_list_modules(source, targets);
+    for (takt_lora_name target = {0}; takt_lora_next(parameters, &target);) {
+        has_room &= takt_lora_add(targets, TAKT_LORA_TARGETS_BYTES, target);
+    }
+    return has_room && takt_lora_next(targets, &(takt_lora_name){0});
 }
 
 static takt_status require_file(const takt_source *source, const char *name, takt_error *error)
@@ -133,12 +177,12 @@ static takt_status open_peft(takt_source *source, bool trains, takt_lora_record 
     if (!source->files) {
         return takt_scratch_exhausted(scratch, error);
     }
+    source->catalog.name_bytes = TAKT_RENAMED_BYTES;
     status = takt_source_add_file(source, TAKT_ADAPTER_WEIGHTS_NAME, error);
     if (status == TAKT_OK) {
         status = takt_source_read_headers(source, takt_source_add_whole, error);
     }
-    if (status == TAKT_OK &&
-        !list_targets(source, takt_json_member(config, "target_modules"), record->targets)) {
+    if (status == TAKT_OK && !list_targets(source, config, record->targets)) {
         return takt_fail(error, TAKT_INVALID,
                          "%s: \"target_modules\" names no linear map that has lora_A and lora_B "
                          "in " TAKT_ADAPTER_WEIGHTS_NAME "; check that the two belong together",

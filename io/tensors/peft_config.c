@@ -6,27 +6,18 @@
 /* These are read below, or say nothing about the result once the adapter has its weights, or count
  * only with another key that is refused. Any other must be unset. */
 static const char known_keys[][24] = {
-    "peft_type",
-    "r",
-    "lora_alpha",
-    "use_rslora",
-    "target_modules",
-    "task_type",
-    "lora_dropout",
-    "init_lora_weights",
-    "base_model_name_or_path",
-    "revision",
-    "auto_mapping",
-    "peft_version",
-    "inference_mode",
-    "runtime_config",
-    "fan_in_fan_out",
-    "megatron_core",
-    "qalora_group_size",
-    "layers_pattern",
-    "loftq_config",
-    "eva_config",
-    "corda_config",
+    "peft_type",         "r",
+    "lora_alpha",        "use_rslora",
+    "target_modules",    "target_parameters",
+    "rank_pattern",      "alpha_pattern",
+    "task_type",         "lora_dropout",
+    "init_lora_weights", "base_model_name_or_path",
+    "revision",          "auto_mapping",
+    "peft_version",      "inference_mode",
+    "runtime_config",    "fan_in_fan_out",
+    "megatron_core",     "qalora_group_size",
+    "layers_pattern",    "loftq_config",
+    "eva_config",        "corda_config",
 };
 
 /* The others, such as PiSSA's, also change the model's own weights. */
@@ -97,6 +88,38 @@ static bool names_modules(takt_json targets)
     return good || !takt_json_is_set(targets) || takt_json_equals(targets, TAKT_LORA_ALL);
 }
 
+/* PEFT doubles both for the adapter that the experts' gate and up share. */
+static bool only_doubles(takt_json pattern, double usual)
+{
+    takt_json key = takt_json_first(pattern);
+    double value = 0;
+    return is_unset(pattern) ||
+           (pattern.kind == TAKT_JSON_OBJECT && pattern.count == 1 &&
+            (takt_json_equals(key, TAKT_PEFT_DOUBLED) ||
+             takt_json_equals(key, TAKT_LORA_GATE_UP)) &&
+            takt_json_double(takt_json_value(key), &value) && value == 2 * usual);
+}
+
+static takt_status check_patterns(takt_json config, const takt_lora_record *record,
+                                  takt_error *error)
+{
+    takt_json ranks = takt_json_member(config, "rank_pattern");
+    takt_json alphas = takt_json_member(config, "alpha_pattern");
+    takt_json parameters = takt_json_member(config, "target_parameters");
+    if (!is_unset(parameters) &&
+        (parameters.kind != TAKT_JSON_ARRAY || !names_modules(parameters))) {
+        return refuse(config, "target_parameters", "list the names, as in [\"down_proj\"]", error);
+    }
+    if (!only_doubles(ranks, record->rank) ||
+        (!is_unset(ranks) && (is_unset(alphas) || is_unset(parameters)))) {
+        return refuse(config, "rank_pattern", NOT_BUILT, error);
+    }
+    if (!only_doubles(alphas, record->alpha) || is_unset(ranks) != is_unset(alphas)) {
+        return refuse(config, "alpha_pattern", NOT_BUILT, error);
+    }
+    return TAKT_OK;
+}
+
 takt_status takt_peft_config_read(takt_json config, bool trains, takt_lora_record *record,
                                   takt_error *error)
 {
@@ -127,5 +150,5 @@ takt_status takt_peft_config_read(takt_json config, bool trains, takt_lora_recor
                       "[\"q_proj\", \"v_proj\"]",
                       error);
     }
-    return TAKT_OK;
+    return check_patterns(config, record, error);
 }

@@ -73,8 +73,16 @@ uint64_t takt_vector_place(uint64_t index, uint32_t paired_rows);
 float takt_vector_element(const void *bytes, takt_stored stored, const takt_value_map *map,
                           uint32_t index);
 
-/* For a weight that takt can read, of a source that is a model. */
+/* For a weight that takt can read and that is no stack, of a source that is a model. */
 takt_tensor_place takt_source_place(const takt_stored_tensor *tensor);
+
+/* Where a tensor's rows from one on lie in a stack, for as many as follow each other there. A
+ * tensor that holds no blocks stands for itself. */
+typedef struct takt_stacked_rows {
+    const takt_stored_tensor *tensor;
+    uint32_t row, rows;
+} takt_stacked_rows;
+takt_stacked_rows takt_stacked_rows_of(const takt_stored_tensor *tensor, uint32_t row);
 
 /* Reads `count` elements of the rectangle, from its element `first`, as fp32. Asserts that they
  * lie within the tensor. */

@@ -48,7 +48,35 @@ static void add_tensor(takt_weight_map *map, const takt_stored_tensor *tensor, c
         map->widest_row_bytes = takt_max32(map->widest_row_bytes, place.stored.row_bytes);
         map->tensors[map->tensor_count++] =
             (takt_mapped_tensor){takt_mix_text(0, name), place.offset, place.file,
-                                 tensor->shape,          place.stored, place.map};
+                                 tensor->shape,          place.stored, .values = place.map};
+    }
+}
+
+/* `holder` has its first block. One whose blocks differ in their type is left out. */
+static void add_stack(takt_weight_map *map, const takt_stored_tensor *stack,
+                      const takt_stored_tensor *holder)
+{
+    takt_tensor_place place = takt_source_place(holder);
+    const takt_extent *first = stack->planes[TAKT_PLANE_WEIGHT];
+    takt_mapped_tensor tensor = {
+        takt_mix_text(0, stack->name),  first->offset, first->file, stack->shape, place.stored,
+        .first_block = map->block_count};
+    uint32_t count = 0;
+    for (const takt_extent *at = first; at; at = at->next, count++) {
+        if (at->type != place.stored.type || at->rectangle.row != count * holder->block_rows) {
+            return;
+        }
+        if (at->file != first->file ||
+            at->offset != first->offset + (uint64_t)at->rectangle.row * place.stored.row_bytes) {
+            tensor.block_rows = holder->block_rows;
+        }
+        map->blocks[map->block_count + count] = (takt_mapped_block){at->offset, at->file};
+    }
+    if (count * holder->block_rows == stack->shape.rows &&
+        place.bytes / holder->shape.rows <= TAKT_WIDEST_ROW_BYTES) {
+        map->widest_row_bytes = takt_max32(map->widest_row_bytes, place.stored.row_bytes);
+        map->block_count += tensor.block_rows > 0 ? count : 0;
+        map->tensors[map->tensor_count++] = tensor;
     }
 }
 
@@ -56,19 +84,27 @@ takt_status takt_weight_map_fill(takt_weight_map *map, takt_source *source, takt
                                  takt_error *error)
 {
     uint64_t count = 1;
+    uint64_t blocks = 1;
     for (const takt_stored_tensor *tensor = source->catalog.first; tensor; tensor = tensor->next) {
-        count++;
+        count += !tensor->stacks[0] ? 1 : tensor->stack_row == 0 ? 2 : 0;
+        blocks += tensor->stacks[0] ? tensor->shape.rows / tensor->block_rows : 0;
     }
     *map = (takt_weight_map){.files = TAKT_SCRATCH(arena, takt_mapped_file, source->file_count),
-                             .tensors = TAKT_SCRATCH(arena, takt_mapped_tensor, count)};
+                             .tensors = TAKT_SCRATCH(arena, takt_mapped_tensor, count),
+                             .blocks = TAKT_SCRATCH(arena, takt_mapped_block, blocks)};
     takt_status status =
-        map->files && map->tensors ? TAKT_OK : takt_scratch_exhausted(arena, error);
+        map->files && map->tensors && map->blocks ? TAKT_OK : takt_scratch_exhausted(arena, error);
     while (status == TAKT_OK && map->file_count < source->file_count) {
         status = add_file(map, source, arena, error);
     }
     for (const takt_stored_tensor *tensor = source->catalog.first; status == TAKT_OK && tensor;
          tensor = tensor->next) {
-        add_tensor(map, tensor, tensor->name);
+        for (size_t i = 0; i < 2 && tensor->stacks[i] && tensor->stack_row == 0; i++) {
+            add_stack(map, tensor->stacks[i], tensor);
+        }
+        if (!tensor->stacks[0]) {
+            add_tensor(map, tensor, tensor->name);
+        }
         if (source->alias[0] && !takt_source_has(source, source->alias) &&
             strcmp(tensor->name, source->aliased) == 0) {
             add_tensor(map, tensor, source->alias);

@@ -13,6 +13,12 @@ typedef struct takt_mapped_file {
     takt_file_facts facts; /* when it was mapped */
 } takt_mapped_file;
 
+/* One of the blocks of a stack whose blocks lie apart. */
+typedef struct takt_mapped_block {
+    uint64_t offset;
+    uint32_t file;
+} takt_mapped_block;
+
 typedef struct takt_mapped_tensor {
     uint64_t key; /* a hash of its name */
     uint64_t offset;
@@ -20,12 +26,14 @@ typedef struct takt_mapped_tensor {
     takt_tensor_shape shape;
     takt_stored stored; /* with row_bytes set */
     const takt_value_map *values;
+    uint32_t first_block, block_rows; /* in place of its offset and file, unless block_rows is 0 */
 } takt_mapped_tensor;
 
 typedef struct takt_weight_map {
     takt_mapped_file *files;
     takt_mapped_tensor *tensors;
-    uint32_t file_count, tensor_count;
+    takt_mapped_block *blocks;
+    uint32_t file_count, tensor_count, block_count;
     uint32_t widest_row_bytes;
     /* Without files, every tensor is taken to be there in this type. That is enough for a plan. */
     takt_weight_type assumed_type;

@@ -44,6 +44,8 @@ takt_file_weights *takt_file_weights_reserve(takt_arena *arena, const takt_plan 
     self->weight_count = graph->weight_count;
     self->weights =
         takt_arena_array(arena, TAKT_PURPOSE_PLAN, graph->weight_count, sizeof(takt_file_weight));
+    self->blocks = takt_arena_array(arena, TAKT_PURPOSE_PLAN, plan->config.weight_map->block_count,
+                                    sizeof(takt_file_block));
     return taken;
 }
 
@@ -172,6 +174,9 @@ takt_status takt_file_weights_open(takt_file_weights *self, const takt_plan *pla
     takt_layout layout = takt_config_layout(&plan->config);
     uint32_t pp_rank = takt_layout_coordinates(&layout, settings->rank).pp;
     self->program = programs;
+    for (uint32_t i = 0; i < plan->config.weight_map->block_count; i++) {
+        self->blocks[i] = (takt_file_block){.place = plan->config.weight_map->blocks[i]};
+    }
     takt_status status =
         takt_weight_reader_open(&self->reader, plan->config.weight_map, options, error);
     if (status == TAKT_OK && takt_shared_weight_bytes(plan) > 0) {

@@ -17,9 +17,15 @@ typedef struct takt_file_weight {
     bool is_digested; /* by this rank */
 } takt_file_weight;
 
+typedef struct takt_file_block {
+    takt_mapped_block place;
+    takt_range_check check;
+} takt_file_block;
+
 typedef struct takt_file_weights {
     takt_weight_reader reader;
     takt_file_weight *weights; /* by the graph's */
+    takt_file_block *blocks;   /* by the map's */
     uint32_t weight_count;
     const takt_program *program; /* the first */
     takt_board *board;

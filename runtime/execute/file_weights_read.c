@@ -26,21 +26,41 @@ static takt_status put(takt_file_weights *self, const takt_file_weight *weight, 
     return TAKT_OK;
 }
 
+/* The most of the rows that one fetch gets from this far in: whole rows, of one block. */
+static uint64_t fetch_limit(const takt_file_weights *self, const takt_file_rows *rows,
+                            uint64_t offset)
+{
+    uint64_t window = takt_weight_reader_window(&self->reader);
+    uint64_t stretch = rows->block_bytes ? rows->block_bytes : rows->bytes;
+    return takt_min(window - window % rows->stored.row_bytes, stretch - offset % stretch);
+}
+
+static takt_file_block *block_at(const takt_file_weights *self, const takt_file_rows *rows,
+                                 uint64_t offset)
+{
+    return &self->blocks[rows->first_block + offset / rows->block_bytes];
+}
+
 static takt_status fetch(takt_file_weights *self, const takt_file_rows *rows, uint64_t offset,
                          uint64_t bytes, const unsigned char **data, takt_error *error)
 {
     atomic_fetch_add(&self->moved, 1);
-    return takt_weight_reader_fetch(&self->reader, rows->file, rows->offset + offset, bytes, data,
+    takt_mapped_block place = {rows->offset, rows->file};
+    if (rows->block_bytes > 0) {
+        place = block_at(self, rows, offset)->place;
+        offset %= rows->block_bytes;
+    }
+    return takt_weight_reader_fetch(&self->reader, place.file, place.offset + offset, bytes, data,
                                     error);
 }
 
 static takt_status load_matrix(takt_file_weights *self, const takt_file_weight *weight,
                                takt_error *error)
 {
-    uint64_t window = takt_weight_reader_window(&self->reader);
     takt_status status = TAKT_OK;
-    for (uint64_t done = 0; status == TAKT_OK && done < weight->rows.bytes; done += window) {
-        uint64_t bytes = takt_min(window, weight->rows.bytes - done);
+    for (uint64_t done = 0, bytes = 0; status == TAKT_OK && done < weight->rows.bytes;
+         done += bytes) {
+        bytes = fetch_limit(self, &weight->rows, done);
         const unsigned char *data = NULL;
         status = fetch(self, &weight->rows, done, bytes, &data, error);
         status = status == TAKT_OK ? put(self, weight, done, data, bytes, error) : status;
@@ -115,10 +135,10 @@ static takt_status digest_weight(takt_file_weights *self, uint32_t index, uint64
     const takt_file_rows *rows = &self->weights[index].rows;
     const takt_weight_entry *entry = &self->program->weights[index];
     uint64_t row_bytes = rows->stored.row_bytes;
-    uint32_t batch = (uint32_t)(takt_weight_reader_window(&self->reader) / row_bytes);
     takt_status status = TAKT_OK;
-    for (uint32_t done = 0; status == TAKT_OK && done < entry->part.rows; done += batch) {
-        uint32_t count = takt_min32(batch, entry->part.rows - done);
+    for (uint32_t done = 0, count = 0; status == TAKT_OK && done < entry->part.rows;
+         done += count) {
+        count = (uint32_t)(fetch_limit(self, rows, done * row_bytes) / row_bytes);
         const unsigned char *data = NULL;
         status = fetch(self, rows, done * row_bytes, count * row_bytes, &data, error);
         for (uint32_t i = 0; status == TAKT_OK && i < count; i++) {
@@ -190,6 +210,31 @@ static takt_status look_up(lookup *state, takt_rectangle part, const uint32_t *t
     return status == TAKT_OK ? send_rows(state, error) : status;
 }
 
+/* Blocks that lie apart go through the window, since a direct read would spill over its neighbours.
+ */
+static takt_status stream_blocks(takt_file_weights *self, const takt_file_rows *rows,
+                                 unsigned char *memory, takt_error *error)
+{
+    takt_status status = TAKT_OK;
+    for (uint64_t done = 0; status == TAKT_OK && done < rows->bytes;) {
+        takt_file_block *block = block_at(self, rows, done);
+        uint64_t bytes = fetch_limit(self, rows, done);
+        const unsigned char *data = NULL;
+        status = fetch(self, rows, done, bytes, &data, error);
+        if (status == TAKT_OK) {
+            memcpy(memory + done, data, bytes);
+            done += bytes;
+        }
+        if (status == TAKT_OK && done % rows->block_bytes == 0) {
+            status = takt_weight_reader_confirm(&self->reader, block->place.file, &block->check,
+                                                memory + done - rows->block_bytes,
+                                                rows->block_bytes, error);
+        }
+    }
+    atomic_fetch_add(&self->streamed_bytes, rows->bytes);
+    return status;
+}
+
 takt_status takt_file_weights_stream(takt_file_weights *self, const takt_program *program,
                                      const takt_job *job, unsigned char *block, takt_error *error)
 {
@@ -202,6 +247,11 @@ takt_status takt_file_weights_stream(takt_file_weights *self, const takt_program
     uint64_t start_ns = takt_clock_ns();
     bool is_whole = job->touch_count == 2;
     takt_status status = TAKT_OK;
+    if (rows->block_bytes > 0) {
+        status = stream_blocks(self, rows, memory, error);
+        atomic_fetch_add(&self->streamed_ns, takt_clock_ns() - start_ns);
+        return status;
+    }
     if (is_whole) {
         status = takt_weight_reader_start(&self->reader, rows->file, rows->offset, rows->bytes,
                                           memory, error);

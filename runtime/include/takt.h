@@ -16,6 +16,7 @@
 
 #include "takt_checkpoint.h"
 #include "takt_dataset.h"
+#include "takt_experts.h"
 #include "takt_frozen.h"
 #include "takt_history.h"
 #include "takt_line_log.h"

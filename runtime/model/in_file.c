@@ -64,8 +64,16 @@ const char *takt_file_rows_of(const takt_weight_map *map, const takt_weight_entr
     uint64_t row_bytes = tensor.stored.row_bytes;
     *rows =
         (takt_file_rows){tensor.offset + entry->part.row * row_bytes, entry->part.rows * row_bytes,
-                         tensor.file, tensor.stored, tensor.values};
+                         tensor.file, tensor.stored, .values = tensor.values};
     rows->stored.first_column = entry->part.column;
+    if (tensor.block_rows > 0) {
+        if (entry->part.row % tensor.block_rows != 0 || entry->part.rows % tensor.block_rows != 0) {
+            return "is stored block by block, and can be split only between blocks";
+        }
+        rows->offset = 0;
+        rows->first_block = tensor.first_block + entry->part.row / tensor.block_rows;
+        rows->block_bytes = tensor.block_rows * row_bytes;
+    }
     return NULL;
 }
 

@@ -11,6 +11,9 @@ typedef struct takt_file_rows {
     uint32_t file;
     takt_stored stored;
     const takt_value_map *values;
+    /* Unless block_bytes is 0, they are the map's blocks from this one on, and the offset is 0. */
+    uint32_t first_block;
+    uint64_t block_bytes;
 } takt_file_rows;
 
 /* Null, or why the map cannot serve this part. */

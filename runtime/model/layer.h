@@ -20,6 +20,7 @@ struct takt_layer {
     bool twins;        /* between takt_layer_begin_twins and its end */
     takt_tensor count; /* these two from takt_layer_count_rows */
     uint32_t first_row;
+    bool keeps_fp32; /* in the products that are added meanwhile, whatever the dtype */
     takt_status status;
     bool refused; /* by the model itself, in its own words */
     takt_error *error;

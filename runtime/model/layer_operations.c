@@ -152,7 +152,7 @@ static entry kernel_entry(takt_layer *layer, const takt_operation *operation)
         added.kernel.first_row = layer->first_row;
         added.operands[takt_kernel_count_operand(&added.kernel)] = layer->count;
     }
-    added.kernel.dtype = layer->config->dtype;
+    added.kernel.dtype = layer->keeps_fp32 ? TAKT_DTYPE_FP32 : layer->config->dtype;
     if (added.kernel.kind == TAKT_KERNEL_DROPOUT && layer->out->graph.evaluates) {
         added.kernel.dropout.probability = 0; /* a model may have one of its own */
     }

@@ -5,7 +5,9 @@
  * group both are this rank's share of a sum. The branch has all else: the norms before and after,
  * that sum, the multiplier and dropout. */
 #include "runtime/models/attention.h"
+#include "runtime/models/mixture.h"
 #include "runtime/models/mlp.h"
+#include "takt_features.h"
 
 typedef struct branch {
     takt_role before_role, after_role;
@@ -123,6 +125,7 @@ static void mix(const takt_decoder_builder *b, const branch *at, mixer *state)
 
 typedef union feed_forward {
     takt_mlp mlp;
+    takt_experts experts;
 } feed_forward;
 
 static void feed(const takt_decoder_builder *b, const branch *at, feed_forward *state)
@@ -130,6 +133,11 @@ static void feed(const takt_decoder_builder *b, const branch *at, feed_forward *
     switch (takt_family_feed_forward(b->shape, b->info->index - 1)) {
     case TAKT_FEED_FORWARD_MLP:
         DESCRIBE(takt_mlp, &state->mlp);
+        break;
+    case TAKT_FEED_FORWARD_EXPERTS:
+        if (TAKT_WITH_EXPERTS) {
+            DESCRIBE(takt_mixture, &state->experts);
+        }
         break;
     }
 }
@@ -140,7 +148,7 @@ void takt_decoder_block(takt_decoder_builder *b)
     branch first = {TAKT_ROLE_MIXER_NORM, TAKT_ROLE_AFTER_MIXER_NORM, .stream = 2 * b->info->index};
     branch second = {TAKT_ROLE_MLP_NORM, TAKT_ROLE_AFTER_MLP_NORM, .stream = first.stream + 1};
     first.input = takt_layer_input(b->layer);
-    second.output = takt_layer_output(b->layer, takt_decoder_bytes(b->rows, hidden));
+    second.output = takt_tally_output(b, first.input);
     first.output.value = takt_decoder_activation(b, hidden);
     first.output.gradient = takt_decoder_activation(b, hidden);
     second.input = first.output;
@@ -161,6 +169,7 @@ void takt_decoder_block(takt_decoder_builder *b)
     enter_back(b, &first);
     mix(b, &first, &mixing);
     leave_back(b, &first);
+    takt_tally_back(b, first.input);
 
     b->pass = TAKT_PASS_WEIGHT;
     feed(b, &second, &feeding);

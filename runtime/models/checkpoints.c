@@ -8,6 +8,7 @@
 #include "runtime/models/refuse.h"
 #include "runtime/models/shape.h"
 #include "runtime/models/shape_text.h"
+#include "runtime/models/stacks.h"
 #include "takt_checkpoint.h"
 #include "takt_features.h"
 
@@ -102,6 +103,18 @@ static takt_likeness edit_config(takt_json original, takt_json trained, takt_con
     return alike ? TAKT_MODELS_ALIKE : TAKT_MODELS_DIFFER;
 }
 
+static takt_status arrange(takt_json config, takt_source *weights, bool is_folder,
+                           takt_error *error)
+{
+    takt_llama_shape shape;
+    takt_error ignored;
+    if (takt_shape_from_json(config, &shape, &ignored) != TAKT_OK) {
+        return TAKT_OK;
+    }
+    return is_folder ? takt_stacks_gather(weights, &shape, error)
+                     : takt_stacks_scatter(weights, &shape, error);
+}
+
 takt_status takt_checkpoint_export(const char *path, const char *out_folder,
                                    const takt_export_settings *settings, void *scratch,
                                    size_t scratch_bytes, takt_export_result *result,
@@ -114,5 +127,6 @@ takt_status takt_checkpoint_export(const char *path, const char *out_folder,
         terms = takt_gguf_decoder_terms(&shape);
         own.gguf_terms = &terms;
     }
+    own.arrange = TAKT_WITH_EXPERTS && !own.arrange ? arrange : own.arrange;
     return takt_export(path, out_folder, &own, edit_config, scratch, scratch_bytes, result, error);
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "runtime/models/config_experts.h"
 #include "runtime/models/config_layers.h"
 #include "runtime/models/config_rope.h"
 #include "runtime/models/refuse.h"
@@ -256,6 +257,7 @@ static takt_status read_keys(takt_json outer, bool as_first_release, takt_llama_
     read_sizes(&reader, config, family, &read);
     read_own_keys(&reader, config, family, &read);
     takt_config_layers(&reader, config, family, &read);
+    takt_config_experts(&reader, config, family, &read);
     takt_config_rope(&reader, config, family, &read);
     read_padding(&reader, config, family, &read);
     read_carried_tokens(takt_json_member(outer, "eos_token_id").kind ? outer : config, family,

@@ -9,11 +9,31 @@
 #include "runtime/models/shape_text.h"
 #include "takt_features.h"
 
+static bool suits_experts(const takt_llama_shape *shape, const takt_layer_info *info, char *message,
+                          size_t bytes)
+{
+    if (!TAKT_WITH_EXPERTS) {
+        (void)snprintf(message, bytes,
+                       "a %s model needs a library that is built with TAKT_WITH_EXPERTS",
+                       shape->model_type);
+    } else if (info->layout->tp > 1 || info->layout->sp > 1) {
+        (void)snprintf(message, bytes,
+                       "%s is not built for the experts of a %s model; use --pp or --dp",
+                       info->layout->tp > 1 ? "--tp" : "--sp", shape->model_type);
+    } else {
+        return true;
+    }
+    return false;
+}
+
 /* False, with a message, for a layout that this shape does not allow. */
 static bool suits(const takt_llama_shape *shape, const takt_layer_info *info, char *message,
                   size_t bytes)
 {
     const takt_layout *layout = info->layout;
+    if (shape->experts > 0 && !suits_experts(shape, info, message, bytes)) {
+        return false;
+    }
     const struct {
         const char *axis, *size_name;
         uint32_t ranks, size;

@@ -141,6 +141,81 @@ static const takt_family families[] = {
         .max_positions = 131072,
         .rope_theta = 1000000,
     },
+    {
+        .model_type = "qwen3_moe",
+        .architecture = "Qwen3MoeForCausalLM",
+        .gguf_architecture = "qwen3moe",
+        .qk_norms = TAKT_QK_NORMS_HEADS,
+        .experts = {"mlp",
+                    "gate.weight",
+                    {"gate_proj", "up_proj", "down_proj"},
+                    .gguf_normalizes = true,
+                    .balancing = 0.001},
+        .keys = {{TAKT_KEY_ATTENTION_BIAS, 0},
+                 {TAKT_KEY_WINDOW, 4096},
+                 {TAKT_KEY_EXPERTS, 128},
+                 {TAKT_KEY_CHOSEN_EXPERTS, 8},
+                 {TAKT_KEY_EXPERT_WIDTH, 768},
+                 {TAKT_KEY_NORMALIZES_GAINS, 0}},
+        .needs_window_flag = true,
+        .kv_heads = 4,
+        .max_positions = 32768,
+        .tokens = {true, -1, -1, -1},
+    },
+    {
+        .model_type = "granitemoe",
+        .architecture = "GraniteMoeForCausalLM",
+        .gguf_architecture = "granitemoe",
+        .gguf_pairs_rows = true,
+        .experts = {"block_sparse_moe",
+                    "router.layer.weight",
+                    {"input_linear.weight", "output_linear.weight"},
+                    .were_fused = true,
+                    .balancing = 0.001},
+        .keys = {{TAKT_KEY_ATTENTION_BIAS, 0},
+                 {TAKT_KEY_EMBEDDING_MULTIPLIER, 1},
+                 {TAKT_KEY_RESIDUAL_MULTIPLIER, 1},
+                 {TAKT_KEY_ATTENTION_MULTIPLIER, 1},
+                 {TAKT_KEY_LOGIT_DIVISOR, 1},
+                 {TAKT_KEY_EXPERTS, 8},
+                 {TAKT_KEY_CHOSEN_EXPERTS, 2}},
+        .names = {{TAKT_ROLE_ROUTER, "block_sparse_moe.router.weight"},
+                  {TAKT_ROLE_EXPERTS_GATE, "block_sparse_moe.experts.gate_proj.weight"},
+                  {TAKT_ROLE_EXPERTS_UP, "block_sparse_moe.experts.up_proj.weight"},
+                  {TAKT_ROLE_EXPERTS_DOWN, "block_sparse_moe.experts.down_proj.weight"}},
+    },
+    {
+        .model_type = "mixtral",
+        .architecture = "MixtralForCausalLM",
+        .gguf_architecture = "llama",
+        .gguf_pairs_rows = true,
+        .experts = {"block_sparse_moe",
+                    "gate.weight",
+                    {"w1", "w3", "w2"},
+                    .renames_module = true,
+                    .balancing = 0.001},
+        .keys = {{TAKT_KEY_WINDOW, 0}, {TAKT_KEY_EXPERTS, 8}, {TAKT_KEY_CHOSEN_EXPERTS, 2}},
+        .unbuilt_keys = {"router_jitter_noise"},
+        .kv_heads = 8,
+        .max_positions = 131072,
+        .norm_epsilon = 1e-5,
+        .rope_theta = 1000000,
+    },
+    {
+        .model_type = "olmoe",
+        .architecture = "OlmoeForCausalLM",
+        .gguf_architecture = "olmoe",
+        .qk_norms = TAKT_QK_NORMS_WHOLE,
+        .experts = {"mlp", "gate.weight", {"gate_proj", "up_proj", "down_proj"}, .balancing = 0.01},
+        .keys = {{TAKT_KEY_ATTENTION_BIAS, 0},
+                 {TAKT_KEY_EXPERTS, 64},
+                 {TAKT_KEY_CHOSEN_EXPERTS, 8},
+                 {TAKT_KEY_NORMALIZES_GAINS, 0}},
+        .unbuilt_keys = {"clip_qkv"},
+        .max_positions = 4096,
+        .norm_epsilon = 1e-5,
+        .tokens = {true, 1, -1, 50279},
+    },
 };
 
 const takt_family *takt_family_at(uint32_t index)
@@ -203,6 +278,7 @@ takt_mixer takt_family_mixer(const takt_llama_shape *shape, uint32_t block)
 
 takt_feed_forward takt_family_feed_forward(const takt_llama_shape *shape, uint32_t block)
 {
-    (void)block, (void)shape;
-    return TAKT_FEED_FORWARD_MLP;
+    bool is_dense =
+        block < TAKT_LLAMA_UNLIKE_LAYERS && shape->layer_kinds[block] & TAKT_LAYER_DENSE;
+    return shape->experts > 0 && !is_dense ? TAKT_FEED_FORWARD_EXPERTS : TAKT_FEED_FORWARD_MLP;
 }

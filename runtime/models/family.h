@@ -34,6 +34,10 @@
     ROW(UP_BIAS, "mlp.up_proj.bias", "ffn_up.bias") \
     ROW(DOWN, "mlp.down_proj.weight", "ffn_down.weight") \
     ROW(DOWN_BIAS, "mlp.down_proj.bias", "ffn_down.bias") \
+    ROW(ROUTER, "mlp.gate.weight", "ffn_gate_inp.weight") \
+    ROW(EXPERTS_GATE, "mlp.experts.gate_proj.weight", "ffn_gate_exps.weight") \
+    ROW(EXPERTS_UP, "mlp.experts.up_proj.weight", "ffn_up_exps.weight") \
+    ROW(EXPERTS_DOWN, "mlp.experts.down_proj.weight", "ffn_down_exps.weight") \
     ROW(AFTER_MLP_NORM, "post_feedforward_layernorm.weight", "post_ffw_norm.weight")
 
 #define TAKT_ROLE_ENUMERATOR(id, name, gguf_name) TAKT_ROLE_##id,
@@ -69,6 +73,16 @@ typedef enum takt_layer_rule {
     TAKT_LAYERS_UNROTATED /* those without rotation: each period's last, or `no_rope_layers` */
 } takt_layer_rule;
 
+/* Of a mixture of experts, with the names that the family's folders first had. */
+typedef struct takt_family_experts {
+    const char *module, *router;
+    const char *leaves[3]; /* of an expert's gate, up and down; or of the two fused tensors */
+    bool were_fused;       /* so they were never linear modules to PEFT, and nor was the router */
+    bool renames_module;   /* to "mlp", in transformers 5 */
+    bool gguf_normalizes;  /* what a GGUF file means, where the family has norm_topk_prob */
+    double balancing;      /* the usual router_aux_loss_coef */
+} takt_family_experts;
+
 /* A family's differences from Llama; what is zero or null is as there. */
 typedef struct takt_family {
     const char *model_type, *architecture, *gguf_architecture;
@@ -86,6 +100,7 @@ typedef struct takt_family {
     bool norms_add_one;                       /* to their weights */
     bool scales_embedding;                    /* by the root of its width */
     takt_activation activation;
+    takt_family_experts experts;
 
     /* Its config.json. Both lists end with an item of zeros. */
     takt_family_key keys[10];
@@ -138,6 +153,7 @@ takt_mixer takt_family_mixer(const takt_llama_shape *shape, uint32_t block);
 
 typedef enum takt_feed_forward {
     TAKT_FEED_FORWARD_MLP,
+    TAKT_FEED_FORWARD_EXPERTS,
 } takt_feed_forward;
 
 takt_feed_forward takt_family_feed_forward(const takt_llama_shape *shape, uint32_t block);

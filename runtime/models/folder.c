@@ -7,6 +7,7 @@
 #include "runtime/models/refuse.h"
 #include "runtime/models/roles.h"
 #include "runtime/models/shape_text.h"
+#include "runtime/models/stacks.h"
 #include "takt_features.h"
 #include "takt_llama.h"
 
@@ -96,6 +97,9 @@ static takt_status check_weights(void *context, takt_source *weights, takt_error
         }
     }
     takt_status status = settle_tying(weights, shape, error);
+    if (TAKT_WITH_EXPERTS && status == TAKT_OK) {
+        status = takt_stacks_gather(weights, shape, error);
+    }
     if (status == TAKT_OK) {
         status = claim(weights, shape, TAKT_ROLE_EMBEDDING, TAKT_ROLE_FIRST_OF_BLOCK, 0, error);
     }
@@ -179,10 +183,11 @@ takt_status takt_decoder_accept_folder(const void *context, takt_source *weights
     const char *folder = takt_source_folder(weights);
     let_head_serve(weights, planned);
     const bool is_file = takt_source_metadata(weights).kind;
-    if (!is_file && (may_differ || !takt_model_is_in(folder))) {
-        return TAKT_OK;
-    }
     takt_llama_shape stored = {0};
+    if (!is_file && (may_differ || !takt_model_is_in(folder))) {
+        stored = *planned;
+        return TAKT_WITH_EXPERTS ? takt_stacks_gather(weights, &stored, error) : TAKT_OK;
+    }
     takt_status status =
         is_file ? TAKT_OK
                 : read_shape(folder, TAKT_WEIGHTS_UNUSED, scratch, scratch_bytes, &stored, error);

@@ -46,6 +46,9 @@ static takt_gguf_name stored_form(const takt_llama_shape *shape, takt_role role,
     if (family->norms_add_one && strstr(stored.name.text, "norm.")) {
         stored.map = &with_one;
     }
+    if (role >= TAKT_ROLE_EXPERTS_GATE && role <= TAKT_ROLE_EXPERTS_DOWN) {
+        stored.depth = shape->experts;
+    }
     return stored;
 }
 
@@ -148,6 +151,10 @@ static takt_status check_keys(const takt_llama_shape *trained, takt_json keys, t
         said.model_type = trained->model_type;
         said.sliding_window = trained->sliding_window;
     }
+    if (said.experts > 0 && family->gguf_pairs_rows) {
+        said.sliding_window = trained->sliding_window; /* and a Mixtral's too */
+    }
+    said.balancing = trained->balancing;
     said.nesting = trained->nesting;
     said.tied = trained->tied;
     said.attention_bias = trained->attention_bias;

@@ -153,6 +153,21 @@ static void read_own_keys(key_reader *reader, uint32_t head_width, takt_llama_sh
     }
 }
 
+/* As llama.cpp's graphs have it. */
+static void read_experts(key_reader *reader, takt_llama_shape *shape)
+{
+    if (!reader->family->experts.module) {
+        return;
+    }
+    read_size(reader, "expert_count", true, &shape->experts);
+    read_size(reader, "expert_used_count", true, &shape->chosen_experts);
+    shape->normalizes_gains = reader->family->experts.gguf_normalizes;
+    if (takt_family_key_of(reader->family, TAKT_KEY_EXPERT_WIDTH) && shape->expert_width == 0 &&
+        shape->chosen_experts > 0) {
+        shape->expert_width = shape->ffn / shape->chosen_experts;
+    }
+}
+
 /* A flag for each layer, where the file has them: whether it slides, or whether it rotates. */
 static void read_flags(key_reader *reader, const char *name, unsigned if_set, unsigned if_clear,
                        takt_llama_shape *shape)
@@ -311,6 +326,7 @@ takt_status takt_gguf_read_keys(takt_json metadata, takt_llama_shape *shape, tak
         shape->head_width ? shape->head_width : (shape->hidden - 1) / shape->heads + 1;
     read_own_keys(&reader, head_width, shape);
     read_layers(&reader, shape);
+    read_experts(&reader, shape);
     read_rope(&reader, head_width, shape);
     read_carried_tokens(metadata, shape);
     require(&reader, "attention.value_length",

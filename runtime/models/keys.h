@@ -26,6 +26,11 @@
     ROW(ROTARY_FRACTION, "partial_rotary_factor", "", rotary_fraction, NUMBER, false) \
     ROW(LOCAL_THETA, "rope_local_base_freq", "rope.freq_base_swa", local_rope_theta, NUMBER, \
         false) \
+    ROW(EXPERTS, "num_local_experts", "expert_count", experts, SIZE, false) \
+    ROW(CHOSEN_EXPERTS, "num_experts_per_tok", "expert_used_count", chosen_experts, SIZE, false) \
+    ROW(EXPERT_WIDTH, "moe_intermediate_size", "expert_feed_forward_length", expert_width, SIZE, \
+        false) \
+    ROW(NORMALIZES_GAINS, "norm_topk_prob", "", normalizes_gains, FLAG, true) \
     /* the end */
 
 #define TAKT_KEY_ENUMERATOR(id, name, gguf, field, type, may_be_off) TAKT_KEY_##id,

@@ -44,6 +44,15 @@ static void size_mlp(const takt_llama_shape *shape, const takt_family *family, s
     sizes[TAKT_ROLE_DOWN_BIAS] = vector_if(shape->mlp_bias, shape->hidden);
 }
 
+static void size_experts(const takt_llama_shape *shape, size *sizes)
+{
+    const uint32_t width = shape->expert_width ? shape->expert_width : shape->ffn;
+    sizes[TAKT_ROLE_ROUTER] = (size){shape->experts, shape->hidden};
+    sizes[TAKT_ROLE_EXPERTS_GATE] = sizes[TAKT_ROLE_EXPERTS_UP] =
+        (size){shape->experts * width, shape->hidden};
+    sizes[TAKT_ROLE_EXPERTS_DOWN] = (size){shape->experts * shape->hidden, width};
+}
+
 static size size_of(const takt_llama_shape *shape, const takt_family *family, takt_role role,
                     uint32_t block)
 {
@@ -66,6 +75,9 @@ static size size_of(const takt_llama_shape *shape, const takt_family *family, ta
     switch (takt_family_feed_forward(shape, block)) {
     case TAKT_FEED_FORWARD_MLP:
         size_mlp(shape, family, sizes);
+        break;
+    case TAKT_FEED_FORWARD_EXPERTS:
+        size_experts(shape, sizes);
         break;
     }
     return sizes[role];

@@ -8,6 +8,7 @@
 
 /* With it, the product of any two sizes fits in 64 bits with room to spare. */
 #define MAX_SIZE (UINT32_C(1) << 24)
+#define MAX_EXPERTS 4096
 
 /* The key of config.json, or the setting as this program names it. */
 static takt_words name_of(bool from_file, const char *key, const char *flag)
@@ -222,6 +223,32 @@ static takt_status complete_layers(takt_llama_shape *shape, const takt_family *f
     return TAKT_OK;
 }
 
+static takt_status complete_experts(takt_llama_shape *shape, takt_error *error)
+{
+    const uint32_t width = shape->expert_width ? shape->expert_width : shape->ffn;
+    bool has_routers = false;
+    for (uint32_t i = 0; !has_routers && i < shape->layers; i++) {
+        has_routers = takt_family_feed_forward(shape, i) == TAKT_FEED_FORWARD_EXPERTS;
+    }
+    shape->balancing = has_routers ? shape->balancing : 0;
+    if (shape->chosen_experts > shape->experts) {
+        return takt_decoder_refuse(
+            error, "num_experts_per_tok is %" PRIu32 ", but there are only %" PRIu32 " experts",
+            shape->chosen_experts, shape->experts);
+    }
+    if (shape->experts > MAX_EXPERTS ||
+        (uint64_t)shape->experts * (width > shape->hidden ? width : shape->hidden) > INT32_MAX) {
+        return takt_decoder_refuse(
+            error, "a block may have at most %d experts, with under 2^31 rows in all", MAX_EXPERTS);
+    }
+    if (!(shape->balancing >= 0 && shape->balancing < 1e30)) {
+        return takt_decoder_refuse(error, "router_aux_loss_coef must be a number from 0 to 1e30");
+    }
+    return has_routers && shape->activation != TAKT_ACTIVATION_SILU
+               ? takt_decoder_refuse(error, "hidden_act must be \"silu\" in a mixture of experts")
+               : TAKT_OK;
+}
+
 takt_status takt_shape_settle(takt_llama_shape *shape, bool from_file, takt_error *error)
 {
     const takt_family *family = takt_family_find(shape->model_type);
@@ -249,6 +276,9 @@ takt_status takt_shape_settle(takt_llama_shape *shape, bool from_file, takt_erro
     }
     if (status == TAKT_OK) {
         status = check_numbers(&full, error);
+    }
+    if (status == TAKT_OK) {
+        status = complete_experts(&full, error);
     }
     if (status == TAKT_OK) {
         status = check_rope(&full, error);

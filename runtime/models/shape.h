@@ -7,6 +7,7 @@
 #define TAKT_DEFAULT_POSITIONS 2048
 #define TAKT_ORIGINAL_POSITIONS_KEY "original_max_position_embeddings"
 #define TAKT_OLD_NAMING_KEY "takt_old_tensor_names" /* what only the weights of a folder tell */
+#define TAKT_EXPERT_NAMING_KEY "takt_expert_naming"
 
 /* takt_llama_shape_complete, with messages that name config.json's keys if `from_file`. */
 takt_status takt_shape_settle(takt_llama_shape *shape, bool from_file, takt_error *error);

@@ -170,6 +170,35 @@ static void add_layers(writer *w, const takt_llama_shape *shape, const takt_fami
     }
 }
 
+static void add_experts(writer *w, const takt_llama_shape *shape, const takt_family *family)
+{
+    if (!family->experts.were_fused) {
+        put_whole(begin(w, "num_experts", TRAINS), true, shape->experts);
+    }
+    put_flag(begin(w, "output_router_logits", TRAINS), shape->balancing > 0);
+    if (shape->balancing > 0) {
+        /* transformers refuses a whole number here. */
+        takt_words weight = takt_json_number(shape->balancing);
+        put(begin(w, "router_aux_loss_coef", EXTRA), "%s%s", weight.text,
+            strpbrk(weight.text, ".e") ? "" : ".0");
+    }
+    if (takt_family_key_of(family, TAKT_KEY_EXPERT_WIDTH)) {
+        put(begin(w, "decoder_sparse_step", TRAINS), "1");
+        put(begin(w, "mlp_only_layers", EXTRA), "[");
+        for (uint32_t i = 0; i < shape->layers && i < TAKT_LLAMA_UNLIKE_LAYERS; i++) {
+            if (shape->layer_kinds[i] & TAKT_LAYER_DENSE) {
+                put(w, "%s%" PRIu32, w->key->bytes > 1 ? ", " : "", i);
+            }
+        }
+        put(w, "]");
+    }
+    /* It is no key of the model, so that folders which differ only in this are alike. */
+    w->key = NULL;
+    if (shape->expert_naming != 0) {
+        put(w, ",\n  \"" TAKT_EXPERT_NAMING_KEY "\": %" PRIu32, shape->expert_naming);
+    }
+}
+
 static void open_outer(writer *w, const takt_llama_shape *shape, const takt_family *family)
 {
     put(w, "{\"architectures\": [\"%s\"], \"model_type\": \"%s\", \"tie_word_embeddings\": ",
@@ -211,6 +240,9 @@ void takt_shape_list(const takt_llama_shape *shape, takt_shape_keys *keys, char 
     put(begin(w, "rms_norm_eps", TRAINS), "%s", takt_json_number(shape->norm_epsilon).text);
     put_flag(begin(w, "tie_word_embeddings", TRAINS | ALONE), shape->tied);
     add_layers(w, shape, family);
+    if (shape->experts > 0) {
+        add_experts(w, shape, family);
+    }
     w->key = NULL;
     put(w, "\n}%s\n", shape->nesting != TAKT_NESTING_NONE ? "}" : "");
 }
@@ -259,6 +291,8 @@ void takt_llama_shape_visit(const takt_llama_shape *shape, takt_shape_visitor *v
         SHOW_FIELD(activation);
     }
     SHOW_FIELD(nesting);
+    SHOW_FIELD(balancing);
+    SHOW_FIELD(expert_naming);
     SHOW_FIELD(has_layer_kinds);
     for (uint32_t i = 0; i < TAKT_LLAMA_UNLIKE_LAYERS; i++) {
         (void)snprintf(name, sizeof name, "layer_kinds[%u]", i);

@@ -42,6 +42,13 @@ typedef enum takt_nesting {
 enum {
     TAKT_LAYER_SLIDES = 1,
     TAKT_LAYER_UNROTATED = 2,
+    TAKT_LAYER_DENSE = 8, /* in a mixture of experts */
+};
+
+/* How a folder's experts differ from those of its family's first models. */
+enum {
+    TAKT_EXPERTS_FUSED = 1,  /* as gate_up_proj and down_proj */
+    TAKT_EXPERTS_RENAMED = 2 /* their module and router, as transformers 5 has them in memory */
 };
 
 /* A zero in a field with a default stands for it; takt_llama_shape_complete writes it in. */
@@ -88,6 +95,12 @@ typedef struct takt_llama_shape {
     double attention_cap, logit_cap; /* x becomes cap tanh(x / cap); 0 for none */
     double rotary_fraction;          /* of a head */
     double local_rope_theta;         /* of the layers that slide, which are then not scaled */
+
+    uint32_t experts, chosen_experts; /* in a block, and for each token */
+    uint32_t expert_width;            /* in a family without it, ffn */
+    bool normalizes_gains;            /* a family without it always does */
+    double balancing;                 /* the weight of that loss; 0 for none */
+    uint32_t expert_naming;           /* TAKT_EXPERTS_ bits, which only exports follow */
 
     /* TAKT_LAYER_ bits for each block. Without `has_layer_kinds`, the family's pattern holds. */
     bool has_layer_kinds;

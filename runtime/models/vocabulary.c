@@ -9,7 +9,7 @@
  * for the way back, so that they take no memory in between. */
 #include <math.h>
 
-#include "runtime/models/parts.h"
+#include "runtime/models/mixture.h"
 
 enum {
     SLICE_TOKENS = 4096,
@@ -103,7 +103,7 @@ void takt_decoder_embedding(takt_decoder_builder *b)
     vocabulary v;
     declare_embedding(b, &v);
     takt_tensor tokens = takt_decoder_own_tokens(b, takt_layer_tokens(b->layer));
-    takt_flow output = takt_layer_output(b->layer, takt_decoder_bytes(b->rows, b->shape->hidden));
+    takt_flow output = takt_tally_output(b, (takt_flow){0});
     for (uint32_t i = 0; i < v.slice_count; i++) {
         TAKT_DECODER_ADD(b, embed_kernel(b, &v, i, TAKT_KERNEL_EMBED), output.value,
                          v.slices[i].weight.value, tokens);
@@ -388,6 +388,7 @@ void takt_decoder_head(takt_decoder_builder *b)
     takt_decoder_scale(b, dnormed, factor);
     takt_decoder_normalize_learn(b, &norm, dnormed);
     takt_decoder_normalize_back(b, &norm, input.gradient, dnormed, TAKT_DECODER_NOTHING);
+    takt_tally_score(b, input, loss);
     b->pass = TAKT_PASS_WEIGHT;
     for (uint32_t i = 0; whole && i < v.slice_count; i++) {
         takt_linear_learn(b->layer, b->pass, &v.slices[i], r.logits[i]);

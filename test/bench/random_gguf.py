@@ -63,7 +63,9 @@ class Shape:
     vocab: int = 256
     rope_theta: float = 10000.0
     tied: bool = False
-    architecture: str = "llama"  # or qwen3
+    architecture: str = "llama"  # or qwen3, or qwen3moe
+    experts: int = 0  # each `ffn` wide
+    chosen: int = 2
 
     @property
     def width(self) -> int:
@@ -75,6 +77,7 @@ LIKE = {
     "llama3-1b": Shape(16, 2048, 32, 8, 0, 8192, 128256, 500000.0, tied=True),
     "llama3-8b": Shape(32, 4096, 32, 8, 0, 14336, 128256, 500000.0),
     "llama3-70b": Shape(80, 8192, 64, 8, 0, 28672, 128256, 500000.0),
+    "qwen3-30b-a3b": Shape(48, 2048, 32, 4, 128, 768, 151936, 1e6, False, "qwen3moe", 128, 8),
 }
 
 
@@ -87,6 +90,7 @@ class Tensor(NamedTuple):
     type: str
     pool: bytes
     start: int = 0
+    depth: int = 0  # its rows are those of so many matrices
 
     @property
     def size(self) -> int:
@@ -121,7 +125,9 @@ def random_blocks(name: str, count: int, spread: float, source: random.Random) -
 
 def mixed_type(shape: Shape, role: str, block: int, columns: int) -> str:
     """As llama-quantize chooses for Q4_K_M."""
-    eighth = shape.layers // 8
+    if role == "ffn_gate_inp":
+        return "F32"
+    role, eighth = role.removesuffix("_exps"), shape.layers // 8
     gets_more = block < eighth or block >= 7 * shape.layers // 8 or (block - eighth) % 3 == 2
     if role == ("token_embd" if shape.tied else "output") or (gets_more and role in ("attn_v", "ffn_down")):
         return "Q8_0" if columns % 256 else "Q6_K"
@@ -137,14 +143,17 @@ def sizes_of(shape: Shape) -> Iterator[tuple[str, int, int, int]]:
         yield "attn_q", block, queries, shape.hidden
         yield "attn_k", block, keys, shape.hidden
         yield "attn_v", block, keys, shape.hidden
-        if shape.architecture == "qwen3":
+        if shape.architecture.startswith("qwen3"):
             yield "attn_q_norm", block, 0, shape.width
             yield "attn_k_norm", block, 0, shape.width
         yield "attn_output", block, shape.hidden, queries
         yield "ffn_norm", block, 0, shape.hidden
-        yield "ffn_gate", block, shape.ffn, shape.hidden
-        yield "ffn_up", block, shape.ffn, shape.hidden
-        yield "ffn_down", block, shape.hidden, shape.ffn
+        count, ending = (shape.experts, "_exps") if shape.experts else (1, "")
+        if shape.experts:
+            yield "ffn_gate_inp", block, count, shape.hidden
+        yield f"ffn_gate{ending}", block, count * shape.ffn, shape.hidden
+        yield f"ffn_up{ending}", block, count * shape.ffn, shape.hidden
+        yield f"ffn_down{ending}", block, count * shape.hidden, shape.ffn
     yield "output_norm", -1, 0, shape.hidden
     if not shape.tied:
         yield "output", -1, shape.vocab, shape.hidden
@@ -170,7 +179,8 @@ def random_tensors(shape: Shape, types: str = "Q4_K_M", seed: int = 1) -> list[T
         count = (SMALL_POOLS if shape.hidden <= 512 else LARGE_POOLS)[TYPES[kind].values]
         if (kind, columns) not in pools:
             pools[kind, columns] = random_blocks(kind, count, 1 / math.sqrt(columns), source)
-        tensors.append(Tensor(name, rows, columns, kind, pools[kind, columns], source.randrange(count)))
+        start, depth = source.randrange(count), shape.experts if role.endswith("_exps") else 0
+        tensors.append(Tensor(name, rows, columns, kind, pools[kind, columns], start, depth))
     return tensors
 
 
@@ -189,6 +199,10 @@ def keys_of(shape: Shape) -> dict[str, Value]:
         "rope.freq_base": shape.rope_theta,
         "rope.dimension_count": shape.width,
     }
+    if shape.experts:
+        own |= {"expert_count": shape.experts, "expert_used_count": shape.chosen}
+    if shape.architecture == "qwen3moe":
+        own["expert_feed_forward_length"] = shape.ffn
     general: dict[str, Value] = {"general.architecture": shape.architecture, "tokenizer.ggml.model": "none"}
     return general | {f"{shape.architecture}.{key}": value for key, value in own.items()}
 
@@ -221,6 +235,7 @@ def write(path: Path, keys: dict[str, Value], tensors: list[Tensor], *, hollow: 
         offset = 0
         for tensor in tensors:
             sizes = [tensor.columns, tensor.rows] if tensor.rows else [tensor.columns]
+            sizes[1:] = [tensor.rows // tensor.depth, tensor.depth] if tensor.depth else sizes[1:]
             layout = f"<I{len(sizes)}QIQ"
             file.write(
                 packed(tensor.name)[1]

@@ -60,8 +60,8 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     places, end = [], 0
     for _ in range(tensor_count):
         name = take(file, 8)
-        columns, rows, *_ = [take(file, 10) for _ in range(take(file, 4))] + [0]
-        tensor = Tensor(name, rows, columns, names[take(file, 4)], b"")
+        columns, rows, depth, *_ = [take(file, 10) for _ in range(take(file, 4))] + [0, 0]
+        tensor = Tensor(name, rows * max(depth, 1), columns, names[take(file, 4)], b"", depth=depth)
         assert take(file, 10) == end
         places.append((tensor, end))
         end += tensor.size + -tensor.size % alignment

@@ -20,7 +20,7 @@ TRACES = {
     "MODEL_FOLDERS": ("takt_source_open_model", "takt_llama_shape_read"),
     "GGUF": ("takt_gguf_",),
     "EXAMPLES": ("takt_tokenizer_encode", "takt_encoder_", "pcre2_", "utf8proc_"),
-    "EXPERTS": ("takt_grouped_", "takt_experts_", "takt_decoder_route"),
+    "EXPERTS": ("takt_grouped_", "takt_experts_", "takt_mixture_", "takt_stacks_"),
     "EVALUATION": ("takt_evaluator_", "takt_pass_share", "takt_evaluate_prepare"),
     "LINEAR_ATTENTION": ("delta_head", "delta_backward_heads"),
     "TUNE": ("takt_tune", "takt_night_"),

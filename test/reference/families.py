@@ -75,6 +75,9 @@ TOWER: Json = {
     "patch_size": 2,
 }
 
+EXPERTS: Json = {"num_local_experts": 5, "num_experts_per_tok": 2, "intermediate_size": 12}
+BALANCING: Json = {"output_router_logits": True, "router_aux_loss_coef": 0.3}
+
 # Each row's keys are laid over COMMON, as are those of its `text_config`. Its name is the usual `model_type`.
 ROWS: dict[str, Json] = {
     "llama": BIASES | rope("linear", factor=2.5) | {"hidden_act": "gelu_pytorch_tanh"},
@@ -100,6 +103,20 @@ ROWS: dict[str, Json] = {
     "gemma3_text": GEMMA3,
     "gemma3-wide": GEMMA3 | {"vocab_size": 262144},
     "gemma3": {"text_config": GEMMA3, "vision_config": TOWER, "mm_tokens_per_image": 4},
+    "qwen3_moe": EXPERTS
+    | BALANCING
+    | WINDOW
+    | {"attention_bias": True, "moe_intermediate_size": 10, "norm_topk_prob": True, "mlp_only_layers": [1]},
+    "granitemoe": EXPERTS
+    | {
+        "attention_bias": True,
+        "embedding_multiplier": 3.0,
+        "residual_multiplier": 0.4,
+        "attention_multiplier": 0.2,
+        "logits_scaling": 2.5,
+    },
+    "mixtral": EXPERTS | BALANCING | {"sliding_window": 7, "tie_word_embeddings": False},
+    "olmoe": EXPERTS | {"attention_bias": True, "head_dim": 4, "num_experts_per_tok": 3},
 }
 
 
@@ -124,7 +141,11 @@ def make(name: str, folder: Path, sizes: Json | None = None) -> None:
 
 def load(folder: Path, dtype: torch.dtype = torch.float64, adapter: Path | None = None) -> Any:
     model, report = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=dtype, attn_implementation="eager", output_loading_info=True
+        folder,
+        dtype=dtype,
+        attn_implementation="eager",
+        experts_implementation="eager",
+        output_loading_info=True,
     )
     assert not any(report.values()), report
     return PeftModel.from_pretrained(model, adapter, is_trainable=True).to(dtype) if adapter else model
@@ -150,7 +171,11 @@ def loss_of(model: Any, step: int = 0, length: int = LENGTH) -> torch.Tensor:
     windows = torch.tensor(list((DATA / "fixture" / "text.txt").read_bytes())).unfold(0, length + 1, length)
     batch = windows[torch.arange(step * SEQUENCES, (step + 1) * SEQUENCES) % len(windows)]
     logits = model(batch[:, :-1], use_cache=False).logits
-    return torch.nn.functional.cross_entropy(logits.flatten(0, 1), batch[:, 1:].flatten())
+    loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), batch[:, 1:].flatten())
+    if getattr(model.config, "output_router_logits", False):  # each example has its own balancing loss
+        balancing = sum(model(row[None, :-1], use_cache=False).aux_loss for row in batch) / len(batch)
+        loss = loss + model.config.router_aux_loss_coef * balancing
+    return loss
 
 
 def train(model: Any, steps: int = 20, length: int = LENGTH) -> list[Json]:

@@ -49,7 +49,7 @@ def read_tokens(path: Path) -> torch.Tensor:
 def adamw(weights: list[torch.nn.Parameter], rate: float) -> torch.optim.AdamW:
     return torch.optim.AdamW(
         [
-            {"params": [w for w in weights if w.dim() == 2], "weight_decay": 0.1},
+            {"params": [w for w in weights if w.dim() >= 2], "weight_decay": 0.1},
             {"params": [w for w in weights if w.dim() == 1], "weight_decay": 0.0},
         ],
         lr=rate,

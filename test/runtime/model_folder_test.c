@@ -413,7 +413,7 @@ TEST(each_dtype_is_read_from_any_alignment_and_others_are_named)
     EXPECT_REFUSED(read_with(self, TIED), "model.embed_tokens.weight has the shape [1, 1]");
     EXPECT_REFUSED(read_with(self, ""), "model.embed_tokens.weight is missing");
     EXPECT_REFUSED(load(self, "byte", one, values), "not F32, BF16 or F16");
-    EXPECT_REFUSED(load(self, "cube", one, values), "3 dimensions");
+    EXPECT_REFUSED(load(self, "cube", one, values), "the shape [1, 1]");
 }
 
 #define ENTRY(name, shape, range)                                                                  \

@@ -47,7 +47,7 @@ SHARED_KERNEL(embed, kernel->embed.rows, 1)
     }
 }
 
-SHARED_KERNEL(gather, (size_t)kernel->gather.rows * kernel->gather.columns, 1)
+static void gather_runs(const takt_work *work, size_t begin, size_t end)
 {
     const takt_kernel *kernel = work->kernel;
     size_t width = kernel->gather.width;
@@ -58,6 +58,38 @@ SHARED_KERNEL(gather, (size_t)kernel->gather.rows * kernel->gather.columns, 1)
                       run % kernel->gather.columns * kernel->gather.column_stride;
         memcpy(y + run * width, x + from, width * sizeof *y);
     }
+}
+
+/* Single words, as in a transposition, go square by square, so that each cache line is met once. */
+static void gather_words(const takt_work *work, size_t begin, size_t end)
+{
+    const takt_kernel *kernel = work->kernel;
+    size_t rows = kernel->gather.rows;
+    size_t columns = kernel->gather.columns;
+    size_t stride = kernel->gather.column_stride;
+    size_t across = takt_divide_up(columns, LINE_FLOATS);
+    for (size_t square = begin; square < end; square++) {
+        size_t top = square / across * LINE_FLOATS;
+        size_t left = square % across * LINE_FLOATS;
+        size_t count = takt_min(LINE_FLOATS, columns - left);
+        for (size_t row = top; row < takt_min(top + LINE_FLOATS, rows); row++) {
+            float *y = (float *)work->operands[0] + row * columns + left;
+            const float *x = (const float *)work->operands[1] + kernel->gather.first +
+                             row * kernel->gather.row_stride + left * stride;
+            for (size_t i = 0; i < count; i++) {
+                memcpy(y + i, x + i * stride, sizeof *y);
+            }
+        }
+    }
+}
+
+static void run_gather(const takt_work *work)
+{
+    size_t side = work->kernel->gather.width == 1 ? LINE_FLOATS : 1;
+    takt_work_share(work, side > 1 ? gather_words : gather_runs,
+                    takt_divide_up(work->kernel->gather.rows, side) *
+                        takt_divide_up(work->kernel->gather.columns, side),
+                    1);
 }
 
 SHARED_KERNEL(loss_join, kernel->loss.rows, 1)
