@@ -63,12 +63,13 @@ static void judge_text(takt_example_file *file, const char *head)
     bool is_named =
         has_ending(path, "jsonl") || has_ending(path, "json") || has_ending(path, "ndjson");
     bool is_prose = has_ending(path, "txt") || has_ending(path, "md");
-    if (*past(past(head, '['), '{') == '"' || (is_named && *head == '[')) {
+    bool has_second = strncmp(second, "\n{\"", 3) == 0;
+    if (*past(past(head, '['), '{') == '"' || (is_named && *head == '[' && !has_second)) {
         file->kind = TAKT_KIND_ARRAY;
     } else if (*past(head, '{') == '"') {
         bool breaks = strchr("\r\n", head[1 + strspn(head + 1, " \t")]);
         file->kind = breaks ? TAKT_KIND_OBJECTS : TAKT_KIND_LINES;
-    } else if (is_named || (!is_prose && strncmp(second, "\n{\"", 3) == 0)) {
+    } else if (is_named || (!is_prose && has_second)) {
         file->kind = TAKT_KIND_LINES; /* whose first line is broken */
     } else if (has_ending(path, "csv") || has_ending(path, "tsv") || names_columns(head)) {
         file->problem = "a CSV table; write each row as a line of JSON, such as "

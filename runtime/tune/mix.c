@@ -68,7 +68,8 @@ static takt_status add_piece(takt_draft *draft, const takt_examples *from, takt_
     return status;
 }
 
-static takt_status add_draw(takt_draft *draft, takt_draw *draw, uint32_t length, takt_error *error)
+static takt_status add_draw(const takt_night *night, takt_draft *draft, takt_draw *draw,
+                            uint32_t length, takt_error *error)
 {
     takt_status status = TAKT_OK;
     draw->cut_count = draw->dropped_count = 0;
@@ -80,6 +81,8 @@ static takt_status add_draw(takt_draft *draft, takt_draw *draw, uint32_t length,
         if (status == TAKT_OK && is_kept) {
             status = add_piece(draft, &draw->pool->examples, cut.kept, draw->marks, NULL, error);
         }
+        status = status == TAKT_OK ? takt_night_pulse(night, "mixing the examples", i, draw->taken)
+                                   : status;
         draw->cut_count += i < draw->count && is_kept && cut.lost > 0;
         draw->dropped_count += i < draw->count && !is_kept;
         if (draw->is_written) {
@@ -95,7 +98,7 @@ takt_status takt_mix_training(takt_night *night, takt_draw draws[TAKT_DRAW_KINDS
     takt_draft *draft = NULL;
     takt_status status = open_draft(&draft, night, draws->pool, &scratch, error);
     for (unsigned kind = 0; status == TAKT_OK && kind < TAKT_DRAW_KINDS; kind++) {
-        status = add_draw(draft, &draws[kind], length, error);
+        status = add_draw(night, draft, &draws[kind], length, error);
     }
     return close_draft(draft, status, &night->training_file, &night->training, error);
 }

@@ -31,6 +31,16 @@ bool takt_night_stops(const takt_night *night, uint64_t work_ns)
            has_passed(night, work_ns + reserve_ns(night));
 }
 
+takt_status takt_night_pulse(const takt_night *night, const char *what, uint64_t done,
+                             uint64_t total)
+{
+    const takt_progress *progress = &night->settings.config.progress;
+    if (progress->report) {
+        progress->report(progress->context, what, done, total);
+    }
+    return takt_night_stops(night, 0) ? TAKT_STOPPED : TAKT_OK;
+}
+
 bool takt_night_is_late(const takt_night *night)
 {
     return has_passed(night, reserve_ns(night) / 4);

@@ -85,6 +85,10 @@ static inline bool takt_trial_weighs(uint32_t kind, uint32_t token, uint64_t *pl
 /* Whether work of this length should no longer begin, which leaves time to save. */
 bool takt_night_stops(const takt_night *night, uint64_t work_ns);
 
+/* Within a long loop: tells config.progress, and is TAKT_STOPPED once the night is. */
+takt_status takt_night_pulse(const takt_night *night, const char *what, uint64_t done,
+                             uint64_t total);
+
 /* Whether the time is all used up. */
 bool takt_night_is_late(const takt_night *night);
 

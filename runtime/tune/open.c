@@ -120,12 +120,7 @@ static takt_status claim_folders(takt_night *night, takt_error *error)
 
 static takt_status pulse(void *context, takt_error *error)
 {
-    const takt_night *night = context;
-    const takt_progress *progress = &night->settings.config.progress;
-    if (progress->report) {
-        progress->report(progress->context, "reading the model", 0, 1);
-    }
-    return takt_night_stops(night, 0) ? (error->status = TAKT_STOPPED) : TAKT_OK;
+    return error->status = takt_night_pulse(context, "reading the model", 0, 1);
 }
 
 static takt_status identify(takt_night *night, takt_source *model, takt_arena scratch,

@@ -159,7 +159,8 @@ takt_status takt_pool_read_text(takt_pool *pool, const takt_night *night, const 
     return status;
 }
 
-static takt_status hash_tokens(takt_pool *pool, uint32_t *tokens, takt_error *error)
+static takt_status hash_tokens(takt_pool *pool, const takt_night *night, uint32_t *tokens,
+                               takt_error *error)
 {
     const takt_examples *examples = &pool->examples;
     uint64_t hash = 0;
@@ -167,7 +168,10 @@ static takt_status hash_tokens(takt_pool *pool, uint32_t *tokens, takt_error *er
     uint32_t index = 0;
     for (uint64_t first = 0; first < examples->token_count; first += BUFFER_TOKENS) {
         uint64_t count = takt_min(BUFFER_TOKENS, examples->token_count - first);
-        takt_status status = takt_examples_read(examples, first, count, tokens, error);
+        takt_status status =
+            takt_night_pulse(night, "sorting the examples", first, examples->token_count);
+        status =
+            status == TAKT_OK ? takt_examples_read(examples, first, count, tokens, error) : status;
         if (status != TAKT_OK) {
             return status;
         }
@@ -186,7 +190,8 @@ static takt_status hash_tokens(takt_pool *pool, uint32_t *tokens, takt_error *er
     return TAKT_OK;
 }
 
-takt_status takt_pool_hash(takt_pool *pool, takt_arena *scratch, takt_error *error)
+takt_status takt_pool_hash(takt_pool *pool, const takt_night *night, takt_arena *scratch,
+                           takt_error *error)
 {
     uint64_t count = pool->examples.count;
     pool->items = TAKT_SCRATCH(scratch, takt_keyed, count);
@@ -196,7 +201,7 @@ takt_status takt_pool_hash(takt_pool *pool, takt_arena *scratch, takt_error *err
     if (!pool->items || !pool->spare || !pool->prompts || !tokens || count > UINT32_MAX) {
         return takt_scratch_exhausted(scratch, error);
     }
-    takt_status status = hash_tokens(pool, tokens, error);
+    takt_status status = hash_tokens(pool, night, tokens, error);
     takt_sort(pool->items, pool->spare, count);
     return status;
 }

@@ -31,6 +31,7 @@ takt_status takt_pool_read_text(takt_pool *pool, const takt_night *night, const 
                                 takt_error *error);
 
 /* Fills in the rest, which lies in `scratch`. */
-takt_status takt_pool_hash(takt_pool *pool, takt_arena *scratch, takt_error *error);
+takt_status takt_pool_hash(takt_pool *pool, const takt_night *night, takt_arena *scratch,
+                           takt_error *error);
 
 #endif

@@ -63,7 +63,7 @@ static takt_status draw_all(selection *self, takt_draw *draw, takt_pool *pool, t
     if (!open_draw(self, draw, pool)) {
         return takt_scratch_exhausted(&self->scratch, error);
     }
-    takt_status status = takt_pool_hash(pool, &self->scratch, error);
+    takt_status status = takt_pool_hash(pool, self->night, &self->scratch, error);
     for (uint64_t i = 0; status == TAKT_OK && i < pool->examples.count; i++) {
         add_unless_repeated(draw, pool->items[i]);
     }
@@ -112,7 +112,7 @@ static takt_status read_site(selection *self, takt_error *error)
     night->result.skipped_examples = self->log.examples.skipped_count;
     takt_night_release(&night->scratch);
     void *seen = NULL;
-    status = status == TAKT_OK ? takt_pool_hash(&self->log, &self->scratch, error) : status;
+    status = status == TAKT_OK ? takt_pool_hash(&self->log, night, &self->scratch, error) : status;
     if (status == TAKT_OK) {
         status = fetch_served(self, TAKT_SEEN_NAME, &seen, &self->seen_count, error);
     }

@@ -136,8 +136,14 @@ class Tokenize(TaktTest):
         answer = {"role": "assistant", "content": "Wait.", "tool_calls": [call]}
         line = json.dumps({"messages": [{"role": "user", "content": "Pump 4?"}, answer]}) + "\n"
         self.write("calls.jsonl", 2 * line.encode())
-        self.write("plain.jinja", b"{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}")
-        flags = ("tokenize --model", DATA / "chat", "--chat-template plain.jinja --data calls.jsonl --out tokens")
+        self.write(
+            "plain.jinja", b"{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}"
+        )
+        flags = (
+            "tokenize --model",
+            DATA / "chat",
+            "--chat-template plain.jinja --data calls.jsonl --out tokens",
+        )
         for _ in range(2):  # the second finds the count in the first one's file
             self.assertIn("shortened: 2 turns", self.takt(flags).out)
 

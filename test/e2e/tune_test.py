@@ -206,7 +206,9 @@ class Examples(Night):
         again = self.night("nothing_new")
         self.assertEqual(again.done["skipped_examples"], 6)
         self.assertIn("a.jsonl, line 1", again.err)
-        self.failed(self.begin("--max-broken 0.02").finish(), 2, "6 of the 66", "--max-broken")
+        (self.logs / "b.jsonl").write_bytes(b"[error] out of memory\n" + lines[1] + b"\n")
+        self.assertEqual(self.night("nothing_new").done["skipped_examples"], 7)
+        self.failed(self.begin("--max-broken 0.02").finish(), 2, "7 of the 68", "--max-broken")
 
     def test_an_example_that_no_row_holds_is_skipped_and_stays_new(self):
         long = [
