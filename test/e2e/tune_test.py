@@ -255,9 +255,11 @@ class Versions(Night):
 
     def test_it_starts_from_an_adapter_until_it_has_a_version(self):
         first = self.night("better", out="first").done
-        done = self.night("better", "--adapter first/current").done
+        done = self.night("not_better", "--adapter first/current --lr 0").done
         self.assertAlmostEqual(done["loss_before"], first["loss_after"], 5)
-        write_lines(self.logs / "b.jsonl", SECOND)
+        write_lines(self.logs / "a.jsonl", SECOND)
+        self.night("better", "--adapter first/current")
+        write_lines(self.logs / "a.jsonl", THIRD)
         shutil.rmtree(self.folder / "first")
         self.night("better", "--adapter first/current")
 
@@ -333,7 +335,7 @@ class Interruptions(Night):
         last = self.succeeded(self.held(steps=1).finish())
         self.assertGreater(last.steps[0]["step"], 45)
         self.assertEqual(self.served(), expected)
-        self.assertEqual(self.night("better").done["new_examples"], 180)
+        self.assertEqual(self.night("not_better", "--lr 0").done["new_examples"], 180)
 
     def test_damaged_work_and_other_settings_start_the_night_anew(self):
         digest = self.night("better", out="other").done["digest"]

@@ -82,7 +82,7 @@ static takt_row new_row(uint32_t length)
 {
     size_t bytes = length * sizeof(uint32_t);
     return (takt_row){test_memory(bytes), test_memory(bytes), test_memory(bytes),
-                      test_memory(bytes)};
+                      test_memory(bytes), .anchors = NULL};
 }
 
 /* Checks every plane of an epoch, and gives how often each token was learnt, by its place. */
