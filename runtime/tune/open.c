@@ -13,6 +13,7 @@
 
 enum {
     LONGEST_FOLDER = 3000, /* leaves room in a path for any names below it */
+    TIMEOUT_MS = 600000,   /* a night that yields may wait long for a healthy disk */
     LOWEST_NICE = 19,
     IOPRIO_THREAD = 1,
     IOPRIO_IDLE = 3 << 13
@@ -29,6 +30,7 @@ takt_tune_settings takt_tune_default(void)
     };
     takt_config *config = &settings.config;
     config->sequence_length = config->microbatch_size = config->microbatch_count = 0;
+    config->timeout_ms = TIMEOUT_MS;
     config->recipe.decay_steps = TAKT_DECAY_TO_END;
     takt_night_defaults(&settings);
     return settings;
