@@ -74,13 +74,13 @@ static double rise_of(const takt_trial *trial)
 }
 
 /* Of the trials that are not among the first `count` chosen; trial_count if there is none. */
-static uint32_t choose_next(const takt_night_record *record, bool guards, bool only_worse,
+static uint32_t choose_next(const takt_quotes *quotes, bool guards, bool only_worse,
                             const uint32_t *chosen, uint32_t count)
 {
-    uint32_t best = record->trial_count;
+    uint32_t best = quotes->trial_count;
     double most = 0;
-    for (uint32_t i = 0; i < record->trial_count; i++) {
-        const takt_trial *trial = &record->trials[i];
+    for (uint32_t i = 0; i < quotes->trial_count; i++) {
+        const takt_trial *trial = &quotes->trials[i];
         double change = only_worse ? rise_of(trial) : fabs(rise_of(trial));
         bool is_free = (trial->kind == TAKT_TRIAL_GUARD) == guards;
         for (uint32_t j = 0; j < count; j++) {
@@ -94,7 +94,7 @@ static uint32_t choose_next(const takt_night_record *record, bool guards, bool o
     return best;
 }
 
-static takt_status write_list(takt_text *text, const takt_night_record *record,
+static takt_status write_list(takt_text *text, const takt_quotes *quotes,
                               const takt_tokenizer *tokenizer, bool guards, takt_error *error)
 {
     uint32_t chosen[MOST_CHANGED];
@@ -104,18 +104,18 @@ static takt_status write_list(takt_text *text, const takt_night_record *record,
     for (uint32_t i = 0; i < (guards ? MOST_FORGOTTEN : MOST_CHANGED); i++) {
         /* Gains must not hide the worst loss, so the last place is kept for that. */
         bool only_worse = guards || (i + 1 == MOST_CHANGED && !shows_worse);
-        chosen[i] = choose_next(record, guards, only_worse, chosen, i);
-        if (chosen[i] == record->trial_count && !guards) {
-            chosen[i] = choose_next(record, false, false, chosen, i);
+        chosen[i] = choose_next(quotes, guards, only_worse, chosen, i);
+        if (chosen[i] == quotes->trial_count && !guards) {
+            chosen[i] = choose_next(quotes, false, false, chosen, i);
         }
         quote prompt = {0};
         quote answer = {0};
-        if (chosen[i] == record->trial_count ||
-            (status = read_quotes(record->judged, tokenizer, chosen[i], &prompt, &answer, error)) !=
+        if (chosen[i] == quotes->trial_count ||
+            (status = read_quotes(quotes->judged, tokenizer, chosen[i], &prompt, &answer, error)) !=
                 TAKT_OK) {
             break;
         }
-        const takt_trial *trial = &record->trials[chosen[i]];
+        const takt_trial *trial = &quotes->trials[chosen[i]];
         shows_worse |= rise_of(trial) > 0;
         takt_text_format(text, "%s{\"before\": %s, \"after\": %s, \"prompt\": ", i > 0 ? ", " : "",
                          takt_json_number(trial->before).text, takt_json_number(trial->after).text);
@@ -128,20 +128,20 @@ static takt_status write_list(takt_text *text, const takt_night_record *record,
     return status;
 }
 
-void takt_quotes_write(takt_text *text, const takt_night_record *record, takt_arena scratch)
+void takt_quotes_write(takt_text *text, const takt_quotes *quotes, takt_arena scratch)
 {
-    if (record->trial_count == 0) {
+    if (quotes->trial_count == 0) {
         return;
     }
     takt_error error;
     takt_tokenizer *tokenizer = NULL;
-    takt_status status = takt_tokenizer_open(&tokenizer, record->settings->model, &scratch, &error);
-    status = status == TAKT_OK ? write_list(text, record, tokenizer, false, &error) : status;
-    if (status == TAKT_OK && record->result->reason == TAKT_TUNE_FORGOT) {
-        status = write_list(text, record, tokenizer, true, &error);
+    takt_status status = takt_tokenizer_open(&tokenizer, quotes->settings->model, &scratch, &error);
+    status = status == TAKT_OK ? write_list(text, quotes, tokenizer, false, &error) : status;
+    if (status == TAKT_OK && quotes->has_forgotten) {
+        status = write_list(text, quotes, tokenizer, true, &error);
     }
     if (status != TAKT_OK) {
-        takt_log_format(&record->settings->config.log, TAKT_LOG_NOTICE,
+        takt_log_format(&quotes->settings->config.log, TAKT_LOG_NOTICE,
                         "the night's page lacks its examples: %s", error.message);
     }
 }

@@ -84,7 +84,9 @@ static void write_night(takt_text *text, const takt_night_record *record, uint64
     done_line done = {0};
     takt_tune_write_json(record->result, &(takt_sink){add_to_line, &done});
     takt_text_bytes(text, done.bytes, done.count - 1); /* without its newline */
-    takt_quotes_write(text, record, scratch);
+    takt_quotes quotes = {record->settings, record->trials, record->trial_count, record->judged,
+                          record->result->reason == TAKT_TUNE_FORGOT};
+    takt_quotes_write(text, &quotes, scratch);
     takt_text_format(text, "}\n");
 }
 
