@@ -111,6 +111,7 @@ static void describe_start(takt_recorder *self, takt_history_origin origin)
                      origin.goes_back ? "true" : "false", config->dp, config->pp, config->sp,
                      config->tp);
     takt_text_format(&text, ",\"threads\":%u,\"lora\":%u", config->threads, config->lora.rank);
+    takt_text_format(&text, ",\"whole_epochs\":%s", config->data.steps_left ? "true" : "false");
     write_memory(&text, &self->usage);
     takt_setting recipe[TAKT_LISTED_SETTINGS];
     uint32_t count = takt_settings_list(config, TAKT_USE_RECIPE, recipe);

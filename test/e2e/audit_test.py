@@ -109,6 +109,17 @@ class Audit(TaktTest):
         self.takt("export run later")
         self.refused("audit run --adapter later", "other weights than those of later")
 
+    def test_steps_run_on_over_the_end_of_an_epoch_only_where_the_runs_did(self) -> None:
+        make_model(self)
+        run = "--model model --data chats.jsonl --threads 1 --seq 64 --micro-batch 1 --microbatches 11"
+        self.train(run, "--steps 7 --checkpoint-dir steps")
+        self.passes("steps", steps=(0, 7))
+        last = self.train(run, "--epochs 2 --checkpoint-dir run").done["steps"]
+        self.train("--checkpoint-dir run --resume --more-steps 5")
+        self.passes("run", steps=(last, last + 5))
+        self.passes("run --to", last, steps=(0, last))
+        self.refused("audit run --from 0", "--epochs")
+
     def test_a_second_night_is_replayed_after_its_folder_has_moved_and_its_logs_are_gone(self) -> None:
         make_site(self)
         self.takt("tune", NIGHT, "--out tuned")

@@ -35,5 +35,6 @@ def verdict(done: Json) -> Json:
 
 
 def served(folder: Path) -> list[bytes]:
-    names = ("adapter_config.json", "adapter_model.safetensors", "adapter.gguf")
+    """The third file has the model's path."""
+    names = ("adapter_model.safetensors", "adapter.gguf")
     return [(folder / "current" / name).read_bytes() for name in names]

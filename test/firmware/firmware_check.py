@@ -121,6 +121,7 @@ class Training(BuildTest):
         first = self.runs(firmware)
         self.same_run(first, self.train(run, "--checkpoint-dir other"))
         self.assertEqual(self.runs(firmware).steps, [])
+        self.takt("audit saved --from 0")
 
         write_lines(self.folder / "chats.jsonl", chats(2000, seed=1), "a")
         process = self.launch(firmware).read_lines(1)

@@ -18,11 +18,15 @@
 
 #define FLAG_TARGET auditor
 
-/* Where things now lie, and all that changes no bit. */
+/* Where things now lie, what a checkpoint may not say, and all that changes no bit. */
 #define TRAIN_FLAGS                                                                                \
     "--model --adapter --data --pp --chunks --threads --cores --schedule --memory --total-memory " \
     "--host-memory --recompute --swap --swap-dir --swap-device --timeout --isa --device "          \
-    "--disk-engine --json --quiet"
+    "--disk-engine --json --quiet --data-format --learn --chat-template --sp-ranks --sync-input"
+
+enum {
+    MOST_EPOCHS = 1000000
+};
 
 typedef struct auditor {
     cli_options options;
@@ -120,6 +124,10 @@ static takt_status configure(auditor *self, char **given, takt_error *error)
     }
     options->start.adapter_folder = NULL;
     options->eval_data.count = 0;
+    options->inherits_length = true;
+    if (self->past.knows_epochs) {
+        options->files.epochs = self->past.has_epochs ? MOST_EPOCHS : 0;
+    }
     config->log = messages_log(options->quiet);
     config->replays = true;
     config->dp = last->dp, config->sp = last->sp, config->tp = last->tp;

@@ -25,7 +25,7 @@ const char *arithmetic_of(const char *isa)
 
 /* What decides the bits of a step, beside the state before it. */
 static const char *const causes[] = {"the data", "the recipe", "--dp, --sp or --tp",
-                                     "the arithmetic"};
+                                     "the arithmetic", "whether --epochs ended the run"};
 
 typedef struct start_reader {
     run_past *past;
@@ -77,6 +77,8 @@ static bool visit_start(void *context, const takt_history_record *record, takt_j
     note_data(self, &data);
 
     takt_error now[COUNT_OF(causes)] = {0};
+    self->knows_epochs =
+        takt_json_boolean(takt_json_member(line, "whole_epochs"), &self->has_epochs);
     explain(&now[0], "%s", data.identity);
     takt_json key = takt_json_first(takt_json_member(line, "recipe"));
     for (; key.kind != TAKT_JSON_ABSENT; key = takt_json_next(key)) {
@@ -86,6 +88,7 @@ static bool visit_start(void *context, const takt_history_record *record, takt_j
     explain_number(&now[2], line, "sp");
     explain_number(&now[2], line, "tp");
     explain(&now[3], "%s", arithmetic_of(self->isa));
+    explain(&now[4], "%d", self->has_epochs);
     for (size_t i = 0; reader->has_start && i < COUNT_OF(causes); i++) {
         if (strcmp(now[i].message, reader->settings[i].message) != 0) {
             self->since = record->step;
@@ -202,6 +205,7 @@ static takt_status read_range(run_past *self, uint64_t to, void *scratch, takt_e
     if (self->is_abandoned) {
         self->since = self->data_count = 0;
         self->isa[0] = '\0';
+        self->knows_epochs = false;
     }
     if (status == TAKT_OK && self->from == PAST_CHOOSE) {
         status = choose_from(self, to != PAST_CHOOSE, scratch, error);

@@ -27,6 +27,7 @@ typedef struct run_past {
     /* From the history. A text that it does not have is empty. */
     char model[PATH_MAX], adapter[PATH_MAX]; /* that training began with */
     char isa[32];
+    bool knows_epochs, has_epochs; /* with --epochs, no step lies in two of them */
     bool is_abandoned;  /* the run went back from the checkpoint, so its history is another's */
     uint64_t since;     /* all steps after this one had the same settings, */
     const char *change; /* and this is what changed there */
