@@ -99,8 +99,8 @@ takt_status watchdog_open(watchdog_period period, takt_error *error);
 void watchdog_feed(uint64_t progress);
 
 /* For the first process, now and then. `progress` is that of all ranks. */
-takt_status watchdog_stand_in(watchdog_period period, uint64_t progress, bool has_failed,
-                              takt_error *error);
+takt_status watchdog_stand_in(watchdog_period period, uint64_t progress, bool counts_resets,
+                              bool has_failed, takt_error *error);
 void watchdog_close(void);
 
 /* ---- log.c: the result on standard output, all else on standard error ---- */

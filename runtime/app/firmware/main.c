@@ -77,7 +77,8 @@ static takt_status watch(void *context, bool has_failed, takt_error *error)
 {
     const firmware_run *run = context;
     failure_note_checkpoint(outcome->saved_step);
-    return watchdog_stand_in(run->period, *run->compiled.progress, has_failed, error);
+    return watchdog_stand_in(run->period, *run->compiled.progress, failure_is_counted(), has_failed,
+                             error);
 }
 
 static takt_status run_ranks(firmware_run *run, takt_error *error)

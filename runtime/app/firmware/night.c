@@ -48,7 +48,7 @@ static takt_status watch(void *context, bool has_failed, takt_error *error)
 {
     (void)context;
     failure_note_checkpoint(signs->saved_step);
-    return watchdog_stand_in(period, signs->progress, has_failed, error);
+    return watchdog_stand_in(period, signs->progress, failure_is_counted(), has_failed, error);
 }
 
 takt_status night_pass(takt_error *error)

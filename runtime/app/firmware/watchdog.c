@@ -81,15 +81,15 @@ void watchdog_feed(uint64_t progress)
 
 /* A reset that is not counted could recur for ever, so /init then stands in for the watchdog. After
  * a failure the wait has an end, and a reset would lose the reason. */
-takt_status watchdog_stand_in(watchdog_period period, uint64_t progress, bool has_failed,
-                              takt_error *error)
+takt_status watchdog_stand_in(watchdog_period period, uint64_t progress, bool counts_resets,
+                              bool has_failed, takt_error *error)
 {
     static uint64_t seen, seen_ms;
     if (seen_ms == 0 || seen != progress) {
         seen = progress;
         seen_ms = clock_ms();
     }
-    bool stands_in = system_is_init() && watchdog >= 0 && !failure_is_counted();
+    bool stands_in = system_is_init() && watchdog >= 0 && !counts_resets;
     if (stands_in || has_failed) {
         watchdog_feed(clock_ms());
     }
