@@ -32,6 +32,8 @@ enum {
 #define TAKT_LEARN_WORDS(WORD) \
     WORD("assistant", TAKT_LEARN_ASSISTANT) WORD("last", TAKT_LEARN_LAST) \
     WORD("all", TAKT_LEARN_ALL)
+#define TAKT_WEIGHT_COPIES_WORDS(WORD) WORD("auto", TAKT_WEIGHT_COPIES_AUTO) \
+    WORD("off", TAKT_WEIGHT_COPIES_OFF) WORD("on", TAKT_WEIGHT_COPIES_ON)
 #define TAKT_DTYPE_WORDS(WORD) WORD("fp32", TAKT_DTYPE_FP32) WORD("bf16", TAKT_DTYPE_BF16) \
     WORD("int16", TAKT_DTYPE_INT16)
 #define TAKT_RECOMPUTE_WORDS(WORD) \
@@ -242,6 +244,9 @@ GROUP("Memory", TRAINING_COMMANDS) \
 ROW("--recompute", "MODE", "TAKT_RECOMPUTE", config, recompute, CHOICE(TAKT_RECOMPUTE_WORDS), \
     TAKT_RECOMPUTE_AUTO, FREE, "when dropped activations are rebuilt") \
 GROUP("Memory", MODEL_COMMANDS) \
+ROW("--weight-copies", "MODE", "TAKT_WEIGHT_COPIES", config, weight_copies, \
+    CHOICE(TAKT_WEIGHT_COPIES_WORDS), TAKT_WEIGHT_COPIES_AUTO, FREE, \
+    "whether int16 quantises weights once a step; auto does where a limit leaves room") \
 ROW("--swap", "LIST", "TAKT_SWAP", config, swap, LIST(TAKT_SWAP_WORDS), TAKT_SWAP_AUTO, FREE, \
     "what to keep on disk") \
 ROW("--swap-dir", "DIR", "TAKT_SWAP_DIR", config, swap_folders, TEXTS(TAKT_SWAP_FOLDERS), {0}, \

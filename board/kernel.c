@@ -6,6 +6,7 @@
 #include "arena/blocks.h"
 #include "arena/mix.h"
 #include "arena/size.h"
+#include "board/quantised.h"
 #include "takt_features.h"
 
 /* The nominal core. */
@@ -95,16 +96,44 @@ static descriptor describe_add(const takt_kernel *kernel)
     return (descriptor){{out(count), in(count), in(count)}, .flops = count};
 }
 
-static descriptor describe_matmul(const takt_kernel *kernel)
+static takt_operand_use factor_a(const takt_kernel *kernel, bool quantised)
 {
     uint64_t m = kernel->matmul.m;
+    uint64_t k = kernel->matmul.k;
+    return quantised ? (takt_operand_use){TAKT_ACCESS_READ, takt_quantised_a_bytes(m, k)}
+                     : in(m * k);
+}
+
+static takt_operand_use factor_b(const takt_kernel *kernel, bool quantised)
+{
     uint64_t n = kernel->matmul.n;
     uint64_t k = kernel->matmul.k;
-    takt_operand_use b = kernel->matmul.transpose_b ? in_stored(kernel->stored, n, k)
-                                                    : in_stored(kernel->stored, k, n);
-    return (descriptor){{out(m * n), in(m * k), b, in_if(kernel->matmul.has_addend, m * n)},
-                        .flops = product(2, m * n, k),
-                        .arithmetic = TAKT_ARITHMETIC_PRODUCT};
+    return quantised ? (takt_operand_use){TAKT_ACCESS_READ, takt_quantised_b_bytes(n, k)}
+           : kernel->matmul.transpose_b ? in_stored(kernel->stored, n, k)
+                                        : in_stored(kernel->stored, k, n);
+}
+
+static descriptor describe_matmul(const takt_kernel *kernel)
+{
+    uint64_t c = (uint64_t)kernel->matmul.m * kernel->matmul.n;
+    bool quantised_a = kernel->matmul.quantised_a;
+    bool quantised_b = kernel->matmul.quantised_b;
+    return (descriptor){
+        {out(c), factor_a(kernel, quantised_a), factor_b(kernel, quantised_b),
+         in_if(kernel->matmul.has_addend, c)},
+        .flops = product(2, c, kernel->matmul.k),
+        .arithmetic = TAKT_ARITHMETIC_PRODUCT,
+        .impossible = (quantised_a || quantised_b) &&
+                      (kernel->dtype != TAKT_DTYPE_INT16 || kernel->kind != TAKT_KERNEL_MATMUL)};
+}
+
+static descriptor describe_quantise(const takt_kernel *kernel)
+{
+    bool of_a = kernel->matmul.quantised_a;
+    takt_operand_use copy = of_a ? factor_a(kernel, true) : factor_b(kernel, true);
+    return (descriptor){
+        {{TAKT_ACCESS_WRITE, copy.bytes}, of_a ? factor_a(kernel, false) : factor_b(kernel, false)},
+        .impossible = of_a == kernel->matmul.quantised_b || kernel->dtype != TAKT_DTYPE_INT16};
 }
 
 /* Only the tokens' rows of the table are touched, here and in the backward pass. */
@@ -329,7 +358,7 @@ static descriptor describe_grouped(const takt_kernel *kernel)
         made.uses[0].access = TAKT_ACCESS_UPDATE;
     }
     made.uses[3] = in(all + 1);
-    made.impossible =
+    made.impossible |=
         kernel->matmul.first_group + groups > all ||
         (sums_rows && (kernel->matmul.transpose_b || !takt_stored_is_plain(kernel->stored)));
     return made;
@@ -515,6 +544,10 @@ bool takt_kernel_can_count(const takt_kernel *kernel)
         return !kernel->matmul.transpose_a ||
                (!kernel->matmul.transpose_b && takt_stored_is_plain(kernel->stored));
     }
+    if (kind == TAKT_KERNEL_QUANTISE) {
+        /* Of a product's operands, only a, or the b beside a transposed one, has the rows. */
+        return kernel->matmul.quantised_a || kernel->matmul.transpose_a;
+    }
     return kind == TAKT_KERNEL_LOSS_FOLD || kind == TAKT_KERNEL_LOSS_SUM ||
            kind == TAKT_KERNEL_LOSS_BACKWARD || kind == TAKT_KERNEL_LOSS_FADE ||
            kind == TAKT_KERNEL_LOSS_TARGET;
@@ -532,10 +565,11 @@ unsigned takt_kernel_count_operand(const takt_kernel *kernel)
 
 bool takt_kernel_shorten(takt_kernel *kernel, takt_board_call *call, uint32_t count)
 {
-    bool sums_rows = kernel->kind == TAKT_KERNEL_MATMUL && kernel->matmul.transpose_a;
-    uint32_t *rows = kernel->kind != TAKT_KERNEL_MATMUL ? &kernel->loss.rows
-                     : sums_rows                        ? &kernel->matmul.k
-                                                        : &kernel->matmul.m;
+    bool multiplies = kernel->kind == TAKT_KERNEL_MATMUL;
+    bool sums_rows = multiplies && kernel->matmul.transpose_a;
+    uint32_t *rows = !multiplies && kernel->kind != TAKT_KERNEL_QUANTISE ? &kernel->loss.rows
+                     : kernel->matmul.transpose_a                        ? &kernel->matmul.k
+                                                                         : &kernel->matmul.m;
     call->operands[takt_kernel_count_operand(kernel)] = NULL;
     *rows = (uint32_t)takt_min(*rows, takt_excess(count, kernel->first_row));
     kernel->counted = false;
@@ -559,7 +593,8 @@ takt_kernel_descriptor takt_kernel_describe(const takt_kernel *kernel)
     }
     made.impossible |= !takt_stored_is_plain(kernel->stored) &&
                        kernel->kind != TAKT_KERNEL_MATMUL && kernel->kind != TAKT_KERNEL_EMBED &&
-                       kernel->kind != TAKT_KERNEL_WIDEN && kernel->kind != TAKT_KERNEL_GROUPED;
+                       kernel->kind != TAKT_KERNEL_WIDEN && kernel->kind != TAKT_KERNEL_QUANTISE &&
+                       kernel->kind != TAKT_KERNEL_GROUPED;
     uint64_t bytes = 0;
     for (unsigned i = 0; i < TAKT_KERNEL_OPERANDS; i++) {
         made.impossible |= made.uses[i].access != TAKT_ACCESS_NONE && made.uses[i].bytes == 0;
@@ -590,7 +625,7 @@ bool takt_kernel_is_narrow(const takt_kernel *kernel)
 {
     takt_arithmetic arithmetic = describe(kernel).arithmetic;
     return kernel->dtype == TAKT_DTYPE_INT16
-               ? arithmetic == TAKT_ARITHMETIC_PRODUCT
+               ? arithmetic == TAKT_ARITHMETIC_PRODUCT || kernel->kind == TAKT_KERNEL_QUANTISE
                : kernel->dtype == TAKT_DTYPE_BF16 && arithmetic >= TAKT_ARITHMETIC_PRODUCT;
 }
 

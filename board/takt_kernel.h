@@ -173,7 +173,12 @@ typedef enum takt_kernel_kind {
     TAKT_KERNEL_LOSS_FADE = 42,
     /* .loss: y[rows,count] (in out), running (in), x[rows,count] (in), weights (in)?. Adds x times
      * the gradient of each row's target logit, which `skips_target` left out. */
-    TAKT_KERNEL_LOSS_TARGET = 43
+    TAKT_KERNEL_LOSS_TARGET = 43,
+    /* .matmul: copy (out), operand (in). For int16: quantises that product's a, or its b, whichever
+     * of quantised_a and quantised_b is set. A product with that flag then takes the copy in the
+     * operand's place, and gives the same bits. The copy's layout is the board's own. takt adds
+     * these to linear maps by itself. */
+    TAKT_KERNEL_QUANTISE = 44
 } takt_kernel_kind;
 
 /* Every kind with its name, from which takt's switches are made. */
@@ -221,7 +226,8 @@ typedef enum takt_kernel_kind {
     EACH(TAKT_KERNEL_DELTA, delta) \
     EACH(TAKT_KERNEL_DELTA_BACKWARD, delta_backward) \
     EACH(TAKT_KERNEL_LOSS_FADE, loss_fade) \
-    EACH(TAKT_KERNEL_LOSS_TARGET, loss_target)
+    EACH(TAKT_KERNEL_LOSS_TARGET, loss_target) \
+    EACH(TAKT_KERNEL_QUANTISE, quantise)
 /* clang-format on */
 
 /* Kinds run from 1 to this. */
@@ -298,6 +304,7 @@ typedef struct takt_kernel {
             uint32_t m, n, k;
             bool transpose_a, transpose_b, has_addend;
             uint32_t first_group, groups, all_groups; /* of TAKT_KERNEL_GROUPED */
+            bool quantised_a, quantised_b;            /* see TAKT_KERNEL_QUANTISE */
         } matmul;
         struct {
             uint32_t tokens, experts, chosen, width;

@@ -182,6 +182,8 @@ typedef struct takt_linear {
     takt_tensor x;
     uint32_t rows, first_output;
     uint32_t adapter, factor_b, thin; /* the ids of tensors, or 0 */
+    uint32_t weight_copies[2];        /* quantised, for the forward and the backward product */
+    uint32_t saved, saved_count, saved_first_row; /* x, quantised under that count of rows */
     uint8_t splits;
 } takt_linear;
 

@@ -43,6 +43,14 @@ typedef struct takt_recipe {
  * warmup with it. A rate that is given gets no warmup unasked. */
 void takt_recipe_complete(takt_recipe *recipe, bool is_trained);
 
+/* Whether int16 quantises each weight once in a step, and keeps the copies through it. That takes 4
+ * more bytes for each parameter of a linear map, and changes no bit. */
+typedef enum takt_weight_copies {
+    TAKT_WEIGHT_COPIES_AUTO = 0, /* where a limit is given, and leaves room for them */
+    TAKT_WEIGHT_COPIES_OFF = 1,
+    TAKT_WEIGHT_COPIES_ON = 2
+} takt_weight_copies;
+
 typedef enum takt_recompute {
     TAKT_RECOMPUTE_AUTO = 0, /* the least that fits memory_limit_bytes */
     TAKT_RECOMPUTE_NONE = 1,
@@ -176,6 +184,7 @@ typedef struct takt_config {
      * the target. That costs a second forward pass. A decoder then needs the plane "anchors": the
      * loss weight at those tokens, and 0 at the others. */
     bool anchors;
+    takt_weight_copies weight_copies;
 } takt_config;
 
 takt_config takt_config_default(void);

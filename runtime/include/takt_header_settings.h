@@ -128,6 +128,9 @@ static inline void takt_take_config(takt_config *to)
 #ifdef TAKT_RECOMPUTE
     TAKT_TAKE_CHOICE(to->recompute, TAKT_RECOMPUTE, TAKT_RECOMPUTE_WORDS);
 #endif
+#ifdef TAKT_WEIGHT_COPIES
+    TAKT_TAKE_CHOICE(to->weight_copies, TAKT_WEIGHT_COPIES, TAKT_WEIGHT_COPIES_WORDS);
+#endif
 #ifdef TAKT_SWAP
     TAKT_TAKE_LIST(to->swap, TAKT_SWAP, TAKT_SWAP_WORDS);
 #endif

@@ -188,6 +188,11 @@ takt_tensor takt_layer_buffer(takt_layer *layer, uint64_t bytes)
     return add_twinned(layer, TAKT_ROLE_BUFFER, bytes, layer->twins && layer->pass == TAKT_FORWARD);
 }
 
+takt_tensor takt_layer_derived(takt_layer *layer, uint64_t bytes)
+{
+    return add_tensor(layer, TAKT_ROLE_DERIVED, 0, bytes);
+}
+
 static takt_plane_kind plane_kind(const char *name)
 {
     static const char names[TAKT_PLANE_KIND_OWN][16] = {"tokens", "targets", "loss_weights",

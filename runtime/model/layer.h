@@ -3,6 +3,7 @@
 #define TAKT_RUNTIME_MODEL_LAYER_H
 
 #include "runtime/model/description.h"
+#include "runtime/model/quantised.h"
 #include "runtime/model/targets.h"
 
 /* It fills those of the description's tables that are not null. */
@@ -21,6 +22,8 @@ struct takt_layer {
     takt_tensor count; /* these two from takt_layer_count_rows */
     uint32_t first_row;
     bool keeps_fp32; /* in the products that are added meanwhile, whatever the dtype */
+    takt_copies copies;
+    uint32_t attended; /* the latest result of attention, which its backward pass reads */
     takt_status status;
     bool refused; /* by the model itself, in its own words */
     takt_error *error;
@@ -28,6 +31,9 @@ struct takt_layer {
 
 #define TAKT_LAYER_REFUSE(layer, ...)                                                              \
     ((layer)->status = takt_fail((layer)->error, TAKT_INVALID, __VA_ARGS__))
+
+/* For one kernel to fill from a weight, as its first operand, once in a step. */
+takt_tensor takt_layer_derived(takt_layer *layer, uint64_t bytes);
 
 /* Replaces the operands by their twins. False if the operation is to have no twin. */
 bool takt_layer_find_twins(const takt_layer *layer, takt_pass pass, const takt_operand_use *uses,

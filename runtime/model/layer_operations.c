@@ -12,6 +12,7 @@ static const char *broken_rule(takt_role role, unsigned pass, takt_access access
     bool writes = access != TAKT_ACCESS_READ;
     switch (role) {
     case TAKT_ROLE_BUFFER:
+    case TAKT_ROLE_DERIVED:
         return NULL;
     case TAKT_ROLE_OUTPUT:
         return pass == TAKT_FORWARD ? NULL : "the output is for the forward pass only";
@@ -133,6 +134,19 @@ void takt_layer_count_rows(takt_layer *layer, takt_tensor count, uint32_t first_
     layer->first_row = first_row;
 }
 
+/* Twins are left out, since they are not known while operations are only counted. */
+static void note_writes(takt_layer *layer, const entry *added)
+{
+    for (unsigned i = 0; i < TAKT_KERNEL_OPERANDS; i++) {
+        if (added->uses[i].access > TAKT_ACCESS_READ) {
+            takt_copies_forget(&layer->copies, added->operands[i].id);
+        }
+    }
+    if (added->kernel.kind == TAKT_KERNEL_ATTENTION) {
+        layer->attended = added->operands[0].id;
+    }
+}
+
 static void add_twin(takt_layer *layer, takt_pass pass, entry added)
 {
     if (takt_layer_find_twins(layer, pass, added.uses, added.operands)) {
@@ -178,6 +192,7 @@ void takt_layer_add_pair(takt_layer *layer, takt_pass pass, const takt_operation
     entry added = kernel_entry(layer, own);
     if (layer->status == TAKT_OK) {
         add_entry(layer, pass, &added);
+        note_writes(layer, &added);
     }
     if (layer->twins && frozen) {
         add_twin(layer, pass, kernel_entry(layer, frozen));
@@ -243,5 +258,6 @@ void takt_layer_communicate(takt_layer *layer, takt_pass pass, const takt_collec
     added.cost = takt_rate_nominal_ns(TAKT_RATE_LINK_LATENCY) +
                  takt_max(added.uses[0].bytes, added.uses[1].bytes) / bytes_per_ns;
     add_entry(layer, pass, &added);
+    note_writes(layer, &added);
     add_twin(layer, pass, added);
 }

@@ -190,21 +190,68 @@ static void add_for_adapter(const use *u, takt_operation operation)
     takt_layer_add_pair(u->layer, u->pass, &operation, NULL);
 }
 
-static void backward(const use *u, matrix m, takt_tensor dx, takt_tensor dy, takt_tensor addend)
+static takt_operation backward(const use *u, matrix m, takt_tensor dx, takt_tensor dy,
+                               takt_tensor addend)
 {
     takt_kernel kernel = {
         TAKT_KERNEL_MATMUL,
         .matmul = {u->linear->rows, m.inputs, m.outputs, .has_addend = addend.id != 0},
         .stored = m.weight.stored};
-    takt_layer_add(u->layer, u->pass, &(takt_operation){kernel, {dx, dy, m.weight.value, addend}});
+    return (takt_operation){kernel, {dx, dy, m.weight.value, addend}};
 }
 
-static void learn(const use *u, matrix m, takt_tensor dy, takt_tensor x)
+static takt_operation learn(const use *u, matrix m, takt_tensor dy, takt_tensor x)
 {
     takt_tensor sum = m.weight.gradient;
     takt_kernel kernel = {TAKT_KERNEL_MATMUL, .matmul = {m.outputs, m.inputs, u->linear->rows,
                                                          .transpose_a = true, .has_addend = true}};
-    takt_layer_add(u->layer, u->pass, &(takt_operation){kernel, {sum, dy, x, sum}});
+    return (takt_operation){kernel, {sum, dy, x, sum}};
+}
+
+static void add(const use *u, takt_operation operation)
+{
+    takt_layer_add(u->layer, u->pass, &operation);
+}
+
+/* In int16, each of these four has a product read a quantised copy, where that pays. */
+
+static takt_operation share_a(const use *u, takt_operation product)
+{
+    return takt_layer_quantises(u->layer)
+               ? takt_over_copy(product, TAKT_SIDE_A,
+                                takt_layer_quantise(u->layer, u->pass, &product, TAKT_SIDE_A))
+               : product;
+}
+
+static takt_operation share_weight(const use *u, takt_operation product, uint32_t *copy)
+{
+    if (*copy == 0 && u->layer->config->weight_copies == TAKT_WEIGHT_COPIES_ON &&
+        takt_layer_quantises(u->layer)) {
+        *copy = takt_layer_quantise_weight(u->layer, u->pass, &product);
+    }
+    return takt_over_copy(product, TAKT_SIDE_B, *copy);
+}
+
+/* Half the bytes then wait for the backward passes, unless those read x itself anyway. The copy is
+ * dropped like any other kernel's result if nothing is learnt. */
+static void save_x(const use *u, takt_linear *linear)
+{
+    takt_layer *layer = u->layer;
+    takt_operation product = learn(u, own(u), NOTHING, linear->x);
+    bool pays = takt_layer_quantises(layer) && linear->x.id != layer->attended &&
+                (u->rank == 0 || linear->adapter);
+    linear->saved = pays ? takt_layer_quantise(layer, u->pass, &product, TAKT_SIDE_B) : 0;
+    linear->saved_count = layer->count.id;
+    linear->saved_first_row = layer->first_row;
+}
+
+static takt_operation learn_from_x(const use *u, matrix m, takt_tensor dy)
+{
+    const takt_linear *linear = u->linear;
+    bool has_same_rows =
+        linear->saved_count == u->layer->count.id && linear->saved_first_row == u->layer->first_row;
+    return takt_over_copy(learn(u, m, dy, linear->x), TAKT_SIDE_B,
+                          has_same_rows ? linear->saved : 0);
 }
 
 /* Thin tensors are [rows, rank]: between the two factors, and all that ranks scale or exchange. */
@@ -245,16 +292,20 @@ void takt_linear_forward(takt_layer *layer, takt_pass pass, takt_linear *linear,
     use u = use_of(layer, pass, linear);
     linear->rows = rows;
     linear->x = x;
-    const takt_operation frozen = forward(&u, own(&u), y, x, addend);
+    save_x(&u, linear);
+    const takt_operation frozen = share_a(
+        &u, share_weight(&u, forward(&u, own(&u), y, x, addend), &linear->weight_copies[0]));
     if (linear->adapter) {
         takt_tensor thin = thin_buffer(&u);
         linear->thin = thin.id;
-        add_for_adapter(&u, forward(&u, factor_a(&u), thin, x, NOTHING));
+        add_for_adapter(&u, share_a(&u, forward(&u, factor_a(&u), thin, x, NOTHING)));
         scale_thin(&u, thin);
         add_for_adapter(&u, forward(&u, factor_b(&u), y, thin, addend));
         addend = y;
     }
-    const takt_operation product = forward(&u, own(&u), y, x, addend);
+    takt_operation product = frozen;
+    product.kernel.matmul.has_addend = addend.id != 0;
+    product.operands[3] = addend;
     takt_layer_add_pair(layer, pass, &product, &frozen);
 }
 
@@ -273,15 +324,15 @@ static void learn_adapter(const use *u, takt_tensor dx, takt_tensor dy, takt_ten
 {
     takt_tensor thin = {.id = u->linear->thin};
     takt_tensor dthin = thin_buffer(u);
-    backward(u, factor_b(u), dthin, dy, NOTHING);
+    add(u, share_a(u, backward(u, factor_b(u), dthin, dy, NOTHING)));
     scale_thin(u, dthin);
     sum_thin(u, thin, SPLITS_INPUTS);
-    learn(u, factor_b(u), dy, thin);
+    add(u, learn(u, factor_b(u), dy, thin));
     if (dx.id) {
-        backward(u, factor_a(u), dx, dthin, addend);
+        add(u, backward(u, factor_a(u), dx, dthin, addend));
     }
     sum_thin(u, dthin, SPLITS_OUTPUTS);
-    learn(u, factor_a(u), dthin, u->linear->x);
+    add(u, learn_from_x(u, factor_a(u), dthin));
 }
 
 /* An adapter learns here: that costs next to nothing, and lets go of x and dy. */
@@ -296,7 +347,8 @@ void takt_linear_backward(takt_layer *layer, takt_linear *linear, takt_tensor dx
     } else if (linear->adapter && layer->status == TAKT_OK) {
         TAKT_LAYER_REFUSE(layer, "a linear map goes forward, backward and learns, in that order");
     }
-    backward(&u, own(&u), dx, dy, addend);
+    add(&u, share_a(&u, share_weight(&u, backward(&u, own(&u), dx, dy, addend),
+                                     &linear->weight_copies[1])));
 }
 
 void takt_linear_learn(takt_layer *layer, takt_pass pass, takt_linear *linear, takt_tensor dy)
@@ -307,6 +359,6 @@ void takt_linear_learn(takt_layer *layer, takt_pass pass, takt_linear *linear, t
         linear->thin = 0;
     }
     if (u.rank == 0) {
-        learn(&u, own(&u), dy, linear->x);
+        add(&u, learn_from_x(&u, own(&u), dy));
     }
 }

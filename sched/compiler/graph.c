@@ -26,6 +26,8 @@ static void judge(takt_graph *graph, takt_graph_operation *operation)
     const takt_touch *end = first + operation->touch_count;
     /* One that writes nothing is there to watch the step, and stays in it. */
     operation->needed = !graph->evaluates;
+    operation->once = first < end && first->mode == TAKT_WRITES &&
+                      graph->tensors[first->target].role == TAKT_ROLE_DERIVED;
     for (const takt_touch *touch = first; touch < end; touch++) {
         operation->needed &= !(touch->mode & TAKT_WRITES);
     }
@@ -68,7 +70,7 @@ static void note_passes(takt_graph *graph, takt_graph_layer *layer)
         layer->pass_cost[pass] = 0;
         for (uint32_t i = layer->pass_start[pass]; i < layer->pass_start[pass + 1]; i++) {
             const takt_graph_operation *operation = &graph->operations[i];
-            if (!operation->needed) {
+            if (!operation->needed || operation->once) {
                 continue;
             }
             layer->pass_cost[pass] = takt_size_add(layer->pass_cost[pass], operation->cost);

@@ -42,7 +42,8 @@ typedef enum takt_role {
     TAKT_ROLE_GRADIENT,
     TAKT_ROLE_PLANE,
     TAKT_ROLE_LOSS,
-    TAKT_ROLE_CONSTANT
+    TAKT_ROLE_CONSTANT,
+    TAKT_ROLE_DERIVED /* made from weights alone, so all microbatches of a step share it */
 } takt_role;
 
 typedef struct takt_graph_tensor {
@@ -73,6 +74,7 @@ typedef struct takt_graph_operation {
     /* Set by takt_graph_analyze. One that is not needed is in no plan, and in no figure below. */
     bool needed;   /* the loss or a trainable weight's gradient depends on it */
     bool rebuilds; /* the backward passes need what it writes */
+    bool once;     /* it writes a derived tensor, and so runs as the first microbatch's only */
 } takt_graph_operation;
 
 typedef struct takt_graph_layer {

@@ -9,11 +9,12 @@ enum {
 
 static uint32_t *tensor_entry(const takt_lowering *lowering, uint32_t tensor)
 {
+    bool is_shared = lowering->graph->tensors[tensor].role == TAKT_ROLE_DERIVED;
     uint32_t layer = lowering->label.layer;
     size_t row =
         lowering->tensor_base[layer] + tensor - lowering->graph->layers[layer].first_tensor;
-    return &lowering
-                ->tensors[row * lowering->schedule->microbatch_count + lowering->label.microbatch];
+    return &lowering->tensors[row * lowering->schedule->microbatch_count +
+                              (is_shared ? 0 : lowering->label.microbatch)];
 }
 
 typedef enum flow {
@@ -99,6 +100,9 @@ static takt_touch resolve(takt_lowering *lowering, takt_touch touch, bool rebuil
                                  : graph->tile_count * sizeof(double) +
                                        microbatch * takt_graph_loss_bytes(graph);
         break;
+    case TAKT_ROLE_DERIVED:
+        touch.target = takt_lower_buffer(lowering, own, TAKT_PURPOSE_WEIGHTS, tensor->bytes, false);
+        break;
     case TAKT_ROLE_CONSTANT:
         touch.target = constant_buffer(lowering, tensor);
         break;
@@ -141,7 +145,7 @@ static void lower_transfers_before(takt_lowering *lowering, uint64_t time)
 static void lower_operation(takt_lowering *lowering, uint32_t index, bool rebuilds)
 {
     const takt_graph_operation *operation = &lowering->graph->operations[index];
-    lowering->clock += operation->cost;
+    lowering->clock += operation->once ? 0 : operation->cost;
     lower_transfers_before(lowering, lowering->clock);
     takt_touch touches[MAX_TOUCHES];
     assert(operation->touch_count <= MAX_TOUCHES);
@@ -158,20 +162,37 @@ static void lower_operation(takt_lowering *lowering, uint32_t index, bool rebuil
     }
 }
 
+/* It goes where it is first needed, and counts as the first microbatch's, which is never skipped.
+ */
+static void lower_if_new(takt_lowering *lowering, uint32_t index)
+{
+    const takt_graph *graph = lowering->graph;
+    uint16_t microbatch = lowering->label.microbatch;
+    if (*tensor_entry(lowering, graph->touches[graph->operations[index].first_touch].target) == 0) {
+        lowering->label.microbatch = 0;
+        lower_operation(lowering, index, false);
+        lowering->label.microbatch = microbatch;
+    }
+}
+
 static void lower_pass(takt_lowering *lowering, uint32_t index, unsigned pass, bool rebuilds)
 {
     const takt_graph_layer *layer = &lowering->graph->layers[index];
     lowering->label.layer = (uint16_t)index;
     lowering->label.pass = (uint8_t)pass;
     for (uint32_t i = 0; rebuilds && i < layer->tensor_count; i++) {
-        *tensor_entry(lowering, layer->first_tensor + i) = 0;
+        if (lowering->graph->tensors[layer->first_tensor + i].role != TAKT_ROLE_DERIVED) {
+            *tensor_entry(lowering, layer->first_tensor + i) = 0;
+        }
     }
     if (pass == TAKT_FORWARD) {
         takt_lower_starting_layer(lowering, index);
     }
     for (uint32_t i = layer->pass_start[pass]; i < layer->pass_start[pass + 1]; i++) {
         const takt_graph_operation *operation = &lowering->graph->operations[i];
-        if (rebuilds ? operation->rebuilds : operation->needed) {
+        if (operation->once && operation->needed) {
+            lower_if_new(lowering, i);
+        } else if (rebuilds ? operation->rebuilds : operation->needed) {
             lower_operation(lowering, i, rebuilds);
         }
     }

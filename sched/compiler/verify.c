@@ -47,7 +47,9 @@ static takt_status check_operations(const takt_step_plan *plan, uint32_t layer,
             const uint8_t *counts = &tally[2 * ((size_t)i * microbatches + microbatch)];
             bool rebuilt =
                 plan->graph->operations[i].rebuilds && takt_plan_drops(plan, layer, microbatch);
-            if (counts[0] != plan->graph->operations[i].needed || counts[1] != rebuilt) {
+            bool runs = plan->graph->operations[i].needed &&
+                        (microbatch == 0 || !plan->graph->operations[i].once);
+            if (counts[0] != runs || counts[1] != rebuilt) {
                 return takt_fail(error, TAKT_INTERNAL,
                                  "operation %u of layer %u is not there once for microbatch %u",
                                  i - start[0], layer, microbatch);
@@ -122,7 +124,8 @@ static takt_status check_order(const takt_step_plan *plan, const takt_rank_plan 
     }
     for (uint32_t tick = 0; tick < rank->job_count; tick++) {
         const takt_job *job = &rank->jobs[tick];
-        if (job->kind != TAKT_JOB_OPERATION && job->kind != TAKT_JOB_COLLECTIVE) {
+        if ((job->kind != TAKT_JOB_OPERATION && job->kind != TAKT_JOB_COLLECTIVE) ||
+            graph->operations[job->subject].once) {
             continue;
         }
         bool is_later = job->flags & TAKT_JOB_REBUILDS ||

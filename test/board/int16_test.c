@@ -161,6 +161,27 @@ static kernel_case product_of(uint32_t m, uint32_t n, uint32_t k, unsigned form,
     return test;
 }
 
+/* Bit 0 of `ahead` quantises a beforehand, and bit 1 b. */
+static kernel_case with_copies(kernel_case test, unsigned ahead, const char *isa, uint64_t *state)
+{
+    for (unsigned side = 1; side <= 2; side++) {
+        if (ahead & side) {
+            kernel_case copy = {.kernel = test.kernel};
+            copy.kernel.kind = TAKT_KERNEL_QUANTISE;
+            copy.kernel.matmul.quantised_a = side == 1;
+            copy.kernel.matmul.quantised_b = side == 2;
+            copy.call.operands[1] = test.call.operands[side];
+            REQUIRE(takt_kernel_uses(&copy.kernel, copy.uses));
+            test.call.operands[side] =
+                kernel_rig_run(&copy, isa, 1 + test_below(state, 3)).call.operands[0];
+        }
+    }
+    test.kernel.matmul.quantised_a = ahead & 1;
+    test.kernel.matmul.quantised_b = ahead & 2;
+    REQUIRE(takt_kernel_uses(&test.kernel, test.uses));
+    return test;
+}
+
 static void check_everywhere(const kernel_case *test, uint64_t *state)
 {
     const float *wanted = by_definition(test);
@@ -168,8 +189,9 @@ static void check_everywhere(const kernel_case *test, uint64_t *state)
         if (!kernel_rig_has(instruction_sets[set])) {
             continue;
         }
+        kernel_case way = with_copies(*test, test_below(state, 4), instruction_sets[set], state);
         const float *got =
-            kernel_rig_run(test, instruction_sets[set], 1 + test_below(state, 3)).call.operands[0];
+            kernel_rig_run(&way, instruction_sets[set], 1 + test_below(state, 3)).call.operands[0];
         size_t wrong = 0;
         for (size_t i = 0; i < test->uses[0].bytes / sizeof *got; i++) {
             wrong += got[i] == wanted[i] || (isnan(got[i]) && isnan(wanted[i])) ? 0 : 1;
@@ -211,7 +233,8 @@ TEST(every_pattern_meets_every_other_in_every_row_of_a_tile)
 
 TEST(blocks_join_without_a_seam)
 {
-    static const uint32_t shapes[][3] = {{200, 70, 520}, {13, 2100, 260}, {100, 33, 4400}};
+    static const uint32_t shapes[][3] = {
+        {200, 70, 520}, {700, 40, 300}, {13, 2100, 260}, {100, 33, 4400}};
     uint64_t state = test_seed();
     for (size_t i = 0; i < TAKT_COUNT_OF(shapes); i++) {
         kernel_case test = product_of(shapes[i][0], shapes[i][1], shapes[i][2],

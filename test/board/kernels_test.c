@@ -70,7 +70,7 @@ static void check_kinds(takt_kernel_kind first, takt_kernel_kind last, int small
 {
     uint64_t state = takt_mix_at(test_seed(), first);
     for (takt_kernel_kind kind = first; kind <= last; kind++) {
-        for (int i = 0; i < small + large; i++) {
+        for (int i = 0; kernel_case_exists(kind) && i < small + large; i++) {
             kernel_case test = kernel_case_draw(kind, i >= small, &state);
             expect_right_and_alike(&test, i >= small ? 3 : 2);
         }

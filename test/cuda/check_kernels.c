@@ -279,7 +279,7 @@ int main(int argc, char **argv)
     for (int pass = 0; pass <= large; pass++) {
         for (takt_kernel_kind kind = TAKT_KERNEL_ZERO; kind <= TAKT_KERNEL_KINDS; kind++) {
             const char *name = takt_kernel_name(&(takt_kernel){.kind = kind});
-            bool chosen = kind != TAKT_KERNEL_CUSTOM && (!only || strcmp(only, name) == 0);
+            bool chosen = kernel_case_exists(kind) && (!only || strcmp(only, name) == 0);
             for (int dtype = 0; chosen && dtype <= kernel_case_follows_dtype(kind);
                  dtype++, checked++) {
                 failed += !check_kind(kind, (takt_dtype)dtype, pass == 1, seed);

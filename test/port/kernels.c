@@ -104,7 +104,7 @@ TEST(every_kernel_matches_the_reference_repeats_its_bits_and_writes_only_its_out
     rank = port_open(1, WORKSPACE_BYTES, 0);
     for (takt_kernel_kind kind = TAKT_KERNEL_ZERO; kind <= TAKT_KERNEL_KINDS; kind++) {
         uint64_t state = takt_mix_at(test_seed(), kind);
-        for (unsigned i = 0; kind != TAKT_KERNEL_CUSTOM && i < CASES; i++) {
+        for (unsigned i = 0; kernel_case_exists(kind) && i < CASES; i++) {
             kernel_case test =
                 (i % 2 ? kernel_case_draw_packed : kernel_case_draw)(kind, i < 2, &state);
             check_case(&test);

@@ -7,21 +7,10 @@
 #define TAKT_BOARD_HOST_INT16_QUANTISE_H
 
 enum {
-    DEPTH_STEP = 2 * SUM_LANES, /* a short run is filled with zeros to a multiple of this */
     SUMS_AT_ONCE = 4
 };
 
-/* An operand of a product. */
-typedef struct factor {
-    takt_matrix matrix;
-    bool down;
-    size_t lines, terms;
-} factor;
-
-INLINE size_t depth_at(const factor *of, size_t term)
-{
-    return takt_round_up(takt_min(RUN_TERMS, of->terms - term), DEPTH_STEP);
-}
+static_assert(DEPTH_STEP % (2 * SUM_LANES) == 0, "a short run must fill whole vectors of pairs");
 
 /* One run of SUM_LANES lines. */
 typedef struct runs {
@@ -247,11 +236,11 @@ static void round_down(float *pairs, size_t stride, float *selves, const float *
     }
 }
 
-/* One run of PANEL_LINES lines: in place if it is whole and plain, else widened, with zeros around.
+/* A piece: in place if it is whole and plain, else widened, with zeros around.
  */
 static runs runs_of(const factor *of, size_t line, size_t term, float *widened)
 {
-    size_t depth = depth_at(of, term);
+    size_t depth = takt_run_depth(of->terms - term);
     size_t lines = takt_min(PANEL_LINES, of->lines - line);
     size_t terms = takt_min(RUN_TERMS, of->terms - term);
     size_t row = of->down ? term : line;
@@ -301,13 +290,14 @@ static void quantise_panel(takt_int16_panel *panel, const factor *b, size_t line
     }
 }
 
-static void quantise_band(takt_int16_band *band, const factor *a, size_t line, size_t lines,
+/* A piece, into the band's rows from `first` on. */
+static void quantise_rows(takt_int16_band *band, size_t first, const factor *a, size_t line,
                           size_t term, takt_int16_scratch *scratch)
 {
-    runs all = {0};
-    for (size_t at = 0; at < lines; at += SUM_LANES) {
-        all = at % PANEL_LINES == 0 ? runs_of(a, line + at, term, scratch->widened) : all;
-        runs x = later_lines(all, a->down, at % PANEL_LINES);
+    runs all = runs_of(a, line, term, scratch->widened);
+    for (size_t done = 0; done < takt_min(PANEL_LINES, a->lines - line); done += SUM_LANES) {
+        size_t at = first + done;
+        runs x = later_lines(all, a->down, done);
         float inverses[SUM_LANES];
         find_scales(band->scales + at, inverses, x, a->down, scratch->terms);
         if (a->down) {

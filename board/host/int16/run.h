@@ -9,14 +9,20 @@
 /* clang-format off */
 #include "board/host/kernels/generic/arithmetic.h"
 #include "board/host/kernels/generic/widen.h"
+#include "board/host/int16/factor.h"
 #include "board/host/int16/quantise.h"
+#include "board/host/int16/ahead.h"
 #include "board/host/int16/sweep.h"
 #include "board/host/int16/matmul.h"
 /* clang-format on */
 
 static void run_kernel(const takt_work *work, tiles by)
 {
-    run_matmul(work, by);
+    if (work->kernel->kind == TAKT_KERNEL_QUANTISE) {
+        run_quantise(work);
+    } else {
+        run_matmul(work, by);
+    }
 }
 
 #endif

@@ -2,17 +2,11 @@
 #ifndef TAKT_BOARD_HOST_INT16_SWEEP_H
 #define TAKT_BOARD_HOST_INT16_SWEEP_H
 
-/* Cache lines that will be needed soon. `offsets` can be read to a multiple of TILE_FETCHES. */
-typedef struct stream {
-    const uint8_t *first;
-    const uint32_t *offsets;
-    size_t count;
-} stream;
-
 /* c[rows, columns] = addend + band panel. */
 typedef struct sweep {
     const takt_int16_band *band;
     const takt_int16_panel *panel;
+    size_t first_row; /* in the band */
     size_t rows, columns, pairs;
     float *c;
     const float *addend; /* may be null, or c */
@@ -55,8 +49,8 @@ static void multiply_sweep(const sweep *job, const tiles *by)
         height = job->rows - row + SHORT_ROWS > STRIP_ROWS ? STRIP_ROWS : SHORT_ROWS;
         tile_function *multiply = height == STRIP_ROWS ? by->tall : by->low;
         size_t rows = takt_min(height, job->rows - row);
-        part.a = job->band->pairs[row];
-        part.a_scales = job->band->scales + row;
+        part.a = job->band->pairs[job->first_row + row];
+        part.a_scales = job->band->scales + job->first_row + row;
         for (size_t column = 0; column < job->columns; column += STRIP_COLUMNS) {
             part.b = *job->panel->pairs + column;
             part.b_scales = job->panel->scales + column;

@@ -4,7 +4,8 @@ enum {
     SMALLEST_SHARE_NS = 8000, /* less is not worth handing to another core */
     RANGES_PER_THREAD = 4,    /* so that a thread that starts late leaves its part to the others */
     PACKING_ROWS = 24,        /* packing a block costs about as much as this many of its rows */
-    STREAMING_COLUMNS = 12    /* and reading the left operand as this many columns */
+    STREAMING_COLUMNS = 12,   /* and reading the left operand as this many columns */
+    FETCHING_LINES = 6        /* and an operand that is packed already as this many of either */
 };
 
 uint32_t takt_work_threads(const takt_work *work)
@@ -84,6 +85,11 @@ takt_matmul_cut takt_work_cut_matmul(const takt_work *work, size_t tile_columns,
     size_t n = work->kernel->matmul.n;
     size_t threads = takt_work_threads(work);
     size_t fewest_across = takt_divide_up(n, most_columns);
+    /* Quantising costs more beside a faster product, and nothing once it is done. */
+    size_t weight = work->kernel->dtype == TAKT_DTYPE_INT16 ? 2 : 1;
+    size_t more_rows = work->kernel->matmul.quantised_b ? FETCHING_LINES : weight * PACKING_ROWS;
+    size_t more_columns =
+        work->kernel->matmul.quantised_a ? FETCHING_LINES : weight * STREAMING_COLUMNS;
     takt_matmul_cut best = {0};
     uint64_t best_cost = UINT64_MAX;
     for (size_t down = 1; down <= threads; down++) {
@@ -92,8 +98,8 @@ takt_matmul_cut takt_work_cut_matmul(const takt_work *work, size_t tile_columns,
         takt_matmul_cut cut = {takt_round_up(takt_divide_up(m, down), BAND_ROWS / 2),
                                takt_round_up(takt_divide_up(n, across), tile_columns)};
         size_t blocks = takt_divide_up(m, cut.rows) * takt_divide_up(n, cut.columns);
-        uint64_t cost = takt_divide_up(blocks, threads) * (takt_min(cut.rows, m) + PACKING_ROWS) *
-                        (cut.columns + STREAMING_COLUMNS);
+        uint64_t cost = takt_divide_up(blocks, threads) * (takt_min(cut.rows, m) + more_rows) *
+                        (cut.columns + more_columns);
         if (cost < best_cost) {
             best = cut;
             best_cost = cost;

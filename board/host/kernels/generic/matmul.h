@@ -181,4 +181,11 @@ static void run_matmul(const takt_work *work)
     takt_work_run(work, multiply_item, &job, job.blocks);
 }
 
+/* It is for int16 only, which has an entry of its own. */
+static void run_quantise(const takt_work *work)
+{
+    assert(work->kernel->kind != TAKT_KERNEL_QUANTISE);
+    (void)work;
+}
+
 #endif

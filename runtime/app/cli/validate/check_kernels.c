@@ -179,8 +179,8 @@ static takt_status try_target(void *context, uint32_t member, takt_error *error)
     takt_status status = kernel_case_open(settings, error);
     own->opened = status == TAKT_OK;
     for (takt_kernel_kind kind = TAKT_KERNEL_ZERO; kind <= TAKT_KERNEL_KINDS; kind++) {
-        bool multiplies = kernel_case_follows_dtype(kind);
-        bool applies = own->dtype == TAKT_DTYPE_FP32 ? kind != TAKT_KERNEL_CUSTOM : multiplies;
+        bool multiplies = kernel_case_exists(kind) && kernel_case_follows_dtype(kind);
+        bool applies = own->dtype == TAKT_DTYPE_FP32 ? kernel_case_exists(kind) : multiplies;
         unsigned cases = (quick ? 1U : 12U) * (multiplies ? 2 : 1);
         uint64_t state = kind;
         for (unsigned i = 0; status == TAKT_OK && applies && i < cases; i++) {

@@ -487,6 +487,7 @@ static kernel_case draw(takt_kernel kernel, bool large, uint64_t *state)
         kernel = experts_kernel_draw(kernel.kind, large, state);
         return experts_case_mend(kernel_case_of(kernel, state), state);
     case TAKT_KERNEL_CUSTOM:
+    case TAKT_KERNEL_QUANTISE:
         break;
     }
     abort();

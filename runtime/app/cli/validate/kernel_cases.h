@@ -54,6 +54,12 @@ kernel_case kernel_case_draw_packed(takt_kernel_kind kind, bool large, uint64_t 
 size_t kernel_case_result_count(const kernel_case *test, unsigned operand);
 double kernel_case_result(const kernel_case *test, unsigned operand, size_t at);
 
+/* A custom kernel has no reference, and a quantised copy means something only to a product. */
+static inline bool kernel_case_exists(takt_kernel_kind kind)
+{
+    return kind != TAKT_KERNEL_CUSTOM && kind != TAKT_KERNEL_QUANTISE;
+}
+
 bool kernel_case_follows_dtype(takt_kernel_kind kind);
 
 /* Fills `exact` with each output's values, in plain double arithmetic, and returns the size of

@@ -451,6 +451,7 @@ double kernel_reference(const kernel_case *test, double *exact[TAKT_KERNEL_OPERA
     case EXPERTS_KINDS:
         return experts_reference(test, exact);
     case TAKT_KERNEL_CUSTOM:
+    case TAKT_KERNEL_QUANTISE:
         break;
     }
     abort();

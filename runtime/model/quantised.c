@@ -1,0 +1,117 @@
+#include "runtime/model/quantised.h"
+
+#include <string.h>
+
+#include "board/board.h"
+#include "board/quantised.h"
+#include "runtime/model/layer.h"
+
+static_assert(sizeof(takt_copy_key) == 40, "a key must have no padding");
+
+/* With fewer rows than a band has, a copy would be mostly padding. */
+bool takt_layer_quantises(const takt_layer *layer)
+{
+    const takt_config *config = layer->config;
+    return TAKT_WITH_INT16 && config->dtype == TAKT_DTYPE_INT16 &&
+           (uint64_t)config->microbatch_size * config->sequence_length / layer->layout->sp >=
+               BAND_LINES &&
+           takt_board_has_kernel(&(takt_kernel){TAKT_KERNEL_QUANTISE, .dtype = TAKT_DTYPE_INT16});
+}
+
+/* Its target is still to be filled in. */
+static takt_operation quantising(const takt_operation *product, takt_side side)
+{
+    takt_operation made = {product->kernel, {[1] = product->operands[side]}};
+    made.kernel.kind = TAKT_KERNEL_QUANTISE;
+    made.kernel.dtype = TAKT_DTYPE_INT16;
+    made.kernel.matmul.has_addend = false;
+    made.kernel.matmul.quantised_a = side == TAKT_SIDE_A;
+    made.kernel.matmul.quantised_b = side == TAKT_SIDE_B;
+    if (side == TAKT_SIDE_A) {
+        made.kernel.matmul.n = 1;
+        made.kernel.matmul.transpose_b = false;
+        made.kernel.stored = (takt_stored){0};
+    } else {
+        made.kernel.matmul.m = 1;
+    }
+    return made;
+}
+
+static uint64_t copy_bytes(const takt_operation *quantise)
+{
+    return takt_kernel_describe(&quantise->kernel).uses[0].bytes;
+}
+
+uint32_t takt_layer_quantise(takt_layer *layer, takt_pass pass, const takt_operation *product,
+                             takt_side side)
+{
+    const takt_kernel *kernel = &product->kernel;
+    bool is_a = side == TAKT_SIDE_A;
+    takt_copy_key key = {.offset = product->operands[side].offset,
+                         .count_offset = layer->count.offset,
+                         .source = product->operands[side].id,
+                         .count = layer->count.id,
+                         .first_row = layer->first_row,
+                         .lines = is_a ? kernel->matmul.m : kernel->matmul.n,
+                         .terms = kernel->matmul.k,
+                         .side = (uint8_t)side,
+                         .transposed =
+                             is_a ? kernel->matmul.transpose_a : kernel->matmul.transpose_b,
+                         .pass = (uint8_t)pass,
+                         .twins = layer->twins};
+    takt_copies *copies = &layer->copies;
+    for (size_t i = 0; i < TAKT_COUNT_OF(copies->latest); i++) {
+        if (memcmp(&copies->latest[i].key, &key, sizeof key) == 0) {
+            return copies->latest[i].id;
+        }
+    }
+    takt_operation quantise = quantising(product, side);
+    uint64_t bytes = copy_bytes(&quantise);
+    if (bytes == 0) {
+        return 0; /* the product itself will be refused */
+    }
+    quantise.operands[0] = takt_layer_buffer(layer, bytes);
+    takt_layer_add(layer, pass, &quantise);
+    size_t place = copies->made++ % TAKT_COUNT_OF(copies->latest);
+    copies->latest[place].key = key;
+    copies->latest[place].id = quantise.operands[0].id;
+    return quantise.operands[0].id;
+}
+
+uint32_t takt_layer_quantise_weight(takt_layer *layer, takt_pass pass,
+                                    const takt_operation *product)
+{
+    takt_operation quantise = quantising(product, TAKT_SIDE_B);
+    uint64_t bytes = copy_bytes(&quantise);
+    if (bytes == 0) {
+        return 0;
+    }
+    quantise.operands[0] = takt_layer_derived(layer, bytes);
+    takt_layer_add_pair(layer, pass, &quantise, NULL);
+    return quantise.operands[0].id;
+}
+
+takt_operation takt_over_copy(takt_operation product, takt_side side, uint32_t id)
+{
+    if (id == 0) {
+        return product;
+    }
+    product.operands[side] = (takt_tensor){.id = id};
+    if (side == TAKT_SIDE_A) {
+        product.kernel.matmul.quantised_a = true;
+    } else {
+        product.kernel.matmul.quantised_b = true;
+        product.kernel.stored = (takt_stored){0};
+    }
+    return product;
+}
+
+void takt_copies_forget(takt_copies *copies, uint32_t source)
+{
+    for (size_t i = 0; i < TAKT_COUNT_OF(copies->latest); i++) {
+        takt_copy_key *key = &copies->latest[i].key;
+        if (key->source == source || key->count == source) {
+            *key = (takt_copy_key){0};
+        }
+    }
+}
