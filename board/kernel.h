@@ -76,6 +76,7 @@ typedef struct takt_machine_speeds {
     uint32_t bytes_per_ns;
 } takt_machine_speeds;
 
+/* It has AVX2, and so gains nothing from bf16. */
 takt_machine_speeds takt_nominal_core(void);
 
 /* The longer of the kernel's arithmetic and its traffic. */

@@ -30,7 +30,8 @@ typedef struct takt_frozen {
     uint32_t stream_share, stream_spill_share;
 } takt_frozen;
 
-/* What *frozen points to lies in the plan's scratch memory. */
+/* If the plan's summary has copies_weights, set takt_config.weight_copies to ON beside it.
+ * What *frozen points to lies in the plan's scratch memory. */
 takt_status takt_plan_freeze(takt_plan *plan, takt_frozen *frozen, takt_error *error);
 
 /* How much scratch memory compiling this plan took: enough for the same configuration again, and

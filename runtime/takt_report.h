@@ -24,6 +24,7 @@ typedef struct takt_plan_summary {
      * count once for each token, so a step may read a little less. */
     uint64_t read_bytes, written_bytes;
     uint64_t frozen_bytes, streamed_bytes; /* in the model's files, and of those not in memory */
+    bool copies_weights;                   /* see takt_weight_copies */
 } takt_plan_summary;
 
 typedef struct takt_rank_summary {

@@ -5,7 +5,9 @@
 #include "board/board.h"
 #include "runtime/compile/device.h"
 #include "runtime/compile/frozen.h"
+#include "runtime/compile/prediction.h"
 #include "runtime/compile/programs.h"
+#include "runtime/compile/weight_copies.h"
 #include "runtime/model/config.h"
 #include "runtime/strategy/memory.h"
 #include "runtime/strategy/strategy.h"
@@ -18,6 +20,9 @@ takt_status takt_scratch_bytes(const takt_config *config, size_t *bytes, takt_er
         return status;
     }
     takt_config local = takt_config_localize(config);
+    if (takt_may_copy_weights(&local)) {
+        local.weight_copies = TAKT_WEIGHT_COPIES_ON; /* which takes more */
+    }
     takt_graph counts;
     uint64_t others = 0;
     status = takt_describe_count(&counts, &local, error);
@@ -82,6 +87,47 @@ static takt_status check_total(takt_plan *plan, takt_error *error)
     return TAKT_OK;
 }
 
+static takt_status compile_plan(takt_plan *plan, takt_error *error)
+{
+    takt_status status = takt_programs_describe(plan, error);
+    if (status == TAKT_OK) {
+        status = make_plan(plan, error);
+    }
+    for (uint32_t i = 0; status == TAKT_OK && i < plan->program_count; i++) {
+        status = takt_plan_verify(plan->programs[i].step, &plan->scratch, error);
+    }
+    if (TAKT_WITH_REPORTS && status == TAKT_OK) {
+        status = takt_predict_here(plan, error);
+    }
+    return status == TAKT_OK ? check_total(plan, error) : status;
+}
+
+/* Starts from `fresh` again. The scratch memory's peak stays, as far as the limit allows it. */
+static takt_status compile_anew(takt_plan *plan, const takt_plan *fresh, takt_weight_copies copies,
+                                takt_error *error)
+{
+    uint64_t peak = takt_min(plan->scratch.peak, takt_memory_for_planning(&plan->config));
+    takt_arena_rewind(&plan->scratch, fresh->scratch.used);
+    *plan = *fresh;
+    plan->scratch.peak = peak;
+    plan->config.weight_copies = copies;
+    return compile_plan(plan, error);
+}
+
+/* Copies of the weights come last, so that they never cost a plan its fit. */
+static takt_status compile_with_spare_memory(takt_plan *plan, takt_error *error)
+{
+    const takt_plan fresh = *plan;
+    takt_status status = compile_plan(plan, error);
+    if (status != TAKT_OK || !takt_has_room_for_copies(plan)) {
+        return status;
+    }
+    status = compile_anew(plan, &fresh, TAKT_WEIGHT_COPIES_ON, error);
+    bool is_settled =
+        status == TAKT_OK ? takt_plan_is_at_ease(plan) : plan->scratch.peak > plan->scratch_bytes;
+    return is_settled ? status : compile_anew(plan, &fresh, TAKT_WEIGHT_COPIES_OFF, error);
+}
+
 takt_status takt_compile_within(takt_rank_measure *measure, uint64_t available_bytes,
                                 takt_plan **plan, const takt_config *config, void *scratch,
                                 size_t scratch_bytes, takt_error *error)
@@ -102,6 +148,7 @@ takt_status takt_compile_within(takt_rank_measure *measure, uint64_t available_b
         return takt_scratch_exhausted(&arena, error);
     }
     made->config = takt_config_localize(config);
+    bool may_copy = takt_may_copy_weights(&made->config);
     made->fits_available = available_bytes > 0;
     made->config.total_memory_bytes =
         available_bytes ? available_bytes : config->total_memory_bytes;
@@ -109,16 +156,7 @@ takt_status takt_compile_within(takt_rank_measure *measure, uint64_t available_b
     made->scratch = arena;
     made->scratch_bytes = arena.capacity;
     made->rank_memory = rank_memory;
-    status = takt_programs_describe(made, error);
-    if (status == TAKT_OK) {
-        status = make_plan(made, error);
-    }
-    for (uint32_t i = 0; status == TAKT_OK && i < made->program_count; i++) {
-        status = takt_plan_verify(made->programs[i].step, &made->scratch, error);
-    }
-    if (status == TAKT_OK) {
-        status = check_total(made, error);
-    }
+    status = may_copy ? compile_with_spare_memory(made, error) : compile_plan(made, error);
     *plan = status == TAKT_OK ? made : NULL;
     return status;
 }

@@ -50,6 +50,7 @@ void takt_plan_summarize(const takt_plan *plan, takt_plan_summary *summary)
     }
     for (uint32_t i = 0; i < graph->operation_count; i++) {
         summary->needed_operations += graph->operations[i].needed;
+        summary->copies_weights |= graph->operations[i].needed && graph->operations[i].once;
     }
 }
 

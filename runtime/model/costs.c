@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "arena/mix.h"
-#include "board/kernel.h"
+#include "board/board.h"
 #include "io/format/json.h"
 
 enum {
@@ -58,11 +58,13 @@ const char *takt_rate_key(takt_rate rate)
 takt_words takt_kernel_shape(const takt_kernel *kernel)
 {
     takt_words words;
-    if (kernel->kind == TAKT_KERNEL_MATMUL) {
+    if (kernel->kind == TAKT_KERNEL_MATMUL || kernel->kind == TAKT_KERNEL_QUANTISE) {
+        /* A capital is for an operand that was quantised ahead. */
         (void)snprintf(words.text, sizeof words.text, "%ux%ux%u %c%c%s", kernel->matmul.m,
-                       kernel->matmul.n, kernel->matmul.k, kernel->matmul.transpose_a ? 't' : 'n',
-                       kernel->matmul.transpose_b ? 't' : 'n',
-                       kernel->matmul.has_addend ? " add" : "");
+                       kernel->matmul.n, kernel->matmul.k,
+                       "ntNT"[kernel->matmul.transpose_a + 2 * kernel->matmul.quantised_a],
+                       "ntNT"[kernel->matmul.transpose_b + 2 * kernel->matmul.quantised_b],
+                       kernel -> matmul.has_addend ? " add" : "");
         return words;
     }
     takt_operand_use uses[TAKT_KERNEL_OPERANDS];
@@ -194,12 +196,59 @@ static takt_status read_costs(const char *text, takt_description *description, t
                              : status;
 }
 
+takt_machine_speeds takt_costs_speeds(const takt_config *config)
+{
+    takt_machine_speeds speeds = takt_nominal_core();
+    takt_machine_speeds here = takt_board_has_device() ? speeds : takt_board_speeds(config->isa);
+    for (unsigned kind = 0; kind < TAKT_ARITHMETIC_KINDS; kind++) {
+        uint32_t *rates = speeds.flops_per_ns[kind];
+        for (unsigned dtype = TAKT_DTYPE_FP32 + 1; dtype < TAKT_DTYPE_COUNT; dtype++) {
+            rates[dtype] =
+                (uint32_t)takt_scale(rates[TAKT_DTYPE_FP32], here.flops_per_ns[kind][dtype],
+                                     here.flops_per_ns[kind][TAKT_DTYPE_FP32]);
+        }
+    }
+    return speeds;
+}
+
+uint64_t takt_cost_at(const takt_machine_speeds *speeds, const takt_kernel *kernel, uint64_t cost)
+{
+    takt_machine_speeds nominal = takt_nominal_core();
+    return takt_max(takt_scale(cost, takt_kernel_time_ns(kernel, speeds) + 1,
+                               takt_kernel_time_ns(kernel, &nominal) + 1),
+                    1);
+}
+
+bool takt_costs_follow_isa(const takt_config *config)
+{
+    return !config->costs_json && config->dtype != TAKT_DTYPE_FP32 && config->isa &&
+           strcmp(config->isa, "auto") != 0 &&
+           (uint64_t)config->pp * config->dp * config->tp * config->sp == 1;
+}
+
+static void follow_isa(takt_description *description, const takt_config *config)
+{
+    takt_machine_speeds speeds = takt_costs_speeds(config);
+    takt_graph *graph = &description->graph;
+    for (uint32_t i = 0; i < graph->operation_count; i++) {
+        const takt_kernel *kernel = &description->kernels[i];
+        if (!graph->operations[i].collective) {
+            graph->operations[i].cost =
+                takt_cost_at(&speeds, kernel, takt_board_cost_ns(kernel, config->threads));
+        }
+    }
+    takt_graph_analyze(graph);
+}
+
 takt_status takt_costs_apply(takt_description *description, const takt_config *config,
                              takt_arena *scratch, takt_rates *rates, takt_error *error)
 {
     uint64_t ns[TAKT_RATE_COUNT];
     for (unsigned rate = 0; rate < TAKT_RATE_COUNT; rate++) {
         ns[rate] = takt_rate_nominal_ns(rate);
+    }
+    if (takt_costs_follow_isa(config)) {
+        follow_isa(description, config);
     }
     uint64_t mark = scratch->used;
     takt_status status = config->costs_json

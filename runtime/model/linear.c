@@ -225,8 +225,11 @@ static takt_operation share_a(const use *u, takt_operation product)
 
 static takt_operation share_weight(const use *u, takt_operation product, uint32_t *copy)
 {
-    if (*copy == 0 && u->layer->config->weight_copies == TAKT_WEIGHT_COPIES_ON &&
-        takt_layer_quantises(u->layer)) {
+    if (!takt_layer_quantises(u->layer) ||
+        u->layer->config->weight_copies != TAKT_WEIGHT_COPIES_ON) {
+        return product;
+    }
+    if (*copy == 0) {
         *copy = takt_layer_quantise_weight(u->layer, u->pass, &product);
     }
     return takt_over_copy(product, TAKT_SIDE_B, *copy);
@@ -248,10 +251,9 @@ static void save_x(const use *u, takt_linear *linear)
 static takt_operation learn_from_x(const use *u, matrix m, takt_tensor dy)
 {
     const takt_linear *linear = u->linear;
-    bool has_same_rows =
-        linear->saved_count == u->layer->count.id && linear->saved_first_row == u->layer->first_row;
-    return takt_over_copy(learn(u, m, dy, linear->x), TAKT_SIDE_B,
-                          has_same_rows ? linear->saved : 0);
+    bool is_alike = takt_layer_quantises(u->layer) && linear->saved_count == u->layer->count.id &&
+                    linear->saved_first_row == u->layer->first_row;
+    return takt_over_copy(learn(u, m, dy, linear->x), TAKT_SIDE_B, is_alike ? linear->saved : 0);
 }
 
 /* Thin tensors are [rows, rank]: between the two factors, and all that ranks scale or exchange. */

@@ -194,9 +194,11 @@ static void write_step_figures(const takt_plan *plan, takt_text *text)
     takt_text_format(
         text,
         "\"rank_count\": %u, \"parameters\": %" PRIu64 ", \"trainable_parameters\": %" PRIu64
-        ",\n\"step_ns\": %" PRIu64 ", \"idle_share\": %s, \"profiled\": %s,\n\"stages\": [",
+        ",\n\"step_ns\": %" PRIu64
+        ", \"idle_share\": %s, \"profiled\": %s, \"copies_weights\": %s,\n\"stages\": [",
         takt_rank_count(plan), summary.parameters, summary.trainable_parameters, summary.step_ns,
-        takt_report_idle(busy, summary.step_ns * pp).text, truth(plan->config.costs_json != NULL));
+        takt_report_idle(busy, summary.step_ns * pp).text, truth(plan->config.costs_json != NULL),
+        truth(summary.copies_weights));
     for (uint32_t index = 0; index < pp * summary.chunks; index++) {
         takt_stage_summary stage;
         takt_stage_summarize(plan, index, &stage);

@@ -64,6 +64,9 @@ static void write_step(const takt_plan *plan, takt_text *text)
                          takt_words_bytes(summary.frozen_bytes).text,
                          takt_words_bytes(summary.streamed_bytes).text);
     }
+    if (summary.copies_weights) {
+        takt_text_format(text, "weights   quantised once in a step\n");
+    }
     takt_text_format(text, "step      %" PRIu64 " tokens at %s a second, %s\n", tokens,
                      as_count(rate < 1e18 ? (uint64_t)rate : 0).text,
                      config->costs_json ? "by the profile" : "by estimate");

@@ -97,6 +97,10 @@ static void configure(takt_night *night)
         config->checkpoint_every_seconds = period;
     }
     if (config->total_memory_bytes == 0) {
+        /* A limit that nobody gave is no reason to take more. */
+        if (config->weight_copies == TAKT_WEIGHT_COPIES_AUTO && !config->memory_limit_bytes) {
+            config->weight_copies = TAKT_WEIGHT_COPIES_OFF;
+        }
         uint64_t ranks = (uint64_t)config->dp * config->pp * config->sp * config->tp;
         config->total_memory_bytes =
             takt_size_multiply(night->scratch.capacity + 2 * TAKT_PROCESS_BYTES, ranks);

@@ -10,6 +10,13 @@ WIDE = (
     "--micro-batch 2 --microbatches 2 --steps 2 --dropout 0.1 --threads 1 --data",
     TEXT,
 )
+ADAPTED = (
+    "--dtype int16 --lora 4 --lr 1e-2 --steps 3 --micro-batch 1 --microbatches 3 --model",
+    DATA / "fixture/tied",
+    "--data",
+    TEXT,
+)
+LARGE = "--dtype int16 --layers 4 --hidden 512 --heads 8 --seq 512 --micro-batch 1 --threads 1"
 SETS = ("amx", "avx512bf16", "avx512vnni", "avx512", "avxvnni", "avx2", "neon", "portable")
 
 
@@ -45,10 +52,54 @@ class Int16(TaktTest):
         self.same_bits((RUN, "--steps 3 --tied"), layouts)
 
     def test_adapters_keep_the_bits_and_follow_fp32(self):
-        run = ("--model", DATA / "fixture/tied", "--lora 4 --lr 1e-2 --steps 4 --seq 40 --data", TEXT)
+        run = (ADAPTED, "--seq 40")
         narrow, *_ = self.same_bits((run, "--dtype int16"), ["--isa portable", "--pp 2 --recompute full"])
-        for got, want in zip(narrow.steps, self.train(run).steps, strict=True):
+        for got, want in zip(narrow.steps, self.train(run, "--dtype fp32").steps, strict=True):
             self.assertAlmostEqual(got["loss"], want["loss"], delta=1e-3)
+
+    def test_copies_of_operands_keep_the_bits(self):
+        """At this size activations are quantised ahead, and the head is counted."""
+        variants = ["--pp 2 --schedule zb-v", "--recompute full --swap all --swap-dir swap", "--threads 3"]
+        for run in (WIDE, (ADAPTED, "--seq 130"), (ADAPTED, "--seq 130 --lora-targets v_proj,lm_head")):
+            self.same_bits((run, "--weight-copies off"), [("--weight-copies on", more) for more in variants])
+        self.same_bits((WIDE, "--dp 2"), ["--weight-copies on"])
+
+    def test_products_over_copies_follow_fp32(self):
+        for run in (WIDE, (WIDE, "--tp 2 --sp 3"), (ADAPTED, "--seq 130")):
+            narrow, plain = (self.train(run, "--dtype", dtype).steps for dtype in ("int16", "fp32"))
+            for got, want in zip(narrow, plain, strict=True):
+                self.assertAlmostEqual(got["loss"], want["loss"], delta=1e-3)
+                self.assertAlmostEqual(got["grad_norm"] / want["grad_norm"], 1, delta=1e-3)
+
+    def plan(self, *arguments):
+        return strict_json(self.takt("plan --json", LARGE, arguments).out)
+
+    def test_weights_are_copied_only_where_a_limit_leaves_room(self):
+        def arena(plan):
+            return plan["ranks"][0]["arena_bytes"]
+
+        lean, full = self.plan(), self.plan("--weight-copies on")
+        self.assertEqual((lean["copies_weights"], full["copies_weights"]), (False, True))
+        self.assertLess(arena(lean), arena(self.plan("--dtype fp32")))
+        for limit, copies in ((arena(lean), False), (arena(full) - 1, False), (arena(full) * 5 // 4, True)):
+            plan = self.plan("--memory", limit)
+            self.assertEqual(plan["copies_weights"], copies, limit)
+            self.assertLessEqual(arena(plan), limit)
+        self.assertIn(
+            "#define TAKT_WEIGHT_COPIES ", self.takt("plan --format header --freeze --memory 4G", LARGE).out
+        )
+
+    def test_predictions_follow_the_kind_and_the_instruction_set(self):
+        for layout in ("--pp 1", "--pp 2"):
+            order = (
+                "bf16 --isa avx2",
+                "fp32 --isa avx2",
+                "int16 --isa avx2",
+                "int16 --isa avx512vnni",
+                "bf16 --isa amx",
+            )
+            times = [self.plan(layout, "--dtype", way)["step_ns"] for way in order]
+            self.assertEqual(times, sorted(set(times), reverse=True))
 
     def test_a_resume_on_another_instruction_set_has_the_bits_of_an_unbroken_run(self):
         first = self.train(RUN, "--steps 2 --checkpoint-dir saved")

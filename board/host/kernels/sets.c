@@ -192,13 +192,13 @@ takt_machine_speeds takt_host_speeds(const char *isa)
 {
     offer here = offer_here();
     size_t first = set_named(isa);
-    bool elsewhere = first < SETS && !is_offered(&here, first);
-    first = first < SETS ? first : first_that_pays(&here, is_offered(&here, AMX));
+    bool is_named = first < SETS;
+    first = is_named ? first : first_that_pays(&here, is_offered(&here, AMX));
     takt_machine_speeds speeds = takt_nominal_core();
     uint32_t *products = speeds.flops_per_ns[TAKT_ARITHMETIC_PRODUCT];
     uint32_t *attention = speeds.flops_per_ns[TAKT_ARITHMETIC_ATTENTION];
     for (takt_dtype dtype = TAKT_DTYPE_FP32; dtype < TAKT_DTYPE_COUNT; dtype++) {
-        size_t set = elsewhere ? first : best_from(&here, first, dtype);
+        size_t set = is_named ? first : best_from(&here, first, dtype);
         while (set < SETS && known[set].products[dtype] == 0) {
             set++;
         }
@@ -207,11 +207,6 @@ takt_machine_speeds takt_host_speeds(const char *isa)
         attention[dtype] = dtype == TAKT_DTYPE_INT16 ? attention[0]
                            : set < SETS              ? known[set].attention
                                                      : attention[0] * 9 / 10;
-    }
-    /* Intel's cores run that instruction at half the rate of fp32. */
-    if (!elsewhere && first == AVX512_BF16 && !here.avx512bf16_pays) {
-        products[TAKT_DTYPE_BF16] = products[0] / 2;
-        attention[TAKT_DTYPE_BF16] = attention[0] / 2;
     }
     return speeds;
 }

@@ -19,8 +19,8 @@ typedef struct takt_host_set {
 takt_status takt_host_set_choose(takt_host_set *chosen, const char *isa, takt_dtype dtype,
                                  takt_error *error);
 
-/* Of one typical core with the sets that `isa` gives for each dtype. A name that this CPU lacks
- * counts as it would on another, and an unknown one as "auto". */
+/* Of one typical core with the sets that `isa` gives for each dtype. For a name they are the same
+ * on every machine. An unknown one counts as "auto". */
 takt_machine_speeds takt_host_speeds(const char *isa);
 
 #endif

@@ -88,6 +88,9 @@ static takt_status freeze(const cli_run *run, takt_frozen *frozen, uint64_t *scr
     static cli_run again;
     again = (cli_run){.options = run->options};
     run->options->config.frozen = frozen;
+    if (run->summary.copies_weights) {
+        run->options->config.weight_copies = TAKT_WEIGHT_COPIES_ON;
+    }
     takt_status status = takt_plan_freeze(run->compiled.plan, frozen, error);
     if (status == TAKT_OK) {
         status = run_compile(&again, error);
