@@ -59,7 +59,7 @@ class Int16(TaktTest):
 
     def test_copies_of_operands_keep_the_bits(self):
         """At this size activations are quantised ahead, and the head is counted."""
-        variants = ["--pp 2 --schedule zb-v", "--recompute full --swap all --swap-dir swap", "--threads 3"]
+        variants = ["--pp 2 --schedule 1f1b", "--recompute full --swap all --swap-dir swap", "--threads 3"]
         for run in (WIDE, (ADAPTED, "--seq 130"), (ADAPTED, "--seq 130 --lora-targets v_proj,lm_head")):
             self.same_bits((run, "--weight-copies off"), [("--weight-copies on", more) for more in variants])
         self.same_bits((WIDE, "--dp 2"), ["--weight-copies on"])
