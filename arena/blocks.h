@@ -8,6 +8,7 @@
 
 #include <string.h>
 
+#include "takt_features.h"
 #include "takt_stored.h"
 
 #ifdef __CUDACC__
@@ -40,24 +41,64 @@ TAKT_BLOCKS_INLINE uint32_t takt_block_bytes(takt_weight_type type)
     return 0 TAKT_WEIGHT_TYPES(TAKT_BYTES_IF);
 }
 
+/* Where a tiling ends; 0 without one. */
+TAKT_BLOCKS_INLINE uint64_t takt_tiling_end(takt_tiling tiling)
+{
+    return TAKT_WITH_LINEAR_ATTENTION && tiling.size > 0
+               ? tiling.first + (uint64_t)tiling.groups * tiling.members * tiling.size
+               : 0;
+}
+
+/* Where a row or a column is stored. */
+TAKT_BLOCKS_INLINE uint64_t takt_tiled_place(takt_tiling tiling, uint64_t index)
+{
+    if (index >= takt_tiling_end(tiling) || index < tiling.first) {
+        return index;
+    }
+    uint32_t run = (uint32_t)(index - tiling.first) / tiling.size;
+    uint32_t place = run % tiling.members * tiling.groups + run / tiling.members;
+    return index + (uint64_t)place * tiling.size - (uint64_t)run * tiling.size;
+}
+
+/* How many of the `count` from `index` on are stored as its neighbours. */
+TAKT_BLOCKS_INLINE uint64_t takt_tiled_run(takt_tiling tiling, uint64_t index, uint64_t count)
+{
+    uint64_t run = index >= takt_tiling_end(tiling) ? count
+                   : index < tiling.first
+                       ? tiling.first - index
+                       : tiling.size - (uint32_t)(index - tiling.first) % tiling.size;
+    return run < count ? run : count;
+}
+
+/* The tiling that leads back from where things are stored. */
+TAKT_BLOCKS_INLINE takt_tiling takt_tiling_undone(takt_tiling tiling)
+{
+    takt_tiling undone = {tiling.first, tiling.size, tiling.members, tiling.groups};
+    return undone;
+}
+
 /* From a row's start to the end of the block with its last value, of fewer than 2^56. */
 TAKT_BLOCKS_INLINE uint64_t takt_used_bytes(takt_stored stored, uint64_t columns)
 {
     uint32_t values = takt_block_values(stored.type);
-    return (stored.first_column + columns + values - 1) / values * takt_block_bytes(stored.type);
+    uint64_t end = stored.first_column + columns;
+    uint64_t tiled_end = takt_tiling_end(stored.tiled_columns);
+    return ((end < tiled_end ? tiled_end : end) + values - 1) / values *
+           takt_block_bytes(stored.type);
 }
 
 /* How TAKT_KERNEL_WIDEN reads its `stored`. */
 TAKT_BLOCKS_INLINE takt_stored takt_widened_row(takt_stored stored)
 {
     if (stored.type == TAKT_WEIGHT_FP32 &&
-        (stored.row_bytes | stored.first_column | stored.paired_rows) == 0) {
+        (stored.row_bytes | stored.first_column | stored.paired_rows | stored.tiled_rows.size |
+         stored.tiled_columns.size) == 0) {
         stored.type = TAKT_WEIGHT_BF16;
     }
     return stored;
 }
 
-/* The place of a row among the stored ones. */
+/* The place of a row among the stored ones, by its pairing alone and then by all. */
 TAKT_BLOCKS_INLINE uint64_t takt_paired_row(uint64_t row, uint32_t paired_rows)
 {
     if (paired_rows == 0) {
@@ -65,6 +106,11 @@ TAKT_BLOCKS_INLINE uint64_t takt_paired_row(uint64_t row, uint32_t paired_rows)
     }
     uint64_t within = row % paired_rows;
     return row + within - (within < paired_rows / 2 ? 0 : paired_rows - 1);
+}
+
+TAKT_BLOCKS_INLINE uint64_t takt_stored_row(takt_stored stored, uint64_t row)
+{
+    return takt_tiled_place(stored.tiled_rows, takt_paired_row(row, stored.paired_rows));
 }
 
 TAKT_BLOCKS_INLINE uint32_t takt_load_16(const uint8_t *bytes)

@@ -44,6 +44,14 @@ typedef struct takt_weight_block {
 /* Null for an unknown type. */
 const takt_weight_block *takt_weight_block_of(takt_weight_type type);
 
+/* From `first` on, rows or columns are [groups, members, size], and are stored as [members, groups,
+ * size]. GGUF holds the heads of linear attention so. A size of 0 means that none are. */
+typedef struct takt_tiling {
+    uint32_t first;
+    uint16_t size;
+    uint8_t groups, members;
+} takt_tiling;
+
 /* A matrix as it is stored: rows of whole blocks, at any address. All zero means a plain matrix:
  * dense fp32, at a multiple of 4 bytes. */
 typedef struct takt_stored {
@@ -53,12 +61,13 @@ typedef struct takt_stored {
     /* If not 0, rows come in groups of so many, in which rows i and i + paired_rows / 2 are stored
      * as 2 i and 2 i + 1. GGUF holds a Llama's queries and keys so, a head in each group. */
     uint32_t paired_rows;
+    takt_tiling tiled_rows, tiled_columns; /* columns count from the start of the stored row */
 } takt_stored;
 
 static inline bool takt_stored_is_plain(takt_stored stored)
 {
     return stored.type == TAKT_WEIGHT_FP32 && stored.row_bytes == 0 && stored.first_column == 0 &&
-           stored.paired_rows == 0;
+           stored.paired_rows == 0 && stored.tiled_rows.size == 0 && stored.tiled_columns.size == 0;
 }
 
 /* From one row of a matrix of so many columns to the next. The type must be known. */
@@ -75,6 +84,10 @@ uint64_t takt_stored_row_offset(takt_stored stored, uint64_t columns, uint64_t r
  * any address, and reads only the blocks that hold them. The type must be known. */
 void takt_stored_widen(takt_weight_type type, const void *blocks, uint64_t first, uint64_t count,
                        float *values);
+
+/* The same for columns of a matrix, from the row that starts at `row`. */
+void takt_stored_widen_row(takt_stored stored, const void *row, uint64_t first, uint64_t count,
+                           float *values);
 
 #ifdef __cplusplus
 }

@@ -359,7 +359,8 @@ static descriptor describe_grouped(const takt_kernel *kernel)
     }
     made.uses[3] = in(all + 1);
     made.impossible |=
-        kernel->matmul.first_group + groups > all ||
+        kernel->matmul.first_group + groups > all || kernel->stored.tiled_rows.size > 0 ||
+        kernel->stored.tiled_columns.size > 0 ||
         (sums_rows && (kernel->matmul.transpose_b || !takt_stored_is_plain(kernel->stored)));
     return made;
 }

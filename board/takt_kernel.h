@@ -64,7 +64,7 @@ typedef enum takt_kernel_kind {
     /* .attention: dq, dk, dv (out), dy, y, log_sum, q, k, v (in), reach (in)? */
     TAKT_KERNEL_ATTENTION_BACKWARD = 12,
     /* .vector: y (out), gate (in), up (in). y = silu(gate) up, or with `is_gelu` the tanh form
-     * of GELU in place of silu. */
+     * of GELU in place of silu, or with `is_sigmoid` the sigmoid. */
     TAKT_KERNEL_SWIGLU = 13,
     /* .vector: dgate (out), dup (out), dy (in), gate (in), up (in) */
     TAKT_KERNEL_SWIGLU_BACKWARD = 14,
@@ -294,7 +294,7 @@ typedef struct takt_kernel {
     union {
         struct {
             uint64_t count;
-            bool is_gelu; /* of TAKT_KERNEL_SWIGLU and its backward pass */
+            bool is_gelu, is_sigmoid; /* of TAKT_KERNEL_SWIGLU and its backward pass */
         } vector;
         struct {
             uint64_t count;

@@ -117,6 +117,13 @@ typedef struct takt_gguf_name {
     uint32_t paired_rows;      /* see takt_stored.h */
     bool is_tied;              /* the model has this weight only as another one */
     uint32_t depth;            /* if not 0, the matrix is stored as so many, one below the other */
+    bool is_fp32;              /* it is a matrix that llama.cpp takes in no other type */
+    takt_tiling tiled_rows, tiled_columns; /* the rows of a vector are its elements */
+    /* A file may have two matrices as one of this name, in which this one is part 0 or 1. */
+    struct {
+        takt_words name;
+        uint32_t rows[2], part;
+    } joint;
 } takt_gguf_name;
 
 /* How GGUF speaks of a kind of model. The last two are called after `begin`. */

@@ -4,6 +4,7 @@
 #define TAKT_MODEL_FOLDER_H
 
 #include "takt_json.h"
+#include "takt_stored.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -74,12 +75,27 @@ takt_status takt_source_stack(takt_source *source, const takt_stacking *how, tak
 /* The other way: the holder takes the place of its blocks among the source's tensors. */
 takt_status takt_source_unstack(takt_source *source, const takt_stacking *how, takt_error *error);
 
+/* Has a matrix, if the source holds it, exported with 3 dimensions, of which the first is `depth`.
+ */
+void takt_source_deepen(takt_source *source, const char *name, uint32_t depth);
+
+/* Says that a tensor, which must exist, is tiled. The rows of a vector are its elements. */
+void takt_source_tile(takt_source *source, const char *name, takt_tiling rows, takt_tiling columns);
+
+/* Gives the first `rows` of a GGUF file's matrix a new name. It must have more, and the rest keep
+ * theirs. This takes some of the scratch memory that the source lies in. */
+takt_status takt_source_cut(takt_source *source, const char *stored, uint32_t rows,
+                            const char *name, takt_error *error);
+
 /* Where `name` is missing, `stored` serves for it. A source keeps one such pair. */
 void takt_source_alias(takt_source *source, const char *name, const char *stored);
 
 /* TAKT_INVALID, naming the tensor, unless it can be read and has this size; a vector has 0 rows. */
 takt_status takt_source_claim(takt_source *source, const char *name, uint32_t rows,
                               uint32_t columns, takt_error *error);
+
+/* Claims all tensors whose names start so. */
+void takt_source_claim_all(takt_source *source, const char *start);
 
 /* The name of the first tensor that has not been claimed and `counts`, or null. */
 const char *takt_source_unclaimed(const takt_source *source, bool (*counts)(const char *name));

@@ -506,6 +506,7 @@ static takt_status write_gguf(exporter *self, const char *keys,
                                .weights = self->weights,
                                .adapted = settings->merges ? &self->adapted : NULL,
                                .lora = is_adapter ? &self->adapted.lora : NULL,
+                               .base = self->adapted.base,
                                .keys = keys,
                                .element = self->element};
     takt_status status = read_carried(self, scratch, &export.config, error);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "arena/blocks.h"
 #include "io/checkpoint/export_folder.h"
 #include "io/format/gguf_write.h"
 #include "io/tensors/gguf_source.h"
@@ -23,6 +24,8 @@ typedef struct entry {
     bool is_copied;
     const float *derived;
     takt_peft_pair pair; /* if it is the B of experts */
+    /* It is one of two halves of the adapter of a joint, and without a tensor all zero. */
+    bool is_half, is_b;
 } entry;
 
 typedef struct plan {
@@ -44,7 +47,7 @@ typedef struct plan {
 static void add(plan *self, takt_gguf_name stored, const takt_stored_tensor *tensor, bool is_copied)
 {
     takt_weight_type type = is_copied ? tensor->planes[TAKT_PLANE_WEIGHT]->type
-                            : tensor->shape.dimensions == 1
+                            : tensor->shape.dimensions == 1 || stored.is_fp32
                                 ? TAKT_WEIGHT_FP32
                                 : takt_element_type(self->export->element);
     self->entries[self->count++] =
@@ -56,6 +59,35 @@ static takt_status refuse_name(const char *name, takt_error *error)
 {
     return takt_fail(error, TAKT_INVALID, "GGUF has no name for %s; use --format safetensors",
                      name);
+}
+
+/* Where the model's file joins two matrices, llama.cpp takes one adapter for both. That has twice
+ * the rank: one A lies below the other, and each B has its own half of the columns. */
+static void add_to_joint(plan *self, takt_gguf_name base, takt_peft_pair pair)
+{
+    const uint32_t rank = pair.a->shape.rows;
+    takt_gguf_name names[2] = {{.joint = base.joint}, {.joint = base.joint}};
+    (void)snprintf(names[0].name.text, sizeof names[0].name.text, "%.56s.lora_a",
+                   base.joint.name.text);
+    (void)snprintf(names[1].name.text, sizeof names[1].name.text, "%.56s.lora_b",
+                   base.joint.name.text);
+    entry *four = self->entries;
+    while (four < self->entries + self->count &&
+           strcmp(four->stored.name.text, names[0].name.text) != 0) {
+        four++;
+    }
+    for (uint32_t i = 0; i < 4 && four + i == self->entries + self->count; i++) {
+        const bool is_b = i >= 2;
+        names[is_b].joint.part = i % 2;
+        add(self, names[is_b], pair.a, false);
+        four[i].tensor = NULL;
+        four[i].is_half = true;
+        four[i].is_b = is_b;
+        four[i].shape = is_b ? (takt_tensor_shape){2, base.joint.rows[i % 2], rank} : pair.a->shape;
+    }
+    four[base.joint.part].tensor = pair.a;
+    four[base.joint.part + 2].tensor = pair.b;
+    four[base.joint.part + 2].stored.tiled_rows = base.tiled_rows;
 }
 
 /* Of the weight whose name is the start and the leaf. */
@@ -76,8 +108,13 @@ static takt_status list_adapter(plan *self, takt_lora_name start, const char *le
                          "embedding; use --merge",
                          weight);
     }
-    takt_gguf_name a = {.depth = base.depth};
+    if (self->export->base && takt_source_has(self->export->base, base.joint.name.text)) {
+        add_to_joint(self, base, pair);
+        return TAKT_OK;
+    }
+    takt_gguf_name a = {.depth = base.depth, .tiled_columns = base.tiled_columns};
     takt_gguf_name b = base;
+    b.tiled_columns = (takt_tiling){0};
     (void)snprintf(a.name.text, sizeof a.name.text, "%.56s.lora_a", base.name.text);
     (void)snprintf(b.name.text, sizeof b.name.text, "%.56s.lora_b", base.name.text);
     add(self, a, pair.a, false);
@@ -214,7 +251,11 @@ static void put_model_keys(const plan *self, takt_gguf_output *output)
 static void put_adapter_keys(const plan *self, takt_gguf_output *output)
 {
     const takt_lora *lora = self->export->lora;
-    takt_gguf_put_start(output, self->count, 4);
+    uint32_t halves = 0;
+    for (uint32_t i = 0; i < self->count; i++) {
+        halves += self->entries[i].is_half;
+    }
+    takt_gguf_put_start(output, self->count - halves / 2, 4);
     takt_gguf_put_string(output, "general.architecture", self->architecture.text);
     takt_gguf_put_string(output, "general.type", "adapter");
     takt_gguf_put_string(output, "adapter.type", "lora");
@@ -227,7 +268,12 @@ static void put_header(const plan *self, takt_gguf_output *output)
     output->alignment = self->keys ? self->keys->alignment : TAKT_GGUF_ALIGNMENT;
     (self->keys ? put_model_keys : put_adapter_keys)(self, output);
     for (const entry *each = self->entries; each < self->entries + self->count; each++) {
-        takt_gguf_list_tensor(output, each->stored.name.text, each->shape, each->stored.depth,
+        takt_tensor_shape shape = each->shape;
+        if (each->is_half) {
+            shape.rows += (++each)->shape.rows;
+            shape.columns *= each->is_b ? 2 : 1;
+        }
+        takt_gguf_list_tensor(output, each->stored.name.text, shape, each->stored.depth,
                               each->type);
     }
     takt_gguf_pad(output);
@@ -271,6 +317,10 @@ static takt_status make_rows(const plan *self, const entry *each, uint64_t row, 
     if (status == TAKT_OK && export->adapted) {
         status = takt_adapted_add(export->adapted, each->tensor, first, count, self->values, error);
     }
+    /* llama.cpp divides alpha by the joint's rank. */
+    for (uint64_t at = 0; each->is_b && at < count; at++) {
+        self->values[at] *= 2;
+    }
     if (status == TAKT_OK && !takt_element_narrow((takt_element)each->type, self->values, narrowed,
                                                   count, each->tensor->name, first)) {
         return takt_fail(error, TAKT_INVALID,
@@ -303,14 +353,41 @@ static void put_matrix(const plan *self, const entry *each, takt_gguf_output *ou
     }
 }
 
+/* A row at a time, for a matrix that is tiled or half of a joint's adapter. */
+static void put_rearranged(const plan *self, const entry *each, takt_gguf_output *output)
+{
+    const takt_tiling rows = takt_tiling_undone(each->stored.tiled_rows);
+    const takt_tiling columns = takt_tiling_undone(each->stored.tiled_columns);
+    const uint64_t bytes = takt_element_bytes((takt_element)each->type);
+    const uint64_t width = each->shape.columns;
+    char *zeros = memset(self->narrowed + width * bytes, 0, width * bytes);
+    const char *values = each->tensor ? self->narrowed : zeros;
+    for (uint64_t row = 0; output->status == TAKT_OK && row < each->shape.rows; row++) {
+        if (each->tensor) {
+            output->status = make_rows(self, each, takt_tiled_place(rows, row), 1, self->narrowed,
+                                       output->error);
+        }
+        takt_gguf_put(output, zeros,
+                      each->is_b && each->stored.joint.part == 1 ? width * bytes : 0);
+        for (uint64_t done = 0, run = 0; done < width; done += run) {
+            run = takt_tiled_run(columns, done, width - done);
+            takt_gguf_put(output, values + takt_tiled_place(columns, done) * bytes, run * bytes);
+        }
+        takt_gguf_put(output, zeros,
+                      each->is_b && each->stored.joint.part == 0 ? width * bytes : 0);
+    }
+}
+
 static void put_vector(const plan *self, const entry *each, takt_gguf_output *output)
 {
+    const takt_stored order = {.paired_rows = each->stored.paired_rows,
+                               .tiled_rows = each->stored.tiled_rows};
     float *stored = (float *)(void *)self->narrowed;
     output->status = takt_source_read(self->export->weights, each->tensor, TAKT_PLANE_WEIGHT,
                                       takt_rectangle_whole(each->shape), 0, each->shape.columns,
                                       self->values, output->error);
     for (uint32_t i = 0; i < each->shape.columns; i++) {
-        stored[takt_vector_place(i, each->stored.paired_rows)] =
+        stored[takt_vector_place(i, order)] =
             each->stored.map ? each->stored.map->to_file(self->values[i]) : self->values[i];
     }
     takt_gguf_put(output, stored, each->shape.columns * sizeof(float));
@@ -319,7 +396,7 @@ static void put_vector(const plan *self, const entry *each, takt_gguf_output *ou
 static void put_tensor(const plan *self, const entry *each, takt_gguf_output *output)
 {
     takt_source *source = self->export->weights;
-    if (!each->tensor) {
+    if (each->derived) {
         takt_gguf_put(output, each->derived, each->shape.columns * sizeof(float));
     } else if (each->is_copied) {
         takt_tensor_place place = takt_source_place(each->tensor);
@@ -327,10 +404,14 @@ static void put_tensor(const plan *self, const entry *each, takt_gguf_output *ou
         copy(self, output, &source->files[place.file], place.offset, place.bytes);
     } else if (each->shape.dimensions == 1) {
         put_vector(self, each, output);
+    } else if (each->is_half || each->stored.tiled_rows.size || each->stored.tiled_columns.size) {
+        put_rearranged(self, each, output);
     } else {
         put_matrix(self, each, output);
     }
-    takt_gguf_pad(output);
+    if (!each->is_half || each->stored.joint.part == 1) {
+        takt_gguf_pad(output);
+    }
 }
 
 /* Putting it in place. */

@@ -15,8 +15,9 @@ typedef struct takt_gguf_export {
     takt_source *weights;  /* the checkpoint, or if it merges the model, under the trained names */
     takt_adapted *adapted; /* null unless it merges */
     const takt_lora *lora; /* null unless it writes the adapters alone */
-    const char *keys;      /* else the GGUF file that the keys come from */
-    takt_element element;  /* of the matrices that are not copied */
+    const takt_source *base; /* the model that those are for, as it was opened; may be null */
+    const char *keys;        /* without `lora`, the GGUF file that the keys come from */
+    takt_element element;    /* of the matrices that are not copied */
 } takt_gguf_export;
 
 /* The file appears whole and durable, or not at all, and never in place of another. */

@@ -51,16 +51,18 @@ static uint64_t start_of_tensors(const takt_source *model, uint32_t file)
     return start;
 }
 
-/* A GGUF file's names are left out, since the model's code may have changed them. */
+/* A GGUF file's names and cuts are left out, since the model's code may have changed them. */
 static uint64_t hash_places(const takt_source *model, uint32_t file, uint64_t start)
 {
     uint64_t sum = 0;
     for (const takt_stored_tensor *tensor = model->catalog.first; tensor; tensor = tensor->next) {
         const takt_extent *extent = tensor->planes[TAKT_PLANE_WEIGHT];
-        uint64_t shape = takt_mix_at(tensor->shape.rows, tensor->shape.columns);
+        uint64_t shape =
+            takt_mix_at(takt_max(tensor->uncut_rows, tensor->shape.rows), tensor->shape.columns);
         uint64_t place = takt_mix_at(shape + extent->type, extent->offset - start);
-        sum += extent->file == file ? takt_mix_text(place, model->metadata.kind ? "" : tensor->name)
-                                    : 0;
+        sum += extent->file == file && !tensor->is_rest
+                   ? takt_mix_text(place, model->metadata.kind ? "" : tensor->name)
+                   : 0;
     }
     return sum;
 }

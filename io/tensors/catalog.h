@@ -12,9 +12,10 @@ typedef struct takt_extent {
     takt_rectangle rectangle;
     uint64_t offset;
     uint32_t file;
-    takt_weight_type type;            /* TAKT_WEIGHT_TYPE_COUNT for one that takt cannot read */
-    uint32_t paired_rows;             /* as in takt_stored */
-    const struct takt_value_map *map; /* of a vector; null for none */
+    takt_weight_type type; /* TAKT_WEIGHT_TYPE_COUNT for one that takt cannot read */
+    uint32_t paired_rows;  /* as in takt_stored */
+    takt_tiling tiled_rows, tiled_columns; /* likewise */
+    const struct takt_value_map *map;      /* of a vector; null for none */
 } takt_extent;
 
 typedef struct takt_stored_tensor {
@@ -26,8 +27,10 @@ typedef struct takt_stored_tensor {
     /* Set if it holds blocks of one stack, or of two by turns; see takt_stacking. */
     const struct takt_stored_tensor *stacks[2];
     uint32_t stack_row, block_rows;
-    bool is_stack; /* then it is found by its name, but is not in the order of adding */
-    bool claimed;  /* by takt_source_claim */
+    bool is_stack;       /* then it is found by its name, but is not in the order of adding */
+    uint32_t uncut_rows; /* what it had before takt_source_cut; else 0 */
+    bool is_rest;        /* of such a cut */
+    bool claimed;        /* by takt_source_claim */
     char name[];
 } takt_stored_tensor;
 

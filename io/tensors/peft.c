@@ -48,12 +48,18 @@ bool takt_peft_next(const takt_source *source, takt_peft_pair *pair)
 }
 
 /* transformers renames these as it loads them, and PEFT sees only the new names. */
-static const char *name_in_memory(const char *weight, char renamed[KEY_BYTES])
+static const char *name_in_memory(const takt_source *source, const char *weight,
+                                  char renamed[KEY_BYTES])
 {
     const size_t old = strlen(TAKT_OLD_NESTED_PREFIX);
     if (strncmp(weight, TAKT_OLD_NESTED_PREFIX, old) == 0) {
         (void)snprintf(renamed, KEY_BYTES, TAKT_NESTED_PREFIX "%s", weight + old);
         return renamed;
+    }
+    /* A text model that was saved without its tower is loaded as a plain one. */
+    if (strncmp(weight, TAKT_NESTED_PREFIX, strlen(TAKT_NESTED_PREFIX)) == 0) {
+        (void)snprintf(renamed, KEY_BYTES, "model.%s", weight + strlen(TAKT_NESTED_PREFIX));
+        return pair_of(source, takt_lora_module_of(renamed)).a ? renamed : weight;
     }
     return strcmp(weight, "language_model." TAKT_HEAD_NAME) == 0 ? TAKT_HEAD_NAME : weight;
 }
@@ -61,7 +67,7 @@ static const char *name_in_memory(const char *weight, char renamed[KEY_BYTES])
 takt_peft_pair takt_peft_find(const takt_source *source, const char *weight)
 {
     char renamed[KEY_BYTES];
-    weight = name_in_memory(weight, renamed);
+    weight = name_in_memory(source, weight, renamed);
     takt_lora_name module = takt_lora_module_of(weight);
     if (!takt_lora_is_of_experts(module) || takt_lora_is(takt_lora_last(module), TAKT_LORA_DOWN)) {
         return pair_of(source, module);

@@ -67,7 +67,7 @@ typedef struct takt_tensor_place {
 } takt_tensor_place;
 
 /* Where a vector's element is stored. */
-uint64_t takt_vector_place(uint64_t index, uint32_t paired_rows);
+uint64_t takt_vector_place(uint64_t index, takt_stored stored);
 
 /* Element `index` of a vector, as the model means it, from all the vector's stored bytes. */
 float takt_vector_element(const void *bytes, takt_stored stored, const takt_value_map *map,

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "arena/blocks.h"
 #include "io/tensors/source.h"
 
 enum {
@@ -61,28 +62,39 @@ takt_status takt_source_find(const takt_source *source, const char *name, takt_p
     return TAKT_OK;
 }
 
+static takt_stored stored_of(const takt_extent *extent)
+{
+    return (takt_stored){extent->type, .paired_rows = extent->paired_rows,
+                         .tiled_rows = extent->tiled_rows, .tiled_columns = extent->tiled_columns};
+}
+
+static bool has_rows_in_order(const takt_extent *extent)
+{
+    return extent->paired_rows == 0 && takt_tiling_end(extent->tiled_rows) == 0;
+}
+
 takt_tensor_place takt_source_place(const takt_stored_tensor *tensor)
 {
     const takt_extent *extent = tensor->planes[TAKT_PLANE_WEIGHT];
     assert(takt_source_is_weight(tensor) && !extent->next);
     uint64_t row_bytes =
         takt_stored_bytes((takt_stored){.type = extent->type}, 1, tensor->shape.columns);
-    const takt_stored stored = {extent->type, (uint32_t)row_bytes, 0, extent->paired_rows};
+    takt_stored stored = stored_of(extent);
+    stored.row_bytes = (uint32_t)row_bytes;
     return (takt_tensor_place){extent->file, extent->offset, row_bytes * tensor->shape.rows, stored,
                                extent->map};
 }
 
-uint64_t takt_vector_place(uint64_t index, uint32_t paired_rows)
+uint64_t takt_vector_place(uint64_t index, takt_stored stored)
 {
-    return takt_stored_row_offset((takt_stored){.row_bytes = 1, .paired_rows = paired_rows}, 1,
-                                  index);
+    return takt_stored_row(stored, index);
 }
 
 float takt_vector_element(const void *bytes, takt_stored stored, const takt_value_map *map,
                           uint32_t index)
 {
     float value = 0;
-    takt_stored_widen(stored.type, bytes, takt_vector_place(index, stored.paired_rows), 1, &value);
+    takt_stored_widen(stored.type, bytes, takt_vector_place(index, stored), 1, &value);
     return map ? map->from_file(value) : value;
 }
 
@@ -117,22 +129,28 @@ static takt_status read_part(takt_source *source, const takt_extent *extent, tak
                              float *values, uint64_t stride, takt_error *error)
 {
     const takt_weight_block *block = takt_weight_block_of(extent->type);
-    const takt_stored stored = {.type = extent->type, .paired_rows = extent->paired_rows};
+    const takt_stored stored = stored_of(extent);
+    const takt_tiling tiling = stored.tiled_columns;
     const uint64_t width = extent->rectangle.columns;
     const uint64_t top = part.row - extent->rectangle.row;
     const uint64_t left = part.column - extent->rectangle.column;
-    if (part.columns == width && stride == width && !stored.paired_rows) {
+    if (part.columns == width && stride == width && has_rows_in_order(extent) &&
+        takt_tiling_end(tiling) == 0) {
         return read_run(source, extent, extent->offset, top * width, takt_rectangle_elements(part),
                         values, error);
     }
     uint64_t row_bytes = width / block->values * block->bytes;
     uint64_t batch = TAKT_HEADER_WINDOW_BYTES / row_bytes;
-    bool row_by_row = batch < 2 || stored.paired_rows ||
+    bool row_by_row = batch < 2 || !has_rows_in_order(extent) ||
                       (width - part.columns) / block->values * block->bytes > GAP_BYTES;
     takt_status status = TAKT_OK;
     for (uint64_t row = 0; row_by_row && status == TAKT_OK && row < part.rows; row++) {
         uint64_t offset = extent->offset + takt_stored_row_offset(stored, width, top + row);
-        status = read_run(source, extent, offset, left, part.columns, values + row * stride, error);
+        for (uint64_t done = 0, run = 0; status == TAKT_OK && done < part.columns; done += run) {
+            run = takt_tiled_run(tiling, left + done, part.columns - done);
+            status = read_run(source, extent, offset, takt_tiled_place(tiling, left + done), run,
+                              values + row * stride + done, error);
+        }
     }
     for (uint64_t row = 0; !row_by_row && status == TAKT_OK && row < part.rows; row += batch) {
         uint64_t rows = takt_min(batch, part.rows - row);
@@ -140,8 +158,8 @@ static takt_status read_part(takt_source *source, const takt_extent *extent, tak
             takt_input_read(&source->files[extent->file], extent->offset + (top + row) * row_bytes,
                             source->buffer, rows * row_bytes, error);
         for (uint64_t at = 0; status == TAKT_OK && at < rows; at++) {
-            takt_stored_widen(extent->type, source->buffer + at * row_bytes, left, part.columns,
-                              values + (row + at) * stride);
+            takt_stored_widen_row(stored, source->buffer + at * row_bytes, left, part.columns,
+                                  values + (row + at) * stride);
         }
     }
     return status;
@@ -171,12 +189,12 @@ static takt_status read_rectangle(takt_source *source, const takt_extent *extent
 static takt_status read_elements(takt_source *source, const takt_extent *extent, uint64_t first,
                                  uint64_t count, float *values, takt_error *error)
 {
-    const uint64_t run = extent->paired_rows ? 1 : count;
+    const uint64_t run = has_rows_in_order(extent) ? count : 1;
     takt_status status = takt_source_use_file(source, extent->file, error);
     for (uint64_t at = 0; status == TAKT_OK && at < count; at += run) {
         status =
             read_run(source, extent, extent->offset,
-                     takt_vector_place(first + at, extent->paired_rows), run, values + at, error);
+                     takt_vector_place(first + at, stored_of(extent)), run, values + at, error);
     }
     for (uint64_t at = 0; status == TAKT_OK && extent->map && at < count; at++) {
         values[at] = extent->map->from_file(values[at]);
@@ -191,7 +209,7 @@ takt_status takt_source_read(takt_source *source, const takt_stored_tensor *tens
     assert(tensor->planes[plane] && takt_rectangle_fits(rectangle, tensor->shape));
     assert(takt_size_add(first, count) <= takt_rectangle_elements(rectangle));
     const takt_extent *extent = tensor->planes[plane];
-    if (tensor->shape.dimensions == 1 && (extent->map || extent->paired_rows)) {
+    if (tensor->shape.dimensions == 1 && (extent->map || !has_rows_in_order(extent))) {
         return read_elements(source, extent, rectangle.column + first, count, values, error);
     }
     takt_status status = TAKT_OK;
@@ -303,6 +321,43 @@ takt_status takt_source_rename(takt_source *source, const char *stored, const ch
     return TAKT_OK;
 }
 
+void takt_source_deepen(takt_source *source, const char *name, uint32_t depth)
+{
+    takt_stored_tensor *tensor = takt_catalog_find(&source->catalog, name);
+    if (tensor && depth > 0 && tensor->shape.rows % depth == 0) {
+        tensor->depth = depth;
+    }
+}
+
+void takt_source_tile(takt_source *source, const char *name, takt_tiling rows, takt_tiling columns)
+{
+    const takt_stored_tensor *tensor = takt_catalog_find(&source->catalog, name);
+    assert(tensor);
+    tensor->planes[TAKT_PLANE_WEIGHT]->tiled_rows = rows;
+    tensor->planes[TAKT_PLANE_WEIGHT]->tiled_columns = columns;
+}
+
+takt_status takt_source_cut(takt_source *source, const char *stored, uint32_t rows,
+                            const char *name, takt_error *error)
+{
+    takt_stored_tensor *tensor = takt_catalog_find(&source->catalog, stored);
+    assert(tensor && tensor->shape.rows > rows);
+    takt_tensor_shape shape = tensor->shape;
+    takt_extent rest = *tensor->planes[TAKT_PLANE_WEIGHT];
+    rest.rectangle.rows = shape.rows -= rows;
+    rest.offset += (uint64_t)rows * takt_source_place(tensor).stored.row_bytes;
+    takt_status status = takt_source_rename(source, stored, name, 0, error);
+    if (status == TAKT_OK) {
+        status = takt_catalog_add(&source->catalog, stored, shape, TAKT_PLANE_WEIGHT, rest, error);
+    }
+    if (status == TAKT_OK) {
+        source->catalog.last->is_rest = true;
+        tensor->uncut_rows = tensor->shape.rows;
+        tensor->shape.rows = tensor->planes[TAKT_PLANE_WEIGHT]->rectangle.rows = rows;
+    }
+    return status;
+}
+
 void takt_source_alias(takt_source *source, const char *name, const char *stored)
 {
     (void)snprintf(source->alias, sizeof source->alias, "%s", name);
@@ -319,6 +374,13 @@ takt_status takt_source_claim(takt_source *source, const char *name, uint32_t ro
         takt_catalog_find(&source->catalog, found->name)->claimed = true;
     }
     return status;
+}
+
+void takt_source_claim_all(takt_source *source, const char *start)
+{
+    for (takt_stored_tensor *tensor = source->catalog.first; tensor; tensor = tensor->next) {
+        tensor->claimed |= strncmp(tensor->name, start, strlen(start)) == 0;
+    }
 }
 
 const char *takt_source_unclaimed(const takt_source *source, bool (*counts)(const char *name))

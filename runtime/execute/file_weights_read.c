@@ -107,6 +107,10 @@ static uint64_t digest_row(const takt_weight_entry *entry, const takt_file_rows 
                            uint32_t stored_row, const unsigned char *data)
 {
     const takt_stored stored = rows->stored;
+    const takt_tiling tiled = stored.tiled_rows;
+    const takt_stored back = {.row_bytes = 1,
+                              .tiled_rows = {tiled.first, tiled.size, tiled.members, tiled.groups}};
+    stored_row = (uint32_t)takt_stored_row_offset(back, 1, stored_row);
     uint32_t place = stored.paired_rows ? stored_row % stored.paired_rows : 0;
     uint64_t row = stored_row - place + place / 2 + place % 2 * (stored.paired_rows / 2);
     uint64_t first = (entry->part.row + row) * entry->shape.columns + entry->part.column;
@@ -115,7 +119,7 @@ static uint64_t digest_row(const takt_weight_entry *entry, const takt_file_rows 
     for (uint32_t done = 0; done < entry->part.columns; done += PIECE_VALUES) {
         float values[PIECE_VALUES];
         uint32_t count = takt_min32(PIECE_VALUES, entry->part.columns - done);
-        takt_stored_widen(stored.type, data, entry->part.column + done, count, values);
+        takt_stored_widen_row(stored, data, done, count, values);
         for (uint32_t i = 0; i < count; i++) {
             if (entry->shape.dimensions == 1) {
                 values[i] =

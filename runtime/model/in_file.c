@@ -61,6 +61,9 @@ const char *takt_file_rows_of(const takt_weight_map *map, const takt_weight_entr
     if (entry->part.row % paired != 0 || entry->part.rows % paired != 0) {
         return "is stored head by head, and can be split only between heads";
     }
+    if (tensor.stored.tiled_rows.size > 0 && entry->part.rows < entry->shape.rows) {
+        return "is stored with its heads in another order, and cannot be split";
+    }
     uint64_t row_bytes = tensor.stored.row_bytes;
     *rows =
         (takt_file_rows){tensor.offset + entry->part.row * row_bytes, entry->part.rows * row_bytes,

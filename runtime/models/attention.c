@@ -94,6 +94,35 @@ static takt_tensor normalize_back(const takt_decoder_builder *b, const takt_atte
     return own_heads(b, dx, width);
 }
 
+/* A gated head's projection is its query and then its gate. Returns all the queries. */
+static takt_tensor split_gates(const takt_decoder_builder *b, takt_attention *a, takt_tensor both)
+{
+    const uint32_t heads = b->rows * a->heads[Q];
+    const uint32_t width = b->shape->head_width;
+    takt_decoder_view view = {heads, 1, width, (uint64_t)2 * heads * width, 0, (uint64_t)2 * width,
+                              0};
+    takt_tensor queries = takt_decoder_gather(b, both, view);
+    view.first = width;
+    a->gates = takt_decoder_gather(b, both, view);
+    return queries;
+}
+
+static takt_kernel gate_kernel(const takt_decoder_builder *b, const takt_attention *a,
+                               takt_kernel_kind kind)
+{
+    return (takt_kernel){kind,
+                         .vector = {(uint64_t)b->rows * a->out.linear.inputs, .is_sigmoid = true}};
+}
+
+/* The gradient of the projection. `both` already has that of the gates, as its second half. */
+static takt_tensor join_gates(const takt_decoder_builder *b, const takt_attention *a,
+                              takt_tensor both, takt_tensor dqueries)
+{
+    takt_kernel copy = {TAKT_KERNEL_COPY, .vector = {(uint64_t)b->rows * a->out.linear.inputs}};
+    TAKT_DECODER_ADD(b, copy, both, dqueries);
+    return takt_decoder_transpose(b, both, 2, b->rows * a->heads[Q], b->shape->head_width);
+}
+
 void takt_attention_forward(const takt_decoder_builder *b, takt_attention *a, takt_tensor y,
                             takt_tensor x, takt_tensor addend)
 {
@@ -112,6 +141,9 @@ void takt_attention_forward(const takt_decoder_builder *b, takt_attention *a, ta
         }
         takt_tensor projected = takt_decoder_activation(b, a->projections[i].linear.outputs);
         takt_decoder_forward(b, &a->projections[i], projected, x, TAKT_DECODER_NOTHING);
+        if (b->family->gates_attention && i == Q) {
+            projected = split_gates(b, a, projected);
+        }
         if (b->family->qk_norms && i != V) {
             projected = normalize(b, a, i, projected);
         }
@@ -128,7 +160,12 @@ void takt_attention_forward(const takt_decoder_builder *b, takt_attention *a, ta
                      a->values[Q], a->values[K], a->values[V], a->positions);
     a->out =
         takt_decoder_declare(b, TAKT_ROLE_ATTENTION_OUTPUT, TAKT_ROLE_ATTENTION_OUTPUT_BIAS, true);
-    takt_decoder_forward(b, &a->out, y, takt_decoder_collect(b, a->mixed, a->heads[Q]), addend);
+    takt_tensor mixed = takt_decoder_collect(b, a->mixed, a->heads[Q]);
+    if (a->gates.id) {
+        mixed = takt_decoder_activation(b, a->out.linear.inputs);
+        TAKT_DECODER_ADD(b, gate_kernel(b, a, TAKT_KERNEL_SWIGLU), mixed, a->gates, a->mixed);
+    }
+    takt_decoder_forward(b, &a->out, y, mixed, addend);
 }
 
 void takt_attention_backward(const takt_decoder_builder *b, takt_attention *a, takt_tensor dx,
@@ -136,6 +173,15 @@ void takt_attention_backward(const takt_decoder_builder *b, takt_attention *a, t
 {
     takt_tensor dmixed = takt_decoder_activation(b, a->out.linear.inputs);
     takt_decoder_backward(b, &a->out, dmixed, dy, TAKT_DECODER_NOTHING);
+    takt_tensor dboth = TAKT_DECODER_NOTHING;
+    if (a->gates.id) {
+        takt_tensor dgated = dmixed;
+        dboth = takt_decoder_activation(b, 2 * a->out.linear.inputs);
+        dmixed = takt_decoder_activation(b, a->out.linear.inputs);
+        takt_tensor dgates = {dboth.id, takt_decoder_bytes(b->rows, a->out.linear.inputs)};
+        TAKT_DECODER_ADD(b, gate_kernel(b, a, TAKT_KERNEL_SWIGLU_BACKWARD), dgates, dmixed, dgated,
+                         a->gates, a->mixed);
+    }
     dmixed = takt_decoder_spread(b, dmixed, a->heads[Q]);
     takt_tensor dvalues[PROJECTIONS];
     for (int i = Q; i < PROJECTIONS; i++) {
@@ -149,6 +195,9 @@ void takt_attention_backward(const takt_decoder_builder *b, takt_attention *a, t
         takt_tensor dprojected = takt_decoder_collect(b, dvalues[i], a->heads[i]);
         if (b->family->qk_norms && i != V) {
             dprojected = normalize_back(b, a, i, dprojected);
+        }
+        if (a->gates.id && i == Q) {
+            dprojected = join_gates(b, a, dboth, dprojected);
         }
         takt_decoder_backward(b, &a->projections[i], dx, dprojected, i == Q ? addend : dx);
     }

@@ -11,6 +11,7 @@ typedef struct takt_attention {
     uint32_t heads[3]; /* in this rank's projections */
     /* Over whole sequences, and so of fewer heads where there is a sequence group. */
     takt_tensor values[3], mixed, log_sum;
+    takt_tensor gates;     /* of the output, in a family that has them; it has no sequence group */
     takt_tensor table;     /* nothing, in a layer without rotation */
     takt_tensor positions; /* each in its example, and so also how far back attention reaches */
 } takt_attention;

@@ -5,6 +5,7 @@
  * group both are this rank's share of a sum. The branch has all else: the norms before and after,
  * that sum, the multiplier and dropout. */
 #include "runtime/models/attention.h"
+#include "runtime/models/delta_net.h"
 #include "runtime/models/mixture.h"
 #include "runtime/models/mlp.h"
 #include "takt_features.h"
@@ -112,6 +113,7 @@ static void leave_back(const takt_decoder_builder *b, const branch *at)
 
 typedef union mixer {
     takt_attention attention;
+    takt_delta_net delta_net;
 } mixer;
 
 static void mix(const takt_decoder_builder *b, const branch *at, mixer *state)
@@ -119,6 +121,11 @@ static void mix(const takt_decoder_builder *b, const branch *at, mixer *state)
     switch (takt_family_mixer(b->shape, b->info->index - 1)) {
     case TAKT_MIXER_ATTENTION:
         DESCRIBE(takt_attention, &state->attention);
+        break;
+    case TAKT_MIXER_DELTA_NET:
+        if (TAKT_WITH_LINEAR_ATTENTION) {
+            DESCRIBE(takt_delta_net, &state->delta_net);
+        }
         break;
     }
 }

@@ -6,6 +6,7 @@
 #include "runtime/models/folder.h"
 #include "runtime/models/gguf.h"
 #include "runtime/models/refuse.h"
+#include "runtime/models/roles.h"
 #include "runtime/models/shape.h"
 #include "runtime/models/shape_text.h"
 #include "runtime/models/stacks.h"
@@ -67,12 +68,13 @@ static takt_likeness edit_config(takt_json original, takt_json trained, takt_con
     if (takt_shape_from_json(original, &shape, &ignored) != TAKT_OK) {
         return TAKT_MODELS_UNKNOWN;
     }
-    const bool was_nested = shape.nesting != TAKT_NESTING_NONE;
+    const bool was_nested = takt_shape_has_outer(&shape);
     takt_shape_list(&shape, &was, NULL);
     if (takt_shape_from_json(trained, &shape, &ignored) != TAKT_OK ||
-        was_nested != (shape.nesting != TAKT_NESTING_NONE)) {
+        was_nested != takt_shape_has_outer(&shape)) {
         return TAKT_MODELS_UNKNOWN;
     }
+    shape.nesting = was_nested ? shape.nesting : TAKT_NESTING_NONE; /* no key of transformers' */
     takt_shape_list(&shape, &now, text);
     bool alike = true;
     for (const takt_shape_key *key = now.items; key < now.items + now.count; key++) {
@@ -111,6 +113,15 @@ static takt_status arrange(takt_json config, takt_source *weights, bool is_folde
     if (takt_shape_from_json(config, &shape, &ignored) != TAKT_OK) {
         return TAKT_OK;
     }
+    /* transformers has a convolution's taps as [channels, 1, taps]. */
+    for (uint32_t block = 0; !is_folder && shape.linear_heads > 0 && block < shape.layers;
+         block++) {
+        const takt_role_tensor taps = takt_role_tensor_of(&shape, TAKT_ROLE_DELTA_TAPS, block);
+        takt_source_deepen(weights, taps.name, taps.rows);
+    }
+    if (!TAKT_WITH_EXPERTS) {
+        return TAKT_OK;
+    }
     return is_folder ? takt_stacks_gather(weights, &shape, error)
                      : takt_stacks_scatter(weights, &shape, error);
 }
@@ -127,6 +138,6 @@ takt_status takt_checkpoint_export(const char *path, const char *out_folder,
         terms = takt_gguf_decoder_terms(&shape);
         own.gguf_terms = &terms;
     }
-    own.arrange = TAKT_WITH_EXPERTS && !own.arrange ? arrange : own.arrange;
+    own.arrange = own.arrange ? own.arrange : arrange;
     return takt_export(path, out_folder, &own, edit_config, scratch, scratch_bytes, result, error);
 }

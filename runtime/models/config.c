@@ -264,6 +264,8 @@ static takt_status read_keys(takt_json outer, bool as_first_release, takt_llama_
                         &read);
     if (is_nested) {
         read_outer(&reader, outer, &read);
+    } else if (takt_config_flag(&reader, config, TAKT_OLD_NAMING_KEY, false)) {
+        read.nesting = TAKT_NESTING_ALONE;
     }
     takt_status status =
         reader.status == TAKT_OK ? takt_shape_settle(&read, true, error) : reader.status;

@@ -49,11 +49,15 @@ static void read_unrotated(takt_config_reader *reader, takt_json config, takt_ll
     }
 }
 
-static void read_types(takt_config_reader *reader, takt_json config, takt_llama_shape *shape)
+static void read_types(takt_config_reader *reader, takt_json config, const takt_family *family,
+                       takt_llama_shape *shape)
 {
+    const bool is_hybrid = family->layer_rule == TAKT_LAYERS_HYBRID;
+    const unsigned other = is_hybrid ? TAKT_LAYER_LINEAR : TAKT_LAYER_SLIDES;
     takt_json at = read_list(reader, config, "layer_types", shape->layers);
     for (uint32_t i = 0; at.kind && i < shape->layers; i++) {
-        unsigned kind = takt_json_equals(at, "sliding_attention") ? TAKT_LAYER_SLIDES : 0;
+        unsigned kind =
+            takt_json_equals(at, is_hybrid ? "linear_attention" : "sliding_attention") ? other : 0;
         if (kind == 0 && !takt_json_equals(at, "full_attention")) {
             takt_config_refuse(reader, "an item of layer_types", at,
                                "takt has not built such a layer for this family");
@@ -84,5 +88,5 @@ void takt_config_layers(takt_config_reader *reader, takt_json config, const takt
     if (family->layer_rule == TAKT_LAYERS_UNROTATED) {
         read_unrotated(reader, config, shape);
     }
-    read_types(reader, config, shape);
+    read_types(reader, config, family, shape);
 }

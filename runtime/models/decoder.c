@@ -34,6 +34,12 @@ static bool suits(const takt_llama_shape *shape, const takt_layer_info *info, ch
     if (shape->experts > 0 && !suits_experts(shape, info, message, bytes)) {
         return false;
     }
+    if (shape->linear_heads > 0 && layout->tp * layout->sp > 1) {
+        (void)snprintf(message, bytes,
+                       "%s is not built for the linear attention of a %s model; use --pp or --dp",
+                       layout->tp > 1 ? "--tp" : "--sp", shape->model_type);
+        return false;
+    }
     const struct {
         const char *axis, *size_name;
         uint32_t ranks, size;
@@ -68,7 +74,9 @@ static bool suits(const takt_llama_shape *shape, const takt_layer_info *info, ch
                        "other's work; leave it out",
                        layout->sync_input, ranks / layout->dp);
     } else if (takt_family_find(shape->model_type)->qk_norms &&
-               (uint64_t)info->sequences * info->length > UINT32_MAX / shape->heads) {
+               (uint64_t)info->sequences * info->length >
+                   UINT32_MAX /
+                       (shape->heads > shape->linear_heads ? shape->heads : shape->linear_heads)) {
         (void)snprintf(message, bytes,
                        "a microbatch has more than 2^32 heads to normalise; use a smaller "
                        "--micro-batch or --seq");

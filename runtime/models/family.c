@@ -216,6 +216,32 @@ static const takt_family families[] = {
         .norm_epsilon = 1e-5,
         .tokens = {true, 1, -1, 50279},
     },
+    {
+        .model_type = "qwen3_5_text",
+        .architecture = "Qwen3_5ForCausalLM",
+        .gguf_architecture = "qwen35",
+        .outer_type = "qwen3_5",
+        .outer_architecture = "Qwen3_5ForConditionalGeneration",
+        .qk_norms = TAKT_QK_NORMS_HEADS,
+        .gates_attention = true,
+        .norms_add_one = true,
+        .keys = {{TAKT_KEY_ATTENTION_BIAS, 0},
+                 {TAKT_KEY_ROTARY_FRACTION, 0.25F},
+                 {TAKT_KEY_LINEAR_TAPS, 4},
+                 {TAKT_KEY_LINEAR_HEADS, 32},
+                 {TAKT_KEY_LINEAR_KEY_HEADS, 16},
+                 {TAKT_KEY_LINEAR_KEY_WIDTH, 128},
+                 {TAKT_KEY_LINEAR_VALUE_WIDTH, 128}},
+        .layer_rule = TAKT_LAYERS_HYBRID,
+        .period = 4,
+        .period_key = "full_attention_interval",
+        .heads = 16,
+        .kv_heads = 4,
+        .head_width = 256,
+        .vocab = 248320,
+        .max_positions = 32768,
+        .tokens = {true, -1, -1, -1},
+    },
 };
 
 const takt_family *takt_family_at(uint32_t index)
@@ -272,8 +298,8 @@ unsigned takt_family_layer(const takt_llama_shape *shape, uint32_t block)
 
 takt_mixer takt_family_mixer(const takt_llama_shape *shape, uint32_t block)
 {
-    (void)shape, (void)block;
-    return TAKT_MIXER_ATTENTION;
+    return takt_family_layer(shape, block) & TAKT_LAYER_LINEAR ? TAKT_MIXER_DELTA_NET
+                                                               : TAKT_MIXER_ATTENTION;
 }
 
 takt_feed_forward takt_family_feed_forward(const takt_llama_shape *shape, uint32_t block)

@@ -25,6 +25,15 @@
     ROW(KEY_NORM, "self_attn.k_norm.weight", "attn_k_norm.weight") \
     ROW(ATTENTION_OUTPUT, "self_attn.o_proj.weight", "attn_output.weight") \
     ROW(ATTENTION_OUTPUT_BIAS, "self_attn.o_proj.bias", "attn_output.bias") \
+    ROW(DELTA_QKV, "linear_attn.in_proj_qkv.weight", "attn_qkv.weight") \
+    ROW(DELTA_GATE, "linear_attn.in_proj_z.weight", "attn_gate.weight") \
+    ROW(DELTA_STRENGTH, "linear_attn.in_proj_b.weight", "ssm_beta.weight") \
+    ROW(DELTA_DECAY, "linear_attn.in_proj_a.weight", "ssm_alpha.weight") \
+    ROW(DELTA_TAPS, "linear_attn.conv1d.weight", "ssm_conv1d.weight") \
+    ROW(DELTA_BIAS, "linear_attn.dt_bias", "ssm_dt.bias") \
+    ROW(DELTA_LOG_RATE, "linear_attn.A_log", "ssm_a") \
+    ROW(DELTA_NORM, "linear_attn.norm.weight", "ssm_norm.weight") \
+    ROW(DELTA_OUTPUT, "linear_attn.out_proj.weight", "ssm_out.weight") \
     ROW(AFTER_MIXER_NORM, "post_attention_layernorm.weight", "post_attention_norm.weight") \
     ROW(MLP_NORM, "post_attention_layernorm.weight", "ffn_norm.weight") \
     ROW(GATE_UP, "mlp.gate_up_proj.weight", "ffn_up.weight") \
@@ -65,11 +74,12 @@ typedef enum takt_qk_norms {
     TAKT_QK_NORMS_WHOLE
 } takt_qk_norms;
 
-/* Which layers slide, where config.json has no `layer_types`. */
+/* Which layers slide, or have linear attention, where config.json has no `layer_types`. */
 typedef enum takt_layer_rule {
     TAKT_LAYERS_ALIKE,    /* all, if there is a window; such a family has no `layer_types` */
     TAKT_LAYERS_FROM,     /* those from `max_window_layers` on */
     TAKT_LAYERS_PERIODIC, /* all but each period's last */
+    TAKT_LAYERS_HYBRID,   /* none; all but each period's last have linear attention */
     TAKT_LAYERS_UNROTATED /* those without rotation: each period's last, or `no_rope_layers` */
 } takt_layer_rule;
 
@@ -95,7 +105,8 @@ typedef struct takt_family {
     /* What it computes. */
     takt_qk_norms qk_norms;
     bool biases_qkv;
-    bool fuses;                               /* queries, keys and values; gate and up */
+    bool gates_attention; /* each head's query is followed by as many logits for its output */
+    bool fuses;           /* queries, keys and values; gate and up */
     bool lacks_norms_before, has_norms_after; /* a block's two parts */
     bool norms_add_one;                       /* to their weights */
     bool scales_embedding;                    /* by the root of its width */
@@ -147,6 +158,7 @@ takt_family_list takt_family_names(bool of_gguf);
 
 typedef enum takt_mixer {
     TAKT_MIXER_ATTENTION,
+    TAKT_MIXER_DELTA_NET,
 } takt_mixer;
 
 takt_mixer takt_family_mixer(const takt_llama_shape *shape, uint32_t block);

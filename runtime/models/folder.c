@@ -6,6 +6,7 @@
 #include "runtime/models/gguf.h"
 #include "runtime/models/refuse.h"
 #include "runtime/models/roles.h"
+#include "runtime/models/shape.h"
 #include "runtime/models/shape_text.h"
 #include "runtime/models/stacks.h"
 #include "takt_features.h"
@@ -90,10 +91,11 @@ static takt_status check_weights(void *context, takt_source *weights, takt_error
                                    "AutoModelForCausalLM and call save_pretrained",
                                    takt_source_folder(weights), name);
     }
-    if (shape->nesting != TAKT_NESTING_NONE) {
-        shape->nesting = TAKT_NESTING_OLD;
+    if (takt_family_find(shape->model_type)->outer_type) {
+        const bool has_outer = takt_shape_has_outer(shape);
+        shape->nesting = has_outer ? TAKT_NESTING_OLD : TAKT_NESTING_ALONE;
         if (!takt_source_has(weights, takt_role_tensor_of(shape, TAKT_ROLE_FINAL_NORM, 0).name)) {
-            shape->nesting = TAKT_NESTING_NEW;
+            shape->nesting = has_outer ? TAKT_NESTING_NEW : TAKT_NESTING_NONE;
         }
     }
     takt_status status = settle_tying(weights, shape, error);

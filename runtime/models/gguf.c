@@ -6,11 +6,13 @@
 #include <string.h>
 
 #include "runtime/models/config.h"
+#include "runtime/models/gguf_delta_net.h"
 #include "runtime/models/gguf_keys.h"
 #include "runtime/models/gguf_rope.h"
 #include "runtime/models/refuse.h"
 #include "runtime/models/roles.h"
 #include "runtime/models/shape_text.h"
+#include "takt_features.h"
 
 static takt_words tensor_name(takt_role role, uint32_t block)
 {
@@ -43,13 +45,33 @@ static takt_gguf_name stored_form(const takt_llama_shape *shape, takt_role role,
                                     role == TAKT_ROLE_KEY || role == TAKT_ROLE_KEY_BIAS)) {
         stored.paired_rows = shape->head_width;
     }
-    if (family->norms_add_one && strstr(stored.name.text, "norm.")) {
+    if (takt_role_adds_one(shape, role)) {
         stored.map = &with_one;
     }
     if (role >= TAKT_ROLE_EXPERTS_GATE && role <= TAKT_ROLE_EXPERTS_DOWN) {
         stored.depth = shape->experts;
     }
+    if (TAKT_WITH_LINEAR_ATTENTION && shape->linear_heads > 0) {
+        takt_gguf_delta_net_form(shape, role, block, &stored);
+    }
     return stored;
+}
+
+/* Takes a matrix out of the joint that holds it, if the file has that. */
+static takt_status unjoin(takt_source *weights, const takt_gguf_name *stored, uint32_t columns,
+                          takt_error *error)
+{
+    const char *joint = stored->joint.name.text;
+    const uint32_t *rows = stored->joint.rows;
+    if (!joint[0] || !takt_source_has(weights, joint)) {
+        return TAKT_OK;
+    }
+    if (stored->joint.part == 1) {
+        return takt_source_rename(weights, joint, stored->name.text, 0, error);
+    }
+    takt_status status = takt_source_claim(weights, joint, rows[0] + rows[1], columns, error);
+    return status == TAKT_OK ? takt_source_cut(weights, joint, rows[0], stored->name.text, error)
+                             : status;
 }
 
 static takt_status rename_tensors(takt_source *weights, const takt_llama_shape *shape,
@@ -62,14 +84,32 @@ static takt_status rename_tensors(takt_source *weights, const takt_llama_shape *
         if (tensor.columns == 0) {
             continue;
         }
-        status = takt_source_claim(weights, stored.name.text, tensor.rows, tensor.columns, error);
+        status = unjoin(weights, &stored, tensor.columns, error);
         if (status == TAKT_OK) {
+            status =
+                takt_source_claim(weights, stored.name.text, tensor.rows, tensor.columns, error);
+        }
+        if (status == TAKT_OK) {
+            takt_source_tile(weights, stored.name.text, stored.tiled_rows, stored.tiled_columns);
             takt_source_map_values(weights, stored.name.text, stored.map);
             status = takt_source_rename(weights, stored.name.text, tensor.name, stored.paired_rows,
                                         error);
         }
     }
     return status;
+}
+
+/* Blocks after the model's own draft tokens for a server, and are not trained. */
+static void leave_drafting_blocks(takt_source *weights, uint32_t first)
+{
+    uint32_t count = 0;
+    (void)takt_json_unsigned32(
+        takt_gguf_value_of(takt_source_metadata(weights), TAKT_GGUF_DRAFTING_KEY), &count);
+    for (uint32_t i = 0; i < count && i < TAKT_LLAMA_UNLIKE_LAYERS; i++) {
+        takt_words start;
+        (void)snprintf(start.text, sizeof start.text, "blk.%u.", first + i);
+        takt_source_claim_all(weights, start.text);
+    }
 }
 
 static bool is_any(const char *name)
@@ -85,8 +125,10 @@ takt_status takt_gguf_adopt(takt_source *weights, takt_llama_shape *shape, takt_
     takt_llama_shape read = {.vocab = vocab ? vocab : 1, /* the claim then says what is wrong */
                              .tied =
                                  !takt_source_has(weights, tensor_name(TAKT_ROLE_HEAD, 0).text)};
-    read.attention_bias =
-        takt_source_has(weights, tensor_name(TAKT_ROLE_ATTENTION_OUTPUT_BIAS, 0).text);
+    for (uint32_t block = 0; block < TAKT_LLAMA_UNLIKE_LAYERS; block++) {
+        read.attention_bias |=
+            takt_source_has(weights, tensor_name(TAKT_ROLE_ATTENTION_OUTPUT_BIAS, block).text);
+    }
     read.mlp_bias = takt_source_has(weights, tensor_name(TAKT_ROLE_DOWN_BIAS, 0).text);
     takt_status status = takt_gguf_read_longrope(weights, &read, error);
     takt_error problem;
@@ -103,6 +145,7 @@ takt_status takt_gguf_adopt(takt_source *weights, takt_llama_shape *shape, takt_
         status =
             rename_tensors(weights, &read, TAKT_ROLE_FIRST_OF_BLOCK, TAKT_ROLE_COUNT, block, error);
     }
+    leave_drafting_blocks(weights, read.layers);
     const char *name = status == TAKT_OK ? takt_source_unclaimed(weights, is_any) : NULL;
     if (name) {
         return takt_decoder_refuse(error,
@@ -195,7 +238,7 @@ static bool name_weight(const void *context, const char *weight, takt_gguf_name 
         takt_role_tensor tensor = takt_role_tensor_of(shape, role, block);
         if ((tensor.columns > 0 || role == TAKT_ROLE_HEAD) &&
             (strcmp(tensor.name, weight) == 0 ||
-             strcmp(takt_role_in_memory(&tensor).name, weight) == 0)) {
+             strcmp(takt_role_in_memory(shape, &tensor).name, weight) == 0)) {
             *stored = stored_form(shape, role, block);
             stored->is_tied = tensor.columns == 0;
             return true;

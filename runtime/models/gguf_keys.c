@@ -182,11 +182,38 @@ static void read_flags(key_reader *reader, const char *name, unsigned if_set, un
     require(reader, name, good, "it must have a flag for each layer");
 }
 
+/* The file's blocks include those that draft tokens, which are no layers of the model. */
+static void read_hybrid(key_reader *reader, takt_llama_shape *shape)
+{
+    uint32_t period = reader->family->period;
+    uint32_t drafting = 0;
+    uint32_t values = 0;
+    read_size(reader, "full_attention_interval", false, &period);
+    takt_shape_pattern(shape, period);
+    read_flags(reader, "attention.recurrent_layers", TAKT_LAYER_LINEAR, 0, shape);
+    read_size(reader, TAKT_GGUF_DRAFTING_KEY, false, &drafting);
+    require(reader, TAKT_GGUF_DRAFTING_KEY, drafting < shape->layers,
+            "it must be less than block_count");
+    shape->layers -= drafting < shape->layers ? drafting : 0;
+    for (uint32_t i = shape->layers; i < TAKT_LLAMA_UNLIKE_LAYERS; i++) {
+        shape->layer_kinds[i] = 0;
+    }
+    read_size(reader, "ssm.time_step_rank", true, &shape->linear_heads);
+    read_size(reader, "ssm.inner_size", true, &values);
+    shape->linear_value_width = shape->linear_heads ? values / shape->linear_heads : 0;
+    require(reader, "ssm.inner_size", shape->linear_value_width * shape->linear_heads == values,
+            "it must be a multiple of ssm.time_step_rank");
+    /* These share the rotated pairs out among an image's axes, which in text are all the same. */
+    (void)ask(reader, "rope.dimension_sections");
+}
+
 static void read_layers(key_reader *reader, takt_llama_shape *shape)
 {
     static const char pattern[] = "attention.sliding_window_pattern";
     const takt_family *family = reader->family;
-    if (family->layer_rule == TAKT_LAYERS_UNROTATED) {
+    if (family->layer_rule == TAKT_LAYERS_HYBRID) {
+        read_hybrid(reader, shape);
+    } else if (family->layer_rule == TAKT_LAYERS_UNROTATED) {
         takt_shape_pattern(shape, family->period);
         read_flags(reader, "attention.rope_pattern", 0, TAKT_LAYER_UNROTATED, shape);
     } else if (family->layer_rule == TAKT_LAYERS_PERIODIC &&

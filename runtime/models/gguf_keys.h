@@ -4,6 +4,8 @@
 
 #include "takt_llama_shape.h"
 
+#define TAKT_GGUF_DRAFTING_KEY "nextn_predict_layers"
+
 /* Completes a shape that has what only the tensors tell: its vocabulary, tying and biases. */
 takt_status takt_gguf_read_keys(takt_json metadata, takt_llama_shape *shape, takt_error *error);
 

@@ -31,6 +31,12 @@
     ROW(EXPERT_WIDTH, "moe_intermediate_size", "expert_feed_forward_length", expert_width, SIZE, \
         false) \
     ROW(NORMALIZES_GAINS, "norm_topk_prob", "", normalizes_gains, FLAG, true) \
+    ROW(LINEAR_TAPS, "linear_conv_kernel_dim", "ssm.conv_kernel", linear_taps, SIZE, false) \
+    ROW(LINEAR_HEADS, "linear_num_value_heads", "ssm.time_step_rank", linear_heads, SIZE, false) \
+    ROW(LINEAR_KEY_HEADS, "linear_num_key_heads", "ssm.group_count", linear_key_heads, SIZE, \
+        false) \
+    ROW(LINEAR_KEY_WIDTH, "linear_key_head_dim", "ssm.state_size", linear_key_width, SIZE, false) \
+    ROW(LINEAR_VALUE_WIDTH, "linear_value_head_dim", "", linear_value_width, SIZE, false) \
     /* the end */
 
 #define TAKT_KEY_ENUMERATOR(id, name, gguf, field, type, may_be_off) TAKT_KEY_##id,

@@ -97,9 +97,9 @@ static takt_weight_spec matrix_spec(const takt_role_tensor *tensor)
                               .split = true};
 }
 
-static takt_role_tensor module_of(const takt_role_tensor *matrix)
+static takt_role_tensor module_of(const takt_decoder_builder *b, const takt_role_tensor *matrix)
 {
-    takt_role_tensor module = takt_role_in_memory(matrix);
+    takt_role_tensor module = takt_role_in_memory(b->shape, matrix);
     module.name[strlen(module.name) - strlen(".weight")] = '\0';
     return module;
 }
@@ -108,7 +108,7 @@ takt_decoder_projection takt_decoder_declare(const takt_decoder_builder *b, takt
                                              takt_role bias, bool returns)
 {
     takt_role_tensor tensor = takt_decoder_tensor(b, role);
-    takt_role_tensor module = module_of(&tensor);
+    takt_role_tensor module = module_of(b, &tensor);
     takt_weight_spec spec = matrix_spec(&tensor);
     if (returns) {
         spec.column_count /= b->tp;
@@ -136,7 +136,7 @@ void takt_decoder_declare_fused(const takt_decoder_builder *b, takt_role role, u
                                 const uint32_t *rows, takt_decoder_projection *parts)
 {
     takt_role_tensor tensor = takt_decoder_tensor(b, role);
-    takt_role_tensor module = module_of(&tensor);
+    takt_role_tensor module = module_of(b, &tensor);
     takt_row_range ranges[4];
     takt_linear linears[4];
     for (uint32_t i = 0, start = 0; i < count; start += rows[i++]) {
@@ -179,14 +179,19 @@ void takt_decoder_backward(const takt_decoder_builder *b, takt_decoder_projectio
     takt_linear_backward(b->layer, &projection->linear, dx, dy, addend);
 }
 
+void takt_decoder_add_rows(const takt_decoder_builder *b, takt_tensor sum, takt_tensor x,
+                           uint32_t width)
+{
+    takt_kernel kernel = {TAKT_KERNEL_MATMUL, .matmul = {1, width, b->rows, .has_addend = true}};
+    TAKT_DECODER_ADD(b, kernel, sum, ones(b, b->rows), x, sum);
+}
+
 void takt_decoder_learn(const takt_decoder_builder *b, takt_decoder_projection *projection)
 {
     takt_linear_learn(b->layer, b->pass, &projection->linear, projection->dy);
     if (projection->bias.value.id) {
-        takt_tensor sum = projection->bias.gradient;
-        takt_kernel add_rows = {TAKT_KERNEL_MATMUL, .matmul = {1, projection->linear.outputs,
-                                                               b->rows, .has_addend = true}};
-        TAKT_DECODER_ADD(b, add_rows, sum, ones(b, b->rows), projection->dy, sum);
+        takt_decoder_add_rows(b, projection->bias.gradient, projection->dy,
+                              projection->linear.outputs);
     }
 }
 
@@ -201,13 +206,13 @@ takt_decoder_norm takt_decoder_normalize(const takt_decoder_builder *b, takt_rol
                                          uint32_t parts, takt_tensor x)
 {
     takt_role_tensor tensor = takt_decoder_tensor(b, role);
+    const bool adds_one = takt_role_adds_one(b->shape, role);
     takt_decoder_norm norm = {.width = tensor.columns, .parts = parts, .x = x};
-    norm.weight =
-        takt_layer_weight(b->layer, &(takt_weight_spec){.name = tensor.name,
-                                                        .columns = norm.width,
-                                                        .mean = b->family->norms_add_one ? 0 : 1});
+    norm.weight = takt_layer_weight(
+        b->layer,
+        &(takt_weight_spec){.name = tensor.name, .columns = norm.width, .mean = adds_one ? 0 : 1});
     norm.factors = norm.weight.value;
-    if (b->family->norms_add_one) {
+    if (adds_one) {
         takt_kernel add = {TAKT_KERNEL_ADD, .vector = {norm.width}};
         norm.factors = takt_layer_buffer(b->layer, takt_decoder_bytes(1, norm.width));
         TAKT_DECODER_ADD(b, add, norm.factors, norm.weight.value, ones(b, norm.width));

@@ -68,6 +68,10 @@ void takt_decoder_backward(const takt_decoder_builder *b, takt_decoder_projectio
                            takt_tensor dx, takt_tensor dy, takt_tensor addend);
 void takt_decoder_learn(const takt_decoder_builder *b, takt_decoder_projection *projection);
 
+/* Adds all rows of x to `sum`. */
+void takt_decoder_add_rows(const takt_decoder_builder *b, takt_tensor sum, takt_tensor x,
+                           uint32_t width);
+
 /* Multiplies fp32 [rows, hidden] in place, or into a new buffer. A factor of 0 stands for 1. */
 void takt_decoder_scale(const takt_decoder_builder *b, takt_tensor x, double factor);
 takt_tensor takt_decoder_scaled(const takt_decoder_builder *b, takt_tensor x, double factor);

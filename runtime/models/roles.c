@@ -20,18 +20,33 @@ static size vector_if(bool present, uint32_t count)
 static void size_attention(const takt_llama_shape *shape, const takt_family *family, size *sizes)
 {
     const uint32_t queries = shape->heads * shape->head_width;
+    const uint32_t gated = family->gates_attention ? 2 * queries : queries;
     const uint32_t keys = shape->kv_heads * shape->head_width;
     const bool biased = shape->attention_bias || family->biases_qkv;
     const bool whole = family->qk_norms == TAKT_QK_NORMS_WHOLE;
     sizes[TAKT_ROLE_QKV] = matrix_if(family->fuses, queries + 2 * keys, shape->hidden);
-    sizes[TAKT_ROLE_QUERY] = matrix_if(!family->fuses, queries, shape->hidden);
+    sizes[TAKT_ROLE_QUERY] = matrix_if(!family->fuses, gated, shape->hidden);
     sizes[TAKT_ROLE_KEY] = sizes[TAKT_ROLE_VALUE] = matrix_if(!family->fuses, keys, shape->hidden);
-    sizes[TAKT_ROLE_QUERY_BIAS] = vector_if(biased, queries);
+    sizes[TAKT_ROLE_QUERY_BIAS] = vector_if(biased, gated);
     sizes[TAKT_ROLE_KEY_BIAS] = sizes[TAKT_ROLE_VALUE_BIAS] = vector_if(biased, keys);
     sizes[TAKT_ROLE_QUERY_NORM] = vector_if(family->qk_norms, whole ? queries : shape->head_width);
     sizes[TAKT_ROLE_KEY_NORM] = vector_if(family->qk_norms, whole ? keys : shape->head_width);
     sizes[TAKT_ROLE_ATTENTION_OUTPUT] = (size){shape->hidden, queries};
     sizes[TAKT_ROLE_ATTENTION_OUTPUT_BIAS] = vector_if(shape->attention_bias, shape->hidden);
+}
+
+static void size_delta_net(const takt_llama_shape *shape, size *sizes)
+{
+    const uint32_t heads = shape->linear_heads;
+    const uint32_t values = heads * shape->linear_value_width;
+    const uint32_t qkv = 2 * shape->linear_key_heads * shape->linear_key_width + values;
+    sizes[TAKT_ROLE_DELTA_QKV] = (size){qkv, shape->hidden};
+    sizes[TAKT_ROLE_DELTA_GATE] = (size){values, shape->hidden};
+    sizes[TAKT_ROLE_DELTA_STRENGTH] = sizes[TAKT_ROLE_DELTA_DECAY] = (size){heads, shape->hidden};
+    sizes[TAKT_ROLE_DELTA_TAPS] = (size){qkv, shape->linear_taps};
+    sizes[TAKT_ROLE_DELTA_BIAS] = sizes[TAKT_ROLE_DELTA_LOG_RATE] = (size){0, heads};
+    sizes[TAKT_ROLE_DELTA_NORM] = (size){0, shape->linear_value_width};
+    sizes[TAKT_ROLE_DELTA_OUTPUT] = (size){shape->hidden, values};
 }
 
 static void size_mlp(const takt_llama_shape *shape, const takt_family *family, size *sizes)
@@ -70,6 +85,9 @@ static size size_of(const takt_llama_shape *shape, const takt_family *family, ta
     case TAKT_MIXER_ATTENTION:
         size_attention(shape, family, sizes);
         break;
+    case TAKT_MIXER_DELTA_NET:
+        size_delta_net(shape, sizes);
+        break;
     }
 
     switch (takt_family_feed_forward(shape, block)) {
@@ -83,15 +101,21 @@ static size size_of(const takt_llama_shape *shape, const takt_family *family, ta
     return sizes[role];
 }
 
+bool takt_role_adds_one(const takt_llama_shape *shape, takt_role role)
+{
+    return takt_family_find(shape->model_type)->norms_add_one && role != TAKT_ROLE_DELTA_NORM &&
+           strstr(takt_role_gguf_name(role), "norm.");
+}
+
 #define OLD_PREFIX "language_model.model."
 #define NEW_PREFIX "model.language_model."
 
 /* What the names of the text model's tensors start with, but for the head's. */
 static const char *prefix_of(const takt_llama_shape *shape)
 {
-    return shape->nesting == TAKT_NESTING_OLD   ? OLD_PREFIX
-           : shape->nesting == TAKT_NESTING_NEW ? NEW_PREFIX
-                                                : "model.";
+    return shape->nesting == TAKT_NESTING_OLD    ? OLD_PREFIX
+           : shape->nesting != TAKT_NESTING_NONE ? NEW_PREFIX
+                                                 : "model.";
 }
 
 takt_role_tensor takt_role_tensor_of(const takt_llama_shape *shape, takt_role role, uint32_t block)
@@ -117,12 +141,16 @@ takt_role_tensor takt_role_tensor_of(const takt_llama_shape *shape, takt_role ro
     return tensor;
 }
 
-takt_role_tensor takt_role_in_memory(const takt_role_tensor *tensor)
+takt_role_tensor takt_role_in_memory(const takt_llama_shape *shape, const takt_role_tensor *tensor)
 {
     _Static_assert(sizeof OLD_PREFIX == sizeof NEW_PREFIX, "one replaces the other");
     takt_role_tensor loaded = *tensor;
     if (strncmp(loaded.name, OLD_PREFIX, strlen(OLD_PREFIX)) == 0) {
         memcpy(loaded.name, NEW_PREFIX, sizeof NEW_PREFIX - 1);
+    } else if (shape->nesting == TAKT_NESTING_ALONE &&
+               strncmp(loaded.name, NEW_PREFIX, strlen(NEW_PREFIX)) == 0) {
+        (void)snprintf(loaded.name, sizeof loaded.name, "model.%s",
+                       tensor->name + strlen(NEW_PREFIX));
     }
     return loaded;
 }

@@ -15,9 +15,12 @@ typedef struct takt_role_tensor {
 takt_role_tensor takt_role_tensor_of(const takt_llama_shape *shape, takt_role role, uint32_t block);
 
 /* With the name that it has once transformers has loaded it, which is what PEFT goes by. */
-takt_role_tensor takt_role_in_memory(const takt_role_tensor *tensor);
+takt_role_tensor takt_role_in_memory(const takt_llama_shape *shape, const takt_role_tensor *tensor);
 
 /* After "blk.N.", for one of a block's. */
 const char *takt_role_gguf_name(takt_role role);
+
+/* Whether it is a norm that multiplies by one more than its weight. */
+bool takt_role_adds_one(const takt_llama_shape *shape, takt_role role);
 
 #endif

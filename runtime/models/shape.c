@@ -5,10 +5,18 @@
 #include <stdio.h>
 
 #include "runtime/models/refuse.h"
+#include "takt_features.h"
+#include "takt_kernel.h"
 
 /* With it, the product of any two sizes fits in 64 bits with room to spare. */
 #define MAX_SIZE (UINT32_C(1) << 24)
 #define MAX_EXPERTS 4096
+
+/* What a takt_tiling holds. */
+enum {
+    MAX_LINEAR_HEADS = UINT8_MAX,
+    MAX_LINEAR_VALUE_WIDTH = UINT16_MAX
+};
 
 /* The key of config.json, or the setting as this program names it. */
 static takt_words name_of(bool from_file, const char *key, const char *flag)
@@ -71,6 +79,39 @@ static takt_status complete_heads(takt_llama_shape *shape, bool from_file, takt_
                                    MAX_SIZE);
     }
     return TAKT_OK;
+}
+
+static takt_status check_linear_attention(const takt_llama_shape *shape, takt_error *error)
+{
+    const struct {
+        takt_key key;
+        uint32_t most;
+    } limits[] = {{TAKT_KEY_LINEAR_TAPS, TAKT_CONVOLVE_TAPS},
+                  {TAKT_KEY_LINEAR_KEY_WIDTH, TAKT_DELTA_KEY_WIDTH},
+                  {TAKT_KEY_LINEAR_VALUE_WIDTH, MAX_LINEAR_VALUE_WIDTH},
+                  {TAKT_KEY_LINEAR_HEADS, MAX_LINEAR_HEADS}};
+    if (!TAKT_WITH_LINEAR_ATTENTION) {
+        return takt_decoder_refuse(
+            error, "a %s model needs a build with TAKT_WITH_LINEAR_ATTENTION", shape->model_type);
+    }
+    for (size_t i = 0; i < TAKT_DECODER_COUNT(limits); i++) {
+        double value = takt_key_get(shape, limits[i].key);
+        if (value > limits[i].most) {
+            return takt_decoder_refuse(error, "%s is %.0f; takt supports at most %" PRIu32,
+                                       takt_key_row_of(limits[i].key)->name, value, limits[i].most);
+        }
+    }
+    if (shape->linear_heads % shape->linear_key_heads != 0) {
+        return takt_decoder_refuse(error,
+                                   "linear_num_key_heads %" PRIu32
+                                   " does not divide linear_num_value_heads %" PRIu32
+                                   "; use a number that does",
+                                   shape->linear_key_heads, shape->linear_heads);
+    }
+    return shape->activation == TAKT_ACTIVATION_SILU
+               ? TAKT_OK
+               : takt_decoder_refuse(
+                     error, "takt has built linear attention only for a hidden_act of \"silu\"");
 }
 
 static bool is_positive(double number)
@@ -184,6 +225,8 @@ void takt_shape_pattern(takt_llama_shape *shape, uint32_t period)
             kind = i >= period ? slides : 0;
         } else if (family->layer_rule == TAKT_LAYERS_PERIODIC) {
             kind = (i + 1) % period != 0 ? TAKT_LAYER_SLIDES : 0;
+        } else if (family->layer_rule == TAKT_LAYERS_HYBRID) {
+            kind = (i + 1) % period != 0 ? TAKT_LAYER_LINEAR : 0;
         } else if (family->layer_rule == TAKT_LAYERS_UNROTATED) {
             kind = (i + 1) % period == 0 ? TAKT_LAYER_UNROTATED | slides : 0;
         }
@@ -282,6 +325,9 @@ takt_status takt_shape_settle(takt_llama_shape *shape, bool from_file, takt_erro
     }
     if (status == TAKT_OK) {
         status = check_rope(&full, error);
+    }
+    if (status == TAKT_OK && family->layer_rule == TAKT_LAYERS_HYBRID) {
+        status = check_linear_attention(&full, error);
     }
     if (status == TAKT_OK) {
         *shape = full;

@@ -9,6 +9,12 @@
 #define TAKT_OLD_NAMING_KEY "takt_old_tensor_names" /* what only the weights of a folder tell */
 #define TAKT_EXPERT_NAMING_KEY "takt_expert_naming"
 
+/* Whether its config.json has the text model within another. */
+static inline bool takt_shape_has_outer(const takt_llama_shape *shape)
+{
+    return shape->nesting == TAKT_NESTING_NEW || shape->nesting == TAKT_NESTING_OLD;
+}
+
 /* takt_llama_shape_complete, with messages that name config.json's keys if `from_file`. */
 takt_status takt_shape_settle(takt_llama_shape *shape, bool from_file, takt_error *error);
 

@@ -158,7 +158,9 @@ static void add_layers(writer *w, const takt_llama_shape *shape, const takt_fami
     begin(w, "layer_types", EXTRA);
     for (uint32_t i = 0; i < shape->layers; i++) {
         put(w, "%s\"%s_attention\"", i > 0 ? ", " : "[",
-            shape->layer_kinds[i] & TAKT_LAYER_SLIDES ? "sliding" : "full");
+            shape->layer_kinds[i] & TAKT_LAYER_SLIDES   ? "sliding"
+            : shape->layer_kinds[i] & TAKT_LAYER_LINEAR ? "linear"
+                                                        : "full");
     }
     put(w, "]");
     if (family->layer_rule == TAKT_LAYERS_UNROTATED) {
@@ -218,7 +220,7 @@ void takt_shape_list(const takt_llama_shape *shape, takt_shape_keys *keys, char 
     if (config) {
         memset(config, 0, TAKT_LLAMA_CONFIG_BYTES);
     }
-    if (shape->nesting != TAKT_NESTING_NONE) {
+    if (takt_shape_has_outer(shape)) {
         open_outer(w, shape, family);
     }
     put(begin(w, "architectures", 0), "[\"%s\"]", family->architecture);
@@ -243,8 +245,11 @@ void takt_shape_list(const takt_llama_shape *shape, takt_shape_keys *keys, char 
     if (shape->experts > 0) {
         add_experts(w, shape, family);
     }
+    if (shape->nesting == TAKT_NESTING_ALONE) {
+        put_flag(begin(w, TAKT_OLD_NAMING_KEY, ALONE), true);
+    }
     w->key = NULL;
-    put(w, "\n}%s\n", shape->nesting != TAKT_NESTING_NONE ? "}" : "");
+    put(w, "\n}%s\n", takt_shape_has_outer(shape) ? "}" : "");
 }
 
 bool takt_shape_keys_have(const takt_shape_keys *keys, const takt_shape_key *key)

@@ -35,14 +35,16 @@ typedef enum takt_rope_scaling {
 typedef enum takt_nesting {
     TAKT_NESTING_NONE = 0, /* model. */
     TAKT_NESTING_NEW = 1,  /* model.language_model., beside a vision tower */
-    TAKT_NESTING_OLD = 2   /* language_model.model., likewise */
+    TAKT_NESTING_OLD = 2,  /* language_model.model., likewise */
+    TAKT_NESTING_ALONE = 3 /* model.language_model., saved without the tower that it came with */
 } takt_nesting;
 
 /* How a layer differs from Llama's. */
 enum {
     TAKT_LAYER_SLIDES = 1,
     TAKT_LAYER_UNROTATED = 2,
-    TAKT_LAYER_DENSE = 8, /* in a mixture of experts */
+    TAKT_LAYER_LINEAR = 4, /* it has gated DeltaNet in place of attention */
+    TAKT_LAYER_DENSE = 8,  /* in a mixture of experts */
 };
 
 /* How a folder's experts differ from those of its family's first models. */
@@ -101,6 +103,9 @@ typedef struct takt_llama_shape {
     bool normalizes_gains;            /* a family without it always does */
     double balancing;                 /* the weight of that loss; 0 for none */
     uint32_t expert_naming;           /* TAKT_EXPERTS_ bits, which only exports follow */
+
+    /* Of the layers with linear attention. */
+    uint32_t linear_taps, linear_heads, linear_key_heads, linear_key_width, linear_value_width;
 
     /* TAKT_LAYER_ bits for each block. Without `has_layer_kinds`, the family's pattern holds. */
     bool has_layer_kinds;

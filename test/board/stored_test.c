@@ -71,6 +71,22 @@ TEST(every_16_bit_pattern_widens_alike_everywhere)
     }
 }
 
+TEST(tiled_heads_are_put_back_in_order)
+{
+    /* One value, and then 2 groups of 3 members of 2. */
+    static const float tiled[] = {0, 1, 2, 7, 8, 3, 4, 9, 10, 5, 6, 11, 12, 13};
+    const takt_tiling tiling = {1, 2, 2, 3};
+    float row[TAKT_COUNT_OF(tiled)];
+    takt_stored_widen_row((takt_stored){.tiled_columns = tiling}, tiled, 0, TAKT_COUNT_OF(row),
+                          row);
+    for (size_t i = 0; i < TAKT_COUNT_OF(row); i++) {
+        uint64_t offset = takt_stored_row_offset((takt_stored){.tiled_rows = tiling}, 1, i);
+        CU_ASSERT_EQUAL(row[i], (float)i);
+        CU_ASSERT_EQUAL(tiled[offset / sizeof(float)], (float)i);
+    }
+    CU_ASSERT_EQUAL(takt_stored_bytes((takt_stored){.tiled_rows = tiling}, 12, 1), 0);
+}
+
 TEST(each_head_of_paired_rows_is_put_back_in_order)
 {
     static const uint64_t places[] = {0, 2, 4, 1, 3, 5, 6, 8, 10, 7, 9, 11};

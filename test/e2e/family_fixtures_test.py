@@ -9,7 +9,10 @@ RUN = (BATCH, ORACLE_RATE)
 SAME_BITS = "--pp 2 --recompute full --swap all --swap-dir swap"
 SPREAD = ["--tp 2 --sp 2", "--dp 2"]
 # The fixtures that allow fewer layouts.
-OWN_SPREAD = {name: ["--dp 2", "--pp 3"] for name in ("qwen3_moe", "granitemoe", "mixtral", "olmoe")}
+OWN_SPREAD = {
+    name: ["--dp 2", "--pp 3"]
+    for name in ("qwen3_moe", "granitemoe", "mixtral", "olmoe", "qwen3_5", "qwen3_5_text")
+}
 
 
 def shapes_of(folder):

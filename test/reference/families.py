@@ -14,13 +14,13 @@ from typing import Any
 import torch
 from oracle import adamw
 from peft import LoraConfig, PeftModel, get_peft_model
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
 DATA = Path(__file__).parent.parent / "data"
 LENGTH, SEQUENCES, RATE = 24, 4, 1e-3
 Json = dict[str, Any]
 
-SLIDING, FULL = "sliding_attention", "full_attention"
+SLIDING, FULL, LINEAR = "sliding_attention", "full_attention", "linear_attention"
 COMMON: Json = {
     "num_hidden_layers": 3,
     "hidden_size": 16,
@@ -74,6 +74,25 @@ TOWER: Json = {
     "image_size": 8,
     "patch_size": 2,
 }
+QWEN3_5: Json = rope("default", partial_rotary_factor=0.5, mrope_section=[1, 1, 0]) | {
+    "model_type": "qwen3_5_text",
+    "layer_types": [LINEAR, FULL, LINEAR],
+    "attention_bias": True,
+    "linear_conv_kernel_dim": 3,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 6,
+    "linear_key_head_dim": 6,
+    "linear_value_head_dim": 4,
+}
+QWEN_TOWER: Json = {
+    "depth": 1,
+    "hidden_size": 8,
+    "intermediate_size": 8,
+    "num_heads": 2,
+    "patch_size": 2,
+    "out_hidden_size": 16,
+    "num_position_embeddings": 4,
+}
 
 EXPERTS: Json = {"num_local_experts": 5, "num_experts_per_tok": 2, "intermediate_size": 12}
 BALANCING: Json = {"output_router_logits": True, "router_aux_loss_coef": 0.3}
@@ -117,7 +136,13 @@ ROWS: dict[str, Json] = {
     },
     "mixtral": EXPERTS | BALANCING | {"sliding_window": 7, "tie_word_embeddings": False},
     "olmoe": EXPERTS | {"attention_bias": True, "head_dim": 4, "num_experts_per_tok": 3},
+    "qwen3_5_text": QWEN3_5 | {"tie_word_embeddings": False},
+    "qwen3_5": {"text_config": QWEN3_5, "vision_config": QWEN_TOWER, "tie_word_embeddings": True},
 }
+
+
+def class_of(config: Any) -> Any:
+    return AutoModelForCausalLM if config.get_text_config() is config else AutoModelForImageTextToText
 
 
 def make(name: str, folder: Path, sizes: Json | None = None) -> None:
@@ -129,10 +154,13 @@ def make(name: str, folder: Path, sizes: Json | None = None) -> None:
     else:
         keys = common | keys | (sizes or {})
     torch.manual_seed(1)
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**keys), dtype=torch.float32)
+    config = AutoConfig.for_model(**keys)
+    model = class_of(config).from_config(config, dtype=torch.float32)
     with torch.no_grad():
-        for weight in model.parameters():
-            if weight.dim() == 1:
+        for key, weight in model.named_parameters():
+            if key.endswith("A_log"):  # from heads that forget at once to some that hardly do
+                weight.copy_(torch.linspace(2.5, -5, len(weight)))
+            elif weight.dim() == 1:
                 weight.add_(0.2 * torch.randn_like(weight))
             else:
                 weight.normal_(std=weight.shape[-1] ** -0.5)
@@ -140,7 +168,7 @@ def make(name: str, folder: Path, sizes: Json | None = None) -> None:
 
 
 def load(folder: Path, dtype: torch.dtype = torch.float64, adapter: Path | None = None) -> Any:
-    model, report = AutoModelForCausalLM.from_pretrained(
+    model, report = class_of(AutoConfig.from_pretrained(folder)).from_pretrained(
         folder,
         dtype=dtype,
         attn_implementation="eager",

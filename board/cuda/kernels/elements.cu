@@ -113,7 +113,8 @@ ENTRY(swiglu)
     quad gate = load_own(OPERAND(float, 1), count);
     quad up = load_own(OPERAND(float, 2), count);
     EACH (i, CUDA_QUAD) {
-        gate.at[i] /= 1 + expf(-gate_argument(arguments, gate.at[i], 1));
+        float above = arguments.kernel.vector.is_sigmoid ? 1 : gate.at[i];
+        gate.at[i] = above / (1 + expf(-gate_argument(arguments, gate.at[i], 1)));
     }
     store_own(OPERAND(float, 0), count, gate * up);
 }
@@ -130,6 +131,10 @@ ENTRY(swiglu_backward)
         sigmoid.at[i] = 1 / (1 + fall);
         float rest = arguments.kernel.vector.is_gelu ? 1 / (1 + 1 / fall) : 1 - sigmoid.at[i];
         slope.at[i] = gate_argument(arguments, gate.at[i], 3) * rest + 1;
+        if (arguments.kernel.vector.is_sigmoid) {
+            slope.at[i] = rest;
+            gate.at[i] = 1;
+        }
     }
     store_own(OPERAND(float, 0), count, dy * sigmoid * up * slope);
     store_own(OPERAND(float, 1), count, dy * sigmoid * gate);

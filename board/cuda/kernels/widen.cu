@@ -5,12 +5,16 @@
 DEVICE void widen_quad(float *to, takt_stored stored, const uint8_t *matrix, uint64_t row,
                        uint64_t column, uint64_t width)
 {
-    matrix += takt_paired_row(row, stored.paired_rows) *
+    matrix += takt_stored_row(stored, row) *
               (stored.row_bytes ? stored.row_bytes : takt_used_bytes(stored, width));
-    if (column < width) {
-        takt_widen_values(stored.type, matrix, stored.first_column + column,
-                          width - column < CUDA_QUAD ? width - column : uint64_t(CUDA_QUAD),
+    uint64_t end = column + CUDA_QUAD < width ? column + CUDA_QUAD : width;
+    KEEP_ROLLED
+    while (column < end) {
+        uint64_t first = stored.first_column + column;
+        uint64_t run = takt_tiled_run(stored.tiled_columns, first, end - column);
+        takt_widen_values(stored.type, matrix, takt_tiled_place(stored.tiled_columns, first), run,
                           to + column);
+        column += run;
     }
 }
 

@@ -79,7 +79,7 @@ takt_matrix takt_work_factor(const takt_work *work);
 
 static inline const uint8_t *takt_matrix_row(const takt_matrix *matrix, size_t row)
 {
-    return matrix->bytes + takt_paired_row(row, matrix->stored.paired_rows) * matrix->row_bytes;
+    return matrix->bytes + takt_stored_row(matrix->stored, row) * matrix->row_bytes;
 }
 
 /* A block of a matrix of floats. */

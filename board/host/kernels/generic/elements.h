@@ -52,10 +52,12 @@ SHARED_KERNEL(swiglu, kernel->vector.count, LINE_FLOATS)
     const float *gates = work->operands[1];
     const float *ups = work->operands[2];
     const bool is_gelu = work->kernel->vector.is_gelu;
+    const bool is_sigmoid = work->kernel->vector.is_sigmoid;
     for (size_t at = begin; at < end; at += LANES) {
         size_t left = end - at;
         vec gate = vec_load_some(gates + at, left);
-        vec active = gate / (1 + vec_exp(-gate_argument(gate, is_gelu, 1)));
+        vec active =
+            (is_sigmoid ? vec_splat(1) : gate) / (1 + vec_exp(-gate_argument(gate, is_gelu, 1)));
         vec_store_some(y + at, active * vec_load_some(ups + at, left), left);
     }
 }
@@ -68,6 +70,7 @@ SHARED_KERNEL(swiglu_backward, kernel->vector.count, LINE_FLOATS)
     const float *gates = work->operands[3];
     const float *ups = work->operands[4];
     const bool is_gelu = work->kernel->vector.is_gelu;
+    const bool is_sigmoid = work->kernel->vector.is_sigmoid;
     for (size_t at = begin; at < end; at += LANES) {
         size_t left = end - at;
         vec gate = vec_load_some(gates + at, left);
@@ -76,9 +79,10 @@ SHARED_KERNEL(swiglu_backward, kernel->vector.count, LINE_FLOATS)
         /* GELU's steep argument would magnify the rounding of a difference. */
         vec rest = is_gelu ? 1 / (1 + 1 / fall) : 1 - sigmoid;
         vec common = vec_load_some(dy + at, left) * sigmoid;
-        vec slope = vec_fma(gate_argument(gate, is_gelu, 3), rest, vec_splat(1));
+        vec slope =
+            is_sigmoid ? 1 - sigmoid : vec_fma(gate_argument(gate, is_gelu, 3), rest, vec_splat(1));
         vec_store_some(dgate + at, common * vec_load_some(ups + at, left) * slope, left);
-        vec_store_some(dup + at, common * gate, left);
+        vec_store_some(dup + at, is_sigmoid ? common : common * gate, left);
     }
 }
 

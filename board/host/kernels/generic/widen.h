@@ -117,13 +117,12 @@ static void widen_blocks(float *to, takt_weight_type type, const uint8_t *row, s
     }
 }
 
-/* A block of a stored matrix, into dense rows. */
-static void widen_block(float *to, const takt_matrix *from, size_t row, size_t rows, size_t column,
-                        size_t columns)
+/* Columns that are stored as neighbours, from `first` on, into rows that lie `stride` apart. */
+INLINE void widen_run(float *to, size_t stride, const takt_matrix *from, size_t row, size_t rows,
+                      size_t first, size_t columns)
 {
     takt_weight_type type = from->stored.type;
-    size_t first = from->stored.first_column + column;
-    for (size_t i = 0; i < rows; i++, to += columns) {
+    for (size_t i = 0; i < rows; i++, to += stride) {
         const uint8_t *bytes = takt_matrix_row(from, row + i);
         if (type == TAKT_WEIGHT_FP32) {
             memcpy(to, bytes + 4 * first, columns * sizeof *to);
@@ -134,6 +133,19 @@ static void widen_block(float *to, const takt_matrix *from, size_t row, size_t r
         } else if (TAKT_WITH_GGUF) {
             widen_blocks(to, type, bytes, first, columns);
         }
+    }
+}
+
+/* A block of a stored matrix, into dense rows. */
+static void widen_block(float *to, const takt_matrix *from, size_t row, size_t rows, size_t column,
+                        size_t columns)
+{
+    const takt_tiling tiling = from->stored.tiled_columns;
+    column += from->stored.first_column;
+    for (size_t done = 0, run = 0; done < columns; done += run) {
+        run = takt_tiled_run(tiling, column + done, columns - done);
+        widen_run(to + done, columns, from, row, rows, takt_tiled_place(tiling, column + done),
+                  run);
     }
 }
 

@@ -512,7 +512,8 @@ kernel_case kernel_case_draw_packed(takt_kernel_kind kind, bool large, uint64_t 
     } else if (kind == TAKT_KERNEL_LOSS_SUM || kind == TAKT_KERNEL_LOSS_BACKWARD) {
         kernel.loss.has_weights = true;
     } else if (kind == TAKT_KERNEL_SWIGLU || kind == TAKT_KERNEL_SWIGLU_BACKWARD) {
-        kernel.vector.is_gelu = true;
+        kernel.vector.is_gelu = coin(state);
+        kernel.vector.is_sigmoid = !kernel.vector.is_gelu;
     }
     if (kind == TAKT_KERNEL_LOSS_FOLD || (kind == TAKT_KERNEL_LOSS_BACKWARD && coin(state))) {
         kernel.loss.cap = (float)from(state, 2, 9);

@@ -345,6 +345,19 @@ static double select_rows(const takt_kernel *kernel, operands v)
     return 0;
 }
 
+static double sigmoid(const takt_kernel *kernel, operands v)
+{
+    const bool forward = kernel->kind == TAKT_KERNEL_SWIGLU;
+    for (size_t i = 0; i < kernel->vector.count; i++) {
+        double e = exp(-v[forward ? 1 : 3][i]);
+        v[forward ? 0 : 1][i] = v[2][i] / (1 + e);
+        if (!forward) {
+            v[0][i] = v[2][i] * v[4][i] * e / pow(1 + e, 2);
+        }
+    }
+    return forward ? 0 : 0.5;
+}
+
 /* In its usual form, with tanh. */
 static double gelu(const takt_kernel *kernel, operands v)
 {
@@ -442,7 +455,9 @@ double kernel_reference(const kernel_case *test, double *exact[TAKT_KERNEL_OPERA
         return select_rows(kernel, exact);
     case TAKT_KERNEL_SWIGLU:
     case TAKT_KERNEL_SWIGLU_BACKWARD:
-        return (kernel->vector.is_gelu ? gelu : vector)(kernel, exact);
+        return (kernel->vector.is_gelu      ? gelu
+                : kernel->vector.is_sigmoid ? sigmoid
+                                            : vector)(kernel, exact);
     case TAKT_KERNEL_ZERO:
     case TAKT_KERNEL_COPY:
     case TAKT_KERNEL_ADD:

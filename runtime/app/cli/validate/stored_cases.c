@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/app/cli/validate/kernel_cases.h"
+#include "takt_features.h"
 
 typedef struct matrix {
     unsigned operand;
@@ -48,6 +49,15 @@ static void draw_block(takt_weight_type type, unsigned char *block, uint64_t *st
     }
 }
 
+/* Within so many rows or columns, or none. */
+static takt_tiling draw_tiling(uint32_t count, uint64_t *state)
+{
+    takt_tiling tiling = {below(state, count / 2 + 1), .groups = 2};
+    tiling.members = (uint8_t)(2 + below(state, 2));
+    tiling.size = (uint16_t)((count - tiling.first) / tiling.groups / tiling.members);
+    return below(state, 3) == 0 ? tiling : (takt_tiling){0};
+}
+
 kernel_case kernel_case_store(kernel_case test, takt_weight_type type, uint64_t *state)
 {
     while (test.kernel.kind == TAKT_KERNEL_GROUPED && test.kernel.matmul.transpose_a) {
@@ -57,6 +67,10 @@ kernel_case kernel_case_store(kernel_case test, takt_weight_type type, uint64_t 
     const takt_weight_block *size = takt_weight_block_of(type);
     takt_stored stored = {.type = type};
     stored.first_column = below(state, 2) ? below(state, 2 * size->values + 3) : 0;
+    if (TAKT_WITH_LINEAR_ATTENTION && test.kernel.kind != TAKT_KERNEL_GROUPED) {
+        stored.tiled_rows = draw_tiling(shape.rows, state);
+        stored.tiled_columns = draw_tiling(stored.first_column + shape.columns + 1, state);
+    }
     uint32_t used = (uint32_t)takt_stored_row_bytes(stored, shape.columns);
     if (type == TAKT_WEIGHT_FP32 || below(state, 2)) {
         stored.row_bytes = used + below(state, 8);
@@ -94,8 +108,8 @@ kernel_case kernel_case_widened(kernel_case test)
     const unsigned char *rows = test.call.operands[shape.operand];
     float *values = test.call.operands[shape.operand] = kernel_case_memory(bytes);
     for (size_t row = 0; row < shape.rows; row++) {
-        takt_stored_widen(stored.type, rows + takt_stored_row_offset(stored, shape.columns, row),
-                          stored.first_column, shape.columns, values + row * shape.columns);
+        takt_stored_widen_row(stored, rows + takt_stored_row_offset(stored, shape.columns, row), 0,
+                              shape.columns, values + row * shape.columns);
     }
     test.kernel.stored = (takt_stored){0};
     test.kernel.kind = test.kernel.kind == TAKT_KERNEL_WIDEN ? TAKT_KERNEL_COPY : test.kernel.kind;
