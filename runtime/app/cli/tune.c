@@ -9,6 +9,7 @@
 #include "runtime/app/cli/messages.h"
 #include "runtime/app/cli/peers.h"
 #include "runtime/app/cli/placement.h"
+#include "runtime/app/cli/stall.h"
 #include "runtime/app/cli/trace.h"
 #include "runtime/app/cli/waiting.h"
 #include "runtime/app/run/machine.h"
@@ -23,6 +24,7 @@ typedef struct tuner {
     night_run night; /* first, since its callbacks get only that */
     cli_run run;
     trace_file trace;
+    takt_progress shown;
     int world_descriptor;
     waiting line;
 } tuner;
@@ -169,13 +171,24 @@ static takt_status roll_back(tuner *self, takt_error *error)
     return status;
 }
 
+static void note_progress(void *context, const char *what, uint64_t done, uint64_t total)
+{
+    const takt_progress *shown = context;
+    stall_note_progress();
+    if (shown->report) {
+        shown->report(shown->context, what, done, total);
+    }
+}
+
 static takt_status gather(tuner *self, takt_error *error)
 {
     night_run *night = &self->night;
+    stall_watch(self->run.options, "--model, --data or --out");
     takt_status status = night_open(night, error);
     if (status == TAKT_OK && !night->follows) {
         status = takt_tune_gather(night->night, error);
     }
+    stall_end();
     takt_plan *plan = status == TAKT_OK ? (takt_plan *)takt_tune_plan(night->night) : NULL;
     if (!plan) {
         return status;
@@ -223,7 +236,8 @@ static takt_status pass_night(tuner *self, takt_error *error)
     const cli_options *options = self->run.options;
     night_run *night = &self->night;
     takt_progress shown = waiting_begin(&self->line, options->config.log);
-    night->settings.config.progress = options->quiet || night->follows ? (takt_progress){0} : shown;
+    self->shown = options->quiet || night->follows ? (takt_progress){0} : shown;
+    night->settings.config.progress = (takt_progress){note_progress, &self->shown};
     if (options->seal) {
         return pass_sealed(self, error);
     }
@@ -239,8 +253,13 @@ static takt_status pass_night(tuner *self, takt_error *error)
         status = night_work(night, error);
     }
     trace_close(&self->trace);
-    takt_tune_result result;
-    return status == TAKT_OK && !night->follows ? night_conclude(night, &result, error) : status;
+    if (status == TAKT_OK && !night->follows) {
+        takt_tune_result result;
+        stall_watch(options, "--out");
+        status = night_conclude(night, &result, error);
+        stall_end();
+    }
+    return status;
 }
 
 takt_status command_tune(cli_options *options, takt_error *error)
