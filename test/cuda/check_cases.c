@@ -85,6 +85,8 @@ static const takt_kernel edges[] = {
     {TAKT_KERNEL_ATTENTION, .attention = {2, 33, 3, 1, 130}},
     {TAKT_KERNEL_ATTENTION, .attention = {4, 200, 2, 1, 8, true}},
     {TAKT_KERNEL_ATTENTION, .attention = {3, 161, 1, 1, 66, true}},
+    {TAKT_KERNEL_ATTENTION, .attention = {1, 200, 2, 1, 8, .window = 70, .scale = 0.2F}},
+    {TAKT_KERNEL_ATTENTION, .attention = {2, 70, 2, 1, 8, true, .window = 9, .cap = 2}},
     {TAKT_KERNEL_DELTA, .delta = {1, 65, 1, 1, TAKT_DELTA_KEY_WIDTH, 3}},
     {TAKT_KERNEL_DELTA_BACKWARD, .delta = {1, 65, 1, 1, TAKT_DELTA_KEY_WIDTH, 33}},
     {TAKT_KERNEL_EMBED_BACKWARD, .embed = {700, 130, 0, SLICE}},

@@ -48,6 +48,10 @@ class Training(BuildTest):
             (RUN, "--dp 2 --eval-every 2 --eval-batches 1 --eval-data", TEXT, TEXT),
             (TINY, "--json --sp 2 --kv-heads 2 --threads 2 --dtype bf16"),
             ("--json --tp 2 --seq 16 --threads 1 --data", TEXT, "--model", scaled_model(self.folder)),
+            *(
+                ("--json --seq 24 --threads 1 --data", TEXT, "--model", DATA / "families" / family)
+                for family in ("phi3", "gemma3")
+            ),
         ]
         for run in runs:
             with self.subTest(run):

@@ -89,7 +89,7 @@ static const flag flags[] = {
     FLAG("--merge", NULL, SWITCH, export.merges,
          "write the whole model with its adapters added in, and not the adapters alone"),
     FLAG("--model", "PATH", TEXT, export.model_folder,
-         "the model of those adapters (default where it was last)"),
+         "the model of those adapters, or of a lost vision tower (default where it was last)"),
 
     TAKT_SETTINGS(GROUP, ROW)
 
