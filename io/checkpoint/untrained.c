@@ -1,6 +1,5 @@
 #include "io/checkpoint/untrained.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "io/tensors/model_folder.h"
@@ -121,21 +120,38 @@ static takt_status write_kept(const takt_untrained *untrained, takt_disk *disk, 
     return status == TAKT_OK ? takt_access_sync_folder(disk, copy, error) : status;
 }
 
+/* *is_kept tells whether a run keeps a file of them. Close `source` afterwards. */
+static takt_status find(takt_untrained *untrained, takt_disk *disk, const char *model_folder,
+                        takt_arena *scratch, bool *is_kept, takt_error *error)
+{
+    takt_status status =
+        takt_source_open_model(&untrained->source, disk, model_folder, scratch, error);
+    const takt_language_names *language =
+        status == TAKT_OK ? takt_language_names_of(untrained->source) : NULL;
+    status = language ? collect_all(untrained, (collector){.language = language}, error) : status;
+    *is_kept = language && status == TAKT_OK && (untrained->first || language->is_nested);
+    return status;
+}
+
+uint64_t takt_untrained_bytes(takt_disk *disk, const char *model_folder, takt_arena scratch)
+{
+    takt_untrained untrained = {0};
+    bool is_kept = false;
+    takt_error ignored;
+    (void)find(&untrained, disk, model_folder, &scratch, &is_kept, &ignored);
+    takt_source_close(untrained.source);
+    return is_kept ? takt_header_file_bytes(takt_untrained_list, &untrained) : 0;
+}
+
 takt_status takt_untrained_keep(const takt_tokenizer_copier *copier, const char *model_folder,
                                 const char *copy, takt_error *error)
 {
     takt_arena scratch = *copier->scratch;
     takt_untrained untrained = {0};
-    takt_status status = takt_source_open_model(&untrained.source, copier->model_disk, model_folder,
-                                                &scratch, error);
-    const takt_language_names *language =
-        status == TAKT_OK ? takt_language_names_of(untrained.source) : NULL;
-    if (language) {
-        status = collect_all(&untrained, (collector){.language = language}, error);
-    }
-    if (language && status == TAKT_OK && (untrained.first || language->is_nested)) {
-        status = write_kept(&untrained, copier->disk, copy, error);
-    }
+    bool is_kept = false;
+    takt_status status =
+        find(&untrained, copier->model_disk, model_folder, &scratch, &is_kept, error);
+    status = is_kept ? write_kept(&untrained, copier->disk, copy, error) : status;
     takt_source_close(untrained.source);
     return status;
 }

@@ -18,6 +18,9 @@ typedef struct takt_untrained {
 takt_status takt_untrained_keep(const takt_tokenizer_copier *copier, const char *model_folder,
                                 const char *copy, takt_error *error);
 
+/* The room that this takes. */
+uint64_t takt_untrained_bytes(takt_disk *disk, const char *model_folder, takt_arena scratch);
+
 /* Those that a checkpoint lacks: from the folder `model`, or if that is null from the run's `copy`,
  * which may be null too. Close `source` afterwards, also after a failure. */
 takt_status takt_untrained_open(takt_untrained *untrained, const takt_source *checkpoint,

@@ -8,6 +8,7 @@
 #include "io/checkpoint/manifest.h"
 #include "io/checkpoint/open.h"
 #include "io/checkpoint/tokenizer.h"
+#include "io/checkpoint/untrained.h"
 #include "runtime/compile/retention.h"
 #include "takt_examples.h"
 
@@ -154,6 +155,12 @@ static takt_status check_room(takt_folders *folders, uint64_t first, uint64_t la
     takt_disk_unblock(&folders->model_disk);
     if (status != TAKT_OK) {
         return status;
+    }
+    const takt_start *start = &folders->start;
+    if (TAKT_WITH_MODEL_FOLDERS && !folders->has_chosen && start->model_folder &&
+        folders->config->lora.rank == 0) {
+        copy_bytes += takt_untrained_bytes(&folders->model_disk, start->model_folder,
+                                           takt_arena_over(start->scratch, start->scratch_bytes));
     }
     uint64_t free_bytes = takt_store_free_bytes(&folders->store);
     free_bytes -= takt_min(free_bytes, copy_bytes);

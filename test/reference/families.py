@@ -120,7 +120,7 @@ ROWS: dict[str, Json] = {
     "olmo2": {"attention_bias": True},
     "gemma2": GEMMA | {"attn_logit_softcapping": 1.5, "final_logit_softcapping": 1.0},
     "gemma3_text": GEMMA3,
-    "gemma3-wide": GEMMA3 | {"vocab_size": 262144},
+    "gemma3-wide": GEMMA3 | {"vocab_size": 65541},
     "gemma3": {"text_config": GEMMA3, "vision_config": TOWER, "mm_tokens_per_image": 4},
     "qwen3_moe": EXPERTS
     | BALANCING
