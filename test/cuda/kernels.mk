@@ -20,7 +20,7 @@ $(BUILD)/obj/test/cuda/%.o: test/cuda/%.cc test/cuda/kernels.mk
 	@$(compile_shim) -c $< -o $@
 
 check_kernels_objects := $(call objects,$(sort $(wildcard test/cuda/check_*.c \
-	board/host/kernels/*.c board/host/bf16/*.c)) \
+	board/host/kernels/*.c board/host/bf16/*.c board/host/int16/*.c)) \
 	$(kernel_case_sources))
 
 $(BUILD)/test/cuda/shim_test: $(addprefix $(BUILD)/obj/test/cuda/,shim.o shim_samples.shim.o)

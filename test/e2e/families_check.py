@@ -29,7 +29,9 @@ class Families(TaktTest):
         drift = distance(families.train(families.load(model, torch.float32, adapter)), right)
         start = ("--model", model, ("--adapter", adapter) if adapter else ())
         steps = self.train(start, BATCH, f"--lr {families.RATE} --steps 20 --checkpoint-dir", run).steps
-        print(f"{model.name} {run}: takt is off by {distance(steps, right):.1e}, PyTorch's fp32 by {drift:.1e}")
+        print(
+            f"{model.name} {run}: takt is off by {distance(steps, right):.1e}, PyTorch's fp32 by {drift:.1e}"
+        )
         self.assertLessEqual(distance(steps, right), max(TOLERANCE, 3 * drift))
         return float(self.takt("eval --json --eval-batches 1", run, BATCH).done["loss"])
 

@@ -60,7 +60,9 @@ def values_of(path):
     header, start = read_safetensors(path)
     data = path.read_bytes()[start:]
     for name, entry in header.items():
-        tensor = Tensor(name, 0, math.prod(entry["shape"]), entry["dtype"], data[slice(*entry["data_offsets"])])
+        tensor = Tensor(
+            name, 0, math.prod(entry["shape"]), entry["dtype"], data[slice(*entry["data_offsets"])]
+        )
         yield name, entry["shape"], array.array("f", widen(tensor))
 
 
@@ -126,7 +128,10 @@ class Families(TaktTest):
         self.takt("export adapted-folder peft")
         for flags, expected in (
             ("whole-model.gguf", convert(family, self.folder / "whole" / "model.safetensors") | derived),
-            ("adapted-model.gguf --merge", convert(family, self.folder / "merged" / "model.safetensors") | derived),
+            (
+                "adapted-model.gguf --merge",
+                convert(family, self.folder / "merged" / "model.safetensors") | derived,
+            ),
             ("adapted-folder", convert(family, self.folder / "peft" / "adapter_model.safetensors")),
         ):
             self.takt("export", flags, "out.gguf --dtype fp32")

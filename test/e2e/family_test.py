@@ -285,9 +285,7 @@ class Families(TaktTest):
                 for path in (family, f"{family}-out")
             )
             self.assertEqual(saved, exported, family)
-        self.refused(
-            ("train --model-type gemma", fresh), "--model-type gemma", '"llama", "mistral", "qwen2"'
-        )
+        self.refused(("train --model-type gemma", fresh), "--model-type gemma", '"llama", "mistral", "qwen2"')
         self.refused(("train --sliding-window 64", fresh), "has no --sliding-window")
 
 

@@ -51,12 +51,16 @@ class WideHead(TaktTest):
             steps += self.train(run, "--threads 1 --data chats.jsonl").steps
         weight = steps[0]["learnt_tokens"] + 4 * steps[1]["learnt_tokens"]
         self.assertEqual(steps[1]["grad_norm"], 0)
-        self.assertAlmostEqual(steps[2]["grad_norm"] / steps[0]["grad_norm"], steps[0]["learnt_tokens"] / weight, 5)
+        self.assertAlmostEqual(
+            steps[2]["grad_norm"] / steps[0]["grad_norm"], steps[0]["learnt_tokens"] / weight, 5
+        )
 
     def test_no_plan_holds_a_tenth_of_the_logits(self):
         for flags in ("", "--lora 1", "--lora 1 --lora-targets lm_head"):
             for length in (128, 2048):
-                plan = self.takt("plan --json", SHAPE, flags, "--micro-batch 1 --microbatches 1 --seq", length)
+                plan = self.takt(
+                    "plan --json", SHAPE, flags, "--micro-batch 1 --microbatches 1 --seq", length
+                )
                 activations = json.loads(plan.out)["ranks"][0]["purpose_bytes"]["activations"]
                 self.assertLess(activations, 4 * length * VOCAB / 10, flags)
 
