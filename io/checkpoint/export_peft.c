@@ -1,6 +1,7 @@
 #include "io/checkpoint/export_peft.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "io/tensors/peft_config.h"
 
@@ -82,7 +83,19 @@ static void write_experts(const takt_adapted *self, takt_text *text)
     }
 }
 
-/* But for those of experts, only keys that every release of PEFT since 0.8 knows. */
+static bool is_nested(const takt_adapted *self)
+{
+    takt_peft_pair pair = {0};
+    while (takt_peft_next(self->adapter, &pair)) {
+        if (strncmp(pair.module.text, TAKT_NESTED_PREFIX, strlen(TAKT_NESTED_PREFIX)) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* But for those of experts and of nested models, only keys that every release of PEFT since 0.8
+ * knows. */
 void takt_export_peft_write(const void *context, takt_text *text)
 {
     const takt_adapted *self = context;
@@ -98,6 +111,9 @@ void takt_export_peft_write(const void *context, takt_text *text)
     write_targets(self, text);
     takt_text_format(text, "],\n");
     write_experts(self, text);
+    if (is_nested(self)) {
+        takt_text_format(text, "  \"exclude_modules\": \"" TAKT_PEFT_TOWER "\",\n");
+    }
     takt_text_format(text, "  \"lora_dropout\": 0.0,\n  \"bias\": \"none\",\n"
                            "  \"inference_mode\": true\n}\n");
 }

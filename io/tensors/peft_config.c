@@ -64,7 +64,9 @@ static takt_status check_kind(takt_json config, bool trains, takt_error *error)
                       error);
     }
     for (takt_json key = takt_json_first(config); key.kind; key = takt_json_next(key)) {
-        if (!is_unset(takt_json_value(key)) &&
+        bool spares_tower = takt_json_equals(key, "exclude_modules") &&
+                            takt_json_equals(takt_json_value(key), TAKT_PEFT_TOWER);
+        if (!is_unset(takt_json_value(key)) && !spares_tower &&
             !is_among(key, known_keys, TAKT_COUNT_OF(known_keys))) {
             return takt_fail(error, TAKT_INVALID, "%s is %s; " NOT_BUILT, takt_json_words(key).text,
                              takt_json_words(takt_json_value(key)).text);

@@ -5,6 +5,9 @@
 #include "arena/status.h"
 #include "takt_lora.h"
 
+/* As `exclude_modules`, it keeps PEFT out of a vision tower, whose maps have the same names. */
+#define TAKT_PEFT_TOWER "model[.](?!language_model[.]).*"
+
 /* The key of `rank_pattern` and `alpha_pattern` that PEFT writes for experts. */
 #define TAKT_PEFT_DOUBLED ".*\\.gate_up_proj"
 

@@ -28,7 +28,8 @@ static bool is_attention(takt_kernel_kind kind)
 static bool rounds(const takt_kernel *kernel)
 {
     return kernel->dtype == TAKT_DTYPE_BF16 &&
-           (!is_attention(kernel->kind) || kernel->attention.head_width <= CUDA_FLASH_WIDE);
+           (!is_attention(kernel->kind) ||
+            (kernel->attention.head_width <= CUDA_FLASH_WIDE && kernel->attention.cap == 0));
 }
 
 static kernel_case run_on_host(const kernel_case *test, bool large)

@@ -48,6 +48,8 @@ class Families(TaktTest):
             (families.load(self.folder / "merged"), adapted),
         ):
             self.assertAlmostEqual(families.loss_of(loaded).item(), loss, delta=TOLERANCE)
+        exported = families.load(model, adapter=self.folder / "peft").named_parameters()
+        self.assertEqual([key for key, weight in exported if weight.requires_grad and "vis" in key], [])
         shapes = [
             {key: tensor.shape for key, tensor in load_file(folder / "model.safetensors").items()}
             for folder in (model, self.folder / "out", self.folder / "merged")

@@ -230,6 +230,9 @@ class Families(TaktTest):
         model = ("--model", DATA / "families" / "gemma3")
         self.train(RUN, model, "--lora 2 --lora-targets lm_head,v_proj --steps 3 --checkpoint-dir saved")
         self.takt("export saved out --merge")
+        self.takt("export saved peft")
+        self.assertIn("exclude_modules", (self.folder / "peft" / "adapter_config.json").read_text())
+        self.train(RUN, model, "--adapter peft --steps 1 --no-save")
         before, trained, merged = (
             self.takt("eval --json", path, "--eval-batches 1 --seq 12 --data", TEXT).done["loss"]
             for path in (model[1], "saved", "out")

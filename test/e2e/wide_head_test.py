@@ -29,7 +29,7 @@ class WideHead(TaktTest):
         return loss, values
 
     def test_a_frozen_head_gives_the_gradient_that_one_with_a_blank_adapter_does(self):
-        tokens = random.Random(1).choices(range(VOCAB), k=12) + [VOCAB - 1]
+        tokens = [*random.Random(1).choices(range(VOCAB), k=12), VOCAB - 1]
         (self.folder / "tokens").write_bytes(struct.pack("<13I", *tokens))
         loss, expected = self.gradients("twice", "--lora-targets v_proj,lm_head")
         self.assertEqual(len(expected), 16)
