@@ -2,14 +2,17 @@
 each way of giving them adapters. Needs peft."""
 
 import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
-import families
 import torch
 from driver import TEXT, Argument, TaktTest, read_safetensors
-from harness import main
+from harness import ROOT, main
 from peft import LoraConfig, get_peft_model
+
+sys.path.append(str(ROOT / "test" / "reference"))
+import families
 
 NAMES = ("qwen3_moe", "granitemoe", "mixtral", "olmoe")
 BATCH = (f"--seq {families.LENGTH} --micro-batch 2 --microbatches 2 --threads 1 --data", TEXT)
