@@ -12,6 +12,7 @@
 /* The nominal core. */
 enum {
     LAUNCH_NS = 200,
+    GROUP_ROWS = 16,  /* fetching the matrix of a group costs as much as this many of its rows */
     SHARING_NS = 5000 /* to wake the other threads and wait for them */
 };
 
@@ -359,7 +360,8 @@ static descriptor describe_grouped(const takt_kernel *kernel)
     }
     made.uses[3] = in(all + 1);
     made.impossible |=
-        kernel->matmul.first_group + groups > all || kernel->stored.tiled_rows.size > 0 ||
+        kernel->matmul.first_group + groups > all || kernel->stored.tiled_rows.size != 0 ||
+        kernel->stored.tiled_columns.size != 0 || kernel->stored.tiled_rows.size > 0 ||
         kernel->stored.tiled_columns.size > 0 ||
         (sums_rows && (kernel->matmul.transpose_b || !takt_stored_is_plain(kernel->stored)));
     return made;
@@ -641,6 +643,12 @@ uint64_t takt_kernel_time_ns(const takt_kernel *kernel, const takt_machine_speed
     const uint32_t *rates = speeds->flops_per_ns[made.arithmetic];
     bool known = (unsigned)kernel->dtype < TAKT_DTYPE_COUNT && rates[kernel->dtype] > 0;
     uint64_t rate = rates[known ? kernel->dtype : TAKT_DTYPE_FP32];
+    if (kernel->kind == TAKT_KERNEL_GROUPED) {
+        uint64_t side = kernel->matmul.transpose_a ? kernel->matmul.m : kernel->matmul.k;
+        made.flops =
+            takt_size_add(made.flops, product((uint64_t)2 * GROUP_ROWS * kernel->matmul.groups,
+                                              side, kernel->matmul.n));
+    }
     return takt_max(made.flops / rate, made.traffic_bytes / speeds->bytes_per_ns);
 }
 

@@ -114,8 +114,8 @@ typedef enum takt_kernel_kind {
      * bounds[all_groups + 1] (in). Group g has the rows from bounds[g] up to bounds[g + 1], and the
      * kernel does `groups` of them from first_group on.
      * - The rows are m. b is one matrix for each of those groups, back to back, and lies as
-     * `stored` says. Other groups' rows of c are undefined if first_group is 0, and else c is (in
-     * out).
+     * `stored` says, without tiling. Other groups' rows of c are undefined if first_group is 0, and
+     * else c is (in out).
      * - Or a is transposed and the rows are k. b is then plain and not transposed, and c is one
      *   matrix for each of those groups, which is zero for a group without rows.
      * With has_addend, c is (in out) and is added to. */

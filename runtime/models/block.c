@@ -8,6 +8,7 @@
 #include "runtime/models/delta_net.h"
 #include "runtime/models/mixture.h"
 #include "runtime/models/mlp.h"
+#include "runtime/models/tally.h"
 #include "takt_features.h"
 
 typedef struct branch {

@@ -15,7 +15,7 @@ typedef struct takt_decoder_builder {
     takt_coordinates at;
     uint32_t length; /* of this rank's slice of each sequence */
     uint32_t rows;   /* this rank's tokens in a microbatch */
-    takt_flow tally; /* in the output, or nothing; see mixture.h */
+    takt_flow tally; /* in the output, or nothing; see tally.h */
 } takt_decoder_builder;
 
 typedef struct takt_decoder_norm {

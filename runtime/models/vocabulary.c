@@ -9,7 +9,7 @@
  * for the way back, so that they take no memory in between. */
 #include <math.h>
 
-#include "runtime/models/mixture.h"
+#include "runtime/models/tally.h"
 
 enum {
     SLICE_TOKENS = 4096,

@@ -24,8 +24,9 @@ files_of_SWAP := io/swap/% runtime/execute/disk_lane $(addprefix sched/compiler/
 files_of_CHECKPOINTS := $(filter-out %/tokenizer,$(basename $(wildcard io/checkpoint/*.c))) \
 	$(checkpoint_tools) $(addprefix runtime/state/,adopt folders visit) io/disk/location
 files_of_MODEL_FOLDERS := $(checkpoint_tools) io/tensors/model_folder io/tensors/peft% runtime/models/config runtime/models/folder \
-	io/tensors/weight_% runtime/model/in_file runtime/execute/file_weights%
+	io/tensors/weight_% runtime/model/in_file runtime/execute/file_weights% runtime/models/stacks
 files_of_GGUF := $(basename $(wildcard io/*/*gguf*.c runtime/models/*gguf*.c))
+files_of_EXPERTS := board/host/kernels/grouped runtime/model/experts runtime/models/mixture runtime/models/stacks
 files_of_EVALUATION := runtime/tasks/evaluate runtime/state/visit \
 	sched/compiler/beside_pass
 files_of_EXAMPLES := io/tokenizer/% io/template/% io/examples/% runtime/data/batch runtime/data/examples
@@ -55,7 +56,7 @@ text_libraries :=
 endif
 
 # The command line has a flag for each of these.
-ifneq ($(filter PLANNER REPORTS SWAP CHECKPOINTS MODEL_FOLDERS GGUF EXAMPLES EVALUATION TUNE SEAL BF16 INT16,$(configured)),)
+ifneq ($(filter PLANNER REPORTS SWAP CHECKPOINTS MODEL_FOLDERS GGUF EXAMPLES EXPERTS EVALUATION TUNE SEAL BF16 INT16,$(configured)),)
 cli_sources :=
 endif
 endif

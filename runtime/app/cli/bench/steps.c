@@ -42,7 +42,8 @@ static void note_kernel(void *context, const takt_timed_kernel *timed)
     (void)takt_probe_describe(kernel, &facts);
     bool attends =
         kernel->kind == TAKT_KERNEL_ATTENTION || kernel->kind == TAKT_KERNEL_ATTENTION_BACKWARD;
-    kernel_tally one = {.multiplies = attends || kernel->kind == TAKT_KERNEL_MATMUL,
+    kernel_tally one = {.multiplies = attends || kernel->kind == TAKT_KERNEL_MATMUL ||
+                                      kernel->kind == TAKT_KERNEL_GROUPED,
                         .updates = timed->updates,
                         .runs = 1,
                         .ns = (double)timed->ns,
