@@ -252,6 +252,7 @@ class Families(TaktTest):
             "gemma-2-2b": 2_614_341_888,
             "gemma-3-270m": 268_098_176,
             "gemma-3-4b": 3_880_263_168,
+            "Qwen3.5-0.8B": 752_393_024,
         }
         for name, size in sizes.items():
             plan = self.plan(name, "--lora 1 --lora-targets o_proj --seq 8")

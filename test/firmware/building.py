@@ -22,7 +22,7 @@ TRACES = {
     "EXAMPLES": ("takt_tokenizer_encode", "takt_encoder_", "pcre2_", "utf8proc_"),
     "EXPERTS": ("takt_grouped_", "takt_experts_", "takt_mixture_", "takt_stacks_"),
     "EVALUATION": ("takt_evaluator_", "takt_pass_share", "takt_evaluate_prepare"),
-    "LINEAR_ATTENTION": ("delta_head", "delta_backward_heads"),
+    "LINEAR_ATTENTION": ("delta_head", "takt_delta_", "takt_gguf_delta_net_"),
     "TUNE": ("takt_tune", "takt_night_"),
     "SEAL": ("takt_seal",),
     "IO_URING": ("io_uring_",),
