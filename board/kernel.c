@@ -627,9 +627,13 @@ bool takt_kernel_uses(const takt_kernel *kernel, takt_operand_use uses[TAKT_KERN
 bool takt_kernel_is_narrow(const takt_kernel *kernel)
 {
     takt_arithmetic arithmetic = describe(kernel).arithmetic;
-    return kernel->dtype == TAKT_DTYPE_INT16
-               ? arithmetic == TAKT_ARITHMETIC_PRODUCT || kernel->kind == TAKT_KERNEL_QUANTISE
-               : kernel->dtype == TAKT_DTYPE_BF16 && arithmetic >= TAKT_ARITHMETIC_PRODUCT;
+    if (kernel->dtype != TAKT_DTYPE_INT16) {
+        return kernel->dtype == TAKT_DTYPE_BF16 && arithmetic >= TAKT_ARITHMETIC_PRODUCT;
+    }
+    /* Short attention gains nothing, and a head must fit one run. */
+    return arithmetic == TAKT_ARITHMETIC_ATTENTION
+               ? kernel->attention.length >= BAND_LINES && kernel->attention.head_width <= RUN_TERMS
+               : arithmetic == TAKT_ARITHMETIC_PRODUCT || kernel->kind == TAKT_KERNEL_QUANTISE;
 }
 
 uint64_t takt_kernel_flops(const takt_kernel *kernel)

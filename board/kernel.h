@@ -66,8 +66,8 @@ unsigned takt_kernel_count_operand(const takt_kernel *kernel);
  * workspace. False if that leaves nothing to run. */
 bool takt_kernel_shorten(takt_kernel *kernel, takt_board_call *call, uint32_t count);
 
-/* Whether it multiplies in 16 bits: a product of such a dtype, or attention in bf16.
- * Quantising for a product counts too. */
+/* Whether it multiplies in 16 bits, or quantises for that: a product or attention, of such a dtype.
+ */
 bool takt_kernel_is_narrow(const takt_kernel *kernel);
 
 /* A nominal machine, for planning. */

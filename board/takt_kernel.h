@@ -284,7 +284,7 @@ typedef struct takt_clip_result {
 typedef enum takt_dtype {
     TAKT_DTYPE_FP32 = 0,
     TAKT_DTYPE_BF16 = 1,
-    TAKT_DTYPE_INT16 = 2 /* exact sums of scaled integers, in products only; for the host */
+    TAKT_DTYPE_INT16 = 2 /* exact sums of scaled integers; for the host */
 } takt_dtype;
 
 #define TAKT_DTYPE_COUNT 3

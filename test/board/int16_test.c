@@ -270,3 +270,86 @@ TEST(results_are_close_to_the_true_ones_and_hide_nothing_that_is_not_finite)
         }
     }
 }
+
+static bool is_output(const kernel_case *test, unsigned operand)
+{
+    return test->uses[operand].access == TAKT_ACCESS_WRITE;
+}
+
+static void check_attention(takt_kernel kernel, uint64_t *state)
+{
+    kernel_case test = kernel_case_of_attention(kernel, state);
+    test.kernel.dtype = TAKT_DTYPE_INT16;
+    REQUIRE(takt_kernel_is_narrow(&test.kernel));
+    kernel_case first = kernel_rig_run(&test, "auto", 1);
+    double *exact[TAKT_KERNEL_OPERANDS];
+    double size = kernel_reference(&test, exact);
+    double worst = 0;
+    for (unsigned i = 0; i < TAKT_KERNEL_OPERANDS; i++) {
+        for (size_t at = 0; at < kernel_case_result_count(&first, i); at++) {
+            double error = fabs(kernel_case_result(&first, i, at) - exact[i][at]) /
+                           (fabs(exact[i][at]) + size);
+            worst = error > worst || isnan(error) ? error : worst;
+        }
+    }
+    CU_ASSERT(worst <= 5e-4);
+    for (size_t set = 0; set < TAKT_COUNT_OF(instruction_sets); set++) {
+        if (kernel_rig_has(instruction_sets[set])) {
+            kernel_case other =
+                kernel_rig_run(&test, instruction_sets[set], 1 + test_below(state, 3));
+            for (unsigned i = 0; is_output(&test, i); i++) {
+                CU_ASSERT(memcmp(first.call.operands[i], other.call.operands[i],
+                                 test.uses[i].bytes) == 0);
+            }
+        }
+    }
+}
+
+TEST(attention_is_close_to_the_reference_and_has_the_same_bits_everywhere)
+{
+    /* Sequences, length, heads, key-value heads, width. */
+    static const uint32_t shapes[][5] = {
+        {2, 96, 2, 1, 64}, {1, 420, 2, 1, 18}, {1, 200, 1, 1, 256}, {1, 129, 3, 3, 100}};
+    uint64_t state = test_seed();
+    for (size_t i = 0; i < 4 * TAKT_COUNT_OF(shapes); i++) {
+        const uint32_t *shape = shapes[i / 4];
+        takt_kernel kernel = {
+            i % 2 ? TAKT_KERNEL_ATTENTION_BACKWARD : TAKT_KERNEL_ATTENTION,
+            .attention = {shape[0], shape[1] + test_below(&state, 2) * test_below(&state, 20),
+                          shape[2], shape[3], shape[4], .has_reach = i & 2}};
+        kernel.attention.window = i & 2 && i & 4 ? 1 + test_below(&state, 150) : 0;
+        kernel.attention.cap = i & 2 && i & 8 ? 2 : 0;
+        check_attention(kernel, &state);
+    }
+}
+
+TEST(no_bit_of_attention_depends_on_a_key_that_the_query_does_not_see)
+{
+    enum {
+        LENGTH = 300,
+        WIDTH = 32,
+        FIRST = 70,
+        END = 230
+    };
+    uint64_t state = test_seed();
+    kernel_case test = kernel_case_of_attention(
+        (takt_kernel){TAKT_KERNEL_ATTENTION,
+                      .attention = {1, LENGTH, 1, 1, WIDTH, .has_reach = true}},
+        &state);
+    test.kernel.dtype = TAKT_DTYPE_INT16;
+    uint32_t *reach = test.call.operands[5];
+    for (uint32_t i = 0; i < LENGTH; i++) {
+        reach[i] = i < FIRST ? i : i - FIRST;
+    }
+    const uint32_t *before = kernel_rig_run(&test, "auto", 1).call.operands[0];
+    for (unsigned operand = 2; operand < 5; operand++) {
+        for (size_t i = 0; i < (size_t)LENGTH * WIDTH; i++) {
+            ((float *)test.call.operands[operand])[i] *=
+                i / WIDTH < FIRST || i / WIDTH >= END ? 1000 : 1;
+        }
+    }
+    const uint32_t *after = kernel_rig_run(&test, "auto", 1).call.operands[0];
+    const size_t first = (size_t)FIRST * WIDTH;
+    CU_ASSERT(memcmp(before + first, after + first, sizeof *before * (END - FIRST) * WIDTH) == 0);
+    CU_ASSERT(memcmp(before, after, sizeof *before * first) != 0);
+}

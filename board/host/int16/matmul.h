@@ -14,18 +14,18 @@ typedef struct matmul_job {
 } matmul_job;
 
 /* Rows and columns of c, and terms of their sums: each from the first to before the end. */
-typedef struct block {
+typedef struct matmul_block {
     size_t row, row_end, column, column_end, term, term_end;
     takt_int16_share *share;
-} block;
+} matmul_block;
 
 /* Where a block's rows pass from the band that holds `row` into the next. */
-INLINE size_t band_end(const matmul_job *job, const block *in, size_t row)
+INLINE size_t band_end(const matmul_job *job, const matmul_block *in, size_t row)
 {
     return takt_min(in->row_end, row + BAND_LINES - (job->a.quantised ? row % BAND_LINES : 0));
 }
 
-static const takt_int16_band *band_at(const matmul_job *job, const block *in, size_t row,
+static const takt_int16_band *band_at(const matmul_job *job, const matmul_block *in, size_t row,
                                       size_t term)
 {
     if (job->a.quantised) {
@@ -37,8 +37,8 @@ static const takt_int16_band *band_at(const matmul_job *job, const block *in, si
     return &in->share->band;
 }
 
-static const takt_int16_panel *panel_at(const matmul_job *job, const block *in, size_t column,
-                                        size_t term, bool is_new)
+static const takt_int16_panel *panel_at(const matmul_job *job, const matmul_block *in,
+                                        size_t column, size_t term, bool is_new)
 {
     if (job->b.quantised) {
         return (const void *)(job->b.matrix.bytes + quantised_offset(&job->b, column, term));
@@ -53,7 +53,7 @@ static const takt_int16_panel *panel_at(const matmul_job *job, const block *in, 
 }
 
 /* One run of one band, times that run's panels. */
-static void multiply_band(const matmul_job *job, const block *in, size_t row, size_t term)
+static void multiply_band(const matmul_job *job, const matmul_block *in, size_t row, size_t term)
 {
     const takt_work *work = job->work;
     size_t n = job->b.lines;
@@ -93,10 +93,11 @@ static void multiply_item(const void *context, uint32_t item, uint32_t worker)
 {
     const matmul_job *job = context;
     const takt_work *work = job->work;
-    block in = {.row = item / job->blocks_across * job->cut.rows,
-                .column = item % job->blocks_across * job->cut.columns,
-                .share = (void *)(work->workspace +
-                                  worker * takt_int16_share_bytes(work->kernel) / sizeof(float))};
+    matmul_block in = {.row = item / job->blocks_across * job->cut.rows,
+                       .column = item % job->blocks_across * job->cut.columns,
+                       .share =
+                           (void *)(work->workspace +
+                                    worker * takt_int16_share_bytes(work->kernel) / sizeof(float))};
     in.row_end = takt_min(in.row + job->cut.rows, job->a.lines);
     in.column_end = takt_min(in.column + job->cut.columns, job->b.lines);
     size_t depth = BLOCK_PANELS / (job->cut.columns / PANEL_LINES) * RUN_TERMS;

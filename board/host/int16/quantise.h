@@ -142,7 +142,8 @@ INLINE bool find_lifts(float *lifts, const float *most)
 }
 
 /* A run that is not finite gets NaN. */
-static void find_scales(float *scales, float *inverses, runs x, bool down, float *copy)
+static void find_scales(float *scales, float *inverses, runs x, bool down, float *copy,
+                        float largest)
 {
     measures found;
     float lifts[SUM_LANES];
@@ -164,7 +165,7 @@ static void find_scales(float *scales, float *inverses, runs x, bool down, float
             }
         }
         vec by_norm = vec_sqrt(sums[0]) / (vec_load(lifts + line) * (float)LARGEST_NORM);
-        vec by_most = vec_load(found.most + line) / (float)LARGEST_TERM;
+        vec by_most = vec_load(found.most + line) / largest;
         vec scale = vec_max(vec_splat(FLT_MIN), vec_max(by_most, by_norm));
         scale += scale * 0;
         vec_store(scales + line, scale);
@@ -278,7 +279,7 @@ static void quantise_panel(takt_int16_panel *panel, const factor *b, size_t line
     for (size_t at = 0; at < PANEL_LINES; at += SUM_LANES) {
         runs x = later_lines(all, b->down, at);
         float inverses[SUM_LANES];
-        find_scales(panel->scales + at, inverses, x, b->down, scratch->terms);
+        find_scales(panel->scales + at, inverses, x, b->down, scratch->terms, LARGEST_TERM);
         if (b->down) {
             round_down(*panel->pairs + at, PANEL_LINES, panel->selves + at, scratch->terms, x.depth,
                        inverses);
@@ -299,7 +300,7 @@ static void quantise_rows(takt_int16_band *band, size_t first, const factor *a, 
         size_t at = first + done;
         runs x = later_lines(all, a->down, done);
         float inverses[SUM_LANES];
-        find_scales(band->scales + at, inverses, x, a->down, scratch->terms);
+        find_scales(band->scales + at, inverses, x, a->down, scratch->terms, LARGEST_TERM);
         if (a->down) {
             round_down(scratch->pairs, SUM_LANES, band->selves + at, scratch->terms, x.depth,
                        inverses);

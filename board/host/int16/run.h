@@ -1,4 +1,4 @@
-/* The int16 product, for the vector layer that the including file has included.
+/* int16's kernels, for the vector layer that the including file has included.
  *
  * That file has also included a tile, and defined vec_dot, which gives each word the dot product of
  * two pairs. */
@@ -14,12 +14,20 @@
 #include "board/host/int16/ahead.h"
 #include "board/host/int16/sweep.h"
 #include "board/host/int16/matmul.h"
+#include "board/host/kernels/generic/heads.h"
+#include "board/host/int16/meeting.h"
+#include "board/host/int16/attention.h"
+#include "board/host/int16/attention_backward.h"
 /* clang-format on */
 
 static void run_kernel(const takt_work *work, tiles by)
 {
     if (work->kernel->kind == TAKT_KERNEL_QUANTISE) {
         run_quantise(work);
+    } else if (work->kernel->kind == TAKT_KERNEL_ATTENTION) {
+        run_attention(work, by);
+    } else if (work->kernel->kind == TAKT_KERNEL_ATTENTION_BACKWARD) {
+        run_attention_backward(work, by);
     } else {
         run_matmul(work, by);
     }

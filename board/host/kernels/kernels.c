@@ -43,12 +43,12 @@ takt_status takt_host_kernels_open(takt_host_kernels *kernels, const char *isa, 
     return status == TAKT_OK ? takt_team_open(&kernels->team, error) : status;
 }
 
-/* Only the attention of generic/ caps its scores. */
+/* bf16's own attention does not cap its scores. */
 static bool has_cap(const takt_kernel *kernel)
 {
     return (kernel->kind == TAKT_KERNEL_ATTENTION ||
             kernel->kind == TAKT_KERNEL_ATTENTION_BACKWARD) &&
-           kernel->attention.cap != 0;
+           kernel->attention.cap != 0 && kernel->dtype == TAKT_DTYPE_BF16;
 }
 
 static void run_one(takt_host_kernels *kernels, const takt_kernel *kernel,

@@ -6,47 +6,6 @@
 #ifndef TAKT_BOARD_HOST_KERNELS_GENERIC_ATTENTION_H
 #define TAKT_BOARD_HOST_KERNELS_GENERIC_ATTENTION_H
 
-typedef struct attention_job {
-    const takt_work *work;
-    takt_attention_layout layout;
-    size_t sequences, length, heads, kv_heads, group, width;
-    size_t query_stride, key_stride; /* from one position to the next */
-    float scale;
-    float cap;           /* of unscaled scores, or 0 */
-    size_t whole_groups; /* backward only */
-} attention_job;
-
-static attention_job attention_job_of(const takt_work *work)
-{
-    const takt_kernel *kernel = work->kernel;
-    attention_job job = {.work = work,
-                         .layout = takt_attention_lay_out(kernel),
-                         .sequences = kernel->attention.sequences,
-                         .length = kernel->attention.length,
-                         .heads = kernel->attention.heads,
-                         .kv_heads = kernel->attention.kv_heads,
-                         .width = kernel->attention.head_width};
-    job.group = job.heads / job.kv_heads;
-    job.query_stride = job.heads * job.width;
-    job.key_stride = job.kv_heads * job.width;
-    job.scale = (float)takt_attention_scale(kernel);
-    job.cap = kernel->attention.cap / job.scale;
-    return job;
-}
-
-/* Heads are numbered through all sequences, so head / group is a head's key-value head. */
-INLINE size_t query_at(const attention_job *job, size_t head, size_t position)
-{
-    return (head / job->heads * job->length + position) * job->query_stride +
-           head % job->heads * job->width;
-}
-
-INLINE size_t key_at(const attention_job *job, size_t kv_head, size_t position)
-{
-    return (kv_head / job->kv_heads * job->length + position) * job->key_stride +
-           kv_head % job->kv_heads * job->width;
-}
-
 /* A strip of queries, and the block of keys that it meets. */
 typedef struct meeting {
     size_t query, rows, key, keys;

@@ -1,8 +1,4 @@
-/* Attention's backward pass, which rebuilds the weights from log_sum, block by block.
- *
- * A group is a key-value head with its query heads. One thread does all five products of a group
- * in one sweep. Groups that are left over when threads outnumber them are cut in two ways, by keys
- * for dk and dv and by queries for dq. That takes seven products, and adds in the same order. */
+/* Attention's backward pass, which rebuilds the weights from log_sum, block by block. */
 #ifndef TAKT_BOARD_HOST_KERNELS_GENERIC_ATTENTION_BACKWARD_H
 #define TAKT_BOARD_HOST_KERNELS_GENERIC_ATTENTION_BACKWARD_H
 
@@ -13,9 +9,7 @@ static_assert(BACKWARD_KEYS % BACKWARD_QUERIES == 0, "the diagonal must cross wh
 typedef struct sweep {
     const attention_job *job;
     float *workspace;
-    size_t kv_head;
-    size_t first_query, end_query, first_key, end_key;
-    bool for_queries, for_keys;
+    backward_piece piece;
 } sweep;
 
 INLINE float *operand_at(const sweep *pass, int operand, size_t offset)
@@ -107,13 +101,13 @@ static void sweep_block(const sweep *pass, const meeting *block, size_t head)
                          workspace + layout->values_transposed);
         fetch_next_strip(job, &at, operand_at(pass, Y, offset));
         differentiate_scores(pass, &at, head, scores, dscores);
-        if (pass->for_queries) {
+        if (pass->piece.for_queries) {
             fetch_next_strip(job, &at, operand_at(pass, DQ, offset));
             weigh_keys(job, &at, operand_at(pass, DQ, offset), dscores, workspace + layout->keys);
         }
     }
-    if (pass->for_keys) {
-        size_t offset = key_at(job, pass->kv_head, block->key);
+    if (pass->piece.for_keys) {
+        size_t offset = key_at(job, pass->piece.kv_head, block->key);
         pack_panels(workspace + layout->dy, operand_at(pass, DY, first), job->query_stride,
                     block->rows, job->width);
         gather_queries(job, block, operand_at(pass, DV, offset), workspace + layout->scores,
@@ -128,16 +122,16 @@ static void sweep_block(const sweep *pass, const meeting *block, size_t head)
 static void begin_keys(const sweep *pass, size_t key, size_t keys)
 {
     const attention_job *job = pass->job;
-    size_t offset = key_at(job, pass->kv_head, key);
+    size_t offset = key_at(job, pass->piece.kv_head, key);
     pack_panels_transposed(pass->workspace + job->layout.keys_transposed,
                            operand_at(pass, K, offset), job->key_stride, job->width, keys);
     pack_panels_transposed(pass->workspace + job->layout.values_transposed,
                            operand_at(pass, V, offset), job->key_stride, job->width, keys);
-    if (pass->for_queries) {
+    if (pass->piece.for_queries) {
         pack_panels(pass->workspace + job->layout.keys, operand_at(pass, K, offset),
                     job->key_stride, keys, job->width);
     }
-    for (size_t row = 0; pass->for_keys && row < keys; row++, offset += job->key_stride) {
+    for (size_t row = 0; pass->piece.for_keys && row < keys; row++, offset += job->key_stride) {
         memset(operand_at(pass, DK, offset), 0, job->width * sizeof(float));
         memset(operand_at(pass, DV, offset), 0, job->width * sizeof(float));
     }
@@ -157,65 +151,39 @@ static size_t rows_that_see(const attention_job *job, const meeting *block)
 static void run_sweep(const sweep *pass)
 {
     const attention_job *job = pass->job;
-    takt_reach reach = takt_work_reach(job->work, pass->kv_head / job->kv_heads);
-    size_t earliest = takt_first_key(reach, pass->first_query) / BACKWARD_KEYS * BACKWARD_KEYS;
-    for (size_t key = takt_max(pass->first_key, earliest); key < pass->end_key;
+    takt_reach reach = takt_work_reach(job->work, pass->piece.kv_head / job->kv_heads);
+    size_t earliest =
+        takt_first_key(reach, pass->piece.first_query) / BACKWARD_KEYS * BACKWARD_KEYS;
+    for (size_t key = takt_max(pass->piece.first_key, earliest); key < pass->piece.end_key;
          key += BACKWARD_KEYS) {
         meeting block = {
             .key = key, .keys = takt_min(BACKWARD_KEYS, job->length - key), .reach = reach};
         begin_keys(pass, key, block.keys);
         for (size_t member = 0; member < job->group; member++) {
-            block.query = takt_max(key, pass->first_query);
-            for (; block.query < pass->end_query; block.query += BACKWARD_QUERIES) {
+            block.query = takt_max(key, pass->piece.first_query);
+            for (; block.query < pass->piece.end_query; block.query += BACKWARD_QUERIES) {
                 block.rows = rows_that_see(job, &block);
                 if (block.rows == 0) {
                     break;
                 }
-                sweep_block(pass, &block, pass->kv_head * job->group + member);
+                sweep_block(pass, &block, pass->piece.kv_head * job->group + member);
             }
         }
     }
 }
 
-/* Whole groups come first, and then the pieces of the others, longest first. */
 static void attend_backward(const void *context, uint32_t item, uint32_t worker)
 {
     const attention_job *job = context;
-    sweep pass = {.job = job,
-                  .workspace = job->work->workspace + worker * job->layout.floats,
-                  .kv_head = item,
-                  .end_query = job->length,
-                  .end_key = job->length,
-                  .for_queries = true,
-                  .for_keys = true};
-    if (item >= job->whole_groups) {
-        size_t cut_groups = job->sequences * job->kv_heads - job->whole_groups;
-        size_t piece = (item - job->whole_groups) / cut_groups;
-        pass.kv_head = job->whole_groups + (item - job->whole_groups) % cut_groups;
-        pass.for_keys = piece % 2 == 0;
-        pass.for_queries = !pass.for_keys;
-        if (pass.for_keys) {
-            pass.first_key = piece / 2 * BACKWARD_KEYS;
-            pass.end_key = pass.first_key + 1;
-        } else {
-            pass.first_query = ((job->length - 1) / BACKWARD_KEYS - piece / 2) * BACKWARD_KEYS;
-            pass.end_query = takt_min(pass.first_query + BACKWARD_KEYS, job->length);
-            pass.end_key = pass.end_query;
-        }
-    }
-    run_sweep(&pass);
+    run_sweep(&(sweep){job, job->work->workspace + worker * job->layout.floats,
+                       backward_piece_of(job, item, BACKWARD_KEYS)});
 }
 
 static void run_attention_backward(const takt_work *work)
 {
     attention_job job = attention_job_of(work);
-    size_t threads = takt_work_threads(work);
-    size_t groups = job.sequences * job.kv_heads;
-    size_t left_over = groups % threads;
-    size_t cut_groups = 7 * left_over < 5 * threads ? left_over : 0;
-    job.whole_groups = groups - cut_groups;
-    size_t pieces = 2 * takt_divide_up(job.length, BACKWARD_KEYS);
-    takt_work_run(work, attend_backward, &job, job.whole_groups + cut_groups * pieces);
+    size_t pieces = cut_backward(&job, BACKWARD_KEYS);
+    takt_work_run(work, attend_backward, &job, pieces);
 }
 
 #endif

@@ -10,6 +10,7 @@
 #include "board/host/kernels/generic/strip.h"
 #include "board/host/kernels/generic/thin.h"
 #include "board/host/kernels/generic/matmul.h"
+#include "board/host/kernels/generic/heads.h"
 #include "board/host/kernels/generic/attention.h"
 #include "board/host/kernels/generic/attention_backward.h"
 #include "board/host/kernels/generic/scalar.h"
