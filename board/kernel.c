@@ -661,7 +661,7 @@ takt_machine_speeds takt_nominal_core(void)
     return (takt_machine_speeds){{[TAKT_ARITHMETIC_OTHER] = {20, 20, 20},
                                   [TAKT_ARITHMETIC_RECURRENCE] = {45, 45, 45},
                                   [TAKT_ARITHMETIC_PRODUCT] = {80, 80, 130},
-                                  [TAKT_ARITHMETIC_ATTENTION] = {45, 45, 45}},
+                                  [TAKT_ARITHMETIC_ATTENTION] = {45, 45, 55}},
                                  .bytes_per_ns = 24};
 }
 

@@ -34,7 +34,7 @@ def main() -> None:
         errors.append(predicted / measured - 1)
         print(f"{layout:44} {predicted:8.3f} s {measured:8.3f} s {errors[-1]:+7.1%}")
     worst = max(map(abs, errors))
-    print(f"\nthe largest error is {worst:.1%} {verdict(worst <= 0.1, 'within 10%')}")
+    print(f"\nthe largest error is {worst:.1%} {verdict(worst <= 0.07, 'within 7%')}")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,6 @@ $(BUILD)/obj/test/board/avx512_stand_in.o: warnings += -Wno-psabi
 
 # These checks would keep the unrolled tiles out of registers and take a minute to compile. Every
 # access to an operand or to the workspace is still checked.
-$(call objects,$(addprefix board/host/kernels/,avx2.c avx512.c neon.c) $(wildcard board/host/int16/*.c)): \
+$(call objects,$(addprefix board/host/kernels/,avx2.c avx512.c neon.c) $(addprefix board/host/int16/,avx2.c avx512.c neon.c)): \
 	sanitize_address += -g1 -fno-sanitize-address-use-after-scope \
 		-fno-sanitize=pointer-overflow,object-size,null

@@ -53,19 +53,23 @@ static void round_values(const meeting *at)
     }
 }
 
-/* Turns scores into weights times the values' scales, and brings y and the running figures to the
- * new maxima. */
-static void fold_scores(const meeting *at, const float *value_scales, float *y, float *maxima,
-                        float *sums)
+/* Turns a piece of the scores into quantised weights times the values' scales, and brings y and the
+ * running figures to the new maxima. */
+static void fold_scores(const meeting *at, size_t first, const float *value_scales, float *y,
+                        float *maxima, float *sums)
 {
     const attention_job *job = at->job;
     float *all = place_of(at, at->layout->scores);
     size_t depth = takt_run_depth(at->keys);
     float scale = job->scale;
+    bool clear = is_clear(at, at->key, depth);
     bool begins = is_first_block(at);
-    for (size_t row = 0; row < at->rows; row++) {
+    size_t end = takt_min(first + PANEL_LINES, at->rows);
+    for (size_t row = first; row < end; row++) {
         size_t count = takt_min(takt_run_depth(at->query + row + 1 - at->key), depth);
-        finish_scores(at, all + row * SCORE_STRIDE, row, at->key, count);
+        if (!clear) {
+            finish_scores(at, all + row * SCORE_STRIDE, row, at->key, count);
+        }
         float maximum = row_max(all + row * SCORE_STRIDE, count, -FLT_MAX) * scale;
         if (begins) {
             maxima[row] = maximum;
@@ -77,7 +81,7 @@ static void fold_scores(const meeting *at, const float *value_scales, float *y, 
             sums[row] *= shrink;
         }
     }
-    for (size_t row = 0; row < at->rows; row++) {
+    for (size_t row = first; row < end; row++) {
         float *scores = all + row * SCORE_STRIDE;
         size_t count = takt_min(takt_run_depth(at->query + row + 1 - at->key), depth);
         vec less = vec_splat(-maxima[row]);
@@ -92,6 +96,7 @@ static void fold_scores(const meeting *at, const float *value_scales, float *y, 
         }
         sums[row] += sum_of_lanes(sum);
     }
+    quantise_weights(at, all, first);
 }
 
 /* Some queries of one head. The longest items come first, so that threads finish together. */
@@ -130,16 +135,22 @@ static void attend(const void *context, uint32_t item, uint32_t worker)
             make_bands(&at, layout->queries,
                        floats_as(operand_at(&at, QUERIES, offset), job->query_stride, at.rows,
                                  job->width, false));
+            const float *next =
+                operand_at(&at, QUERIES,
+                           query + BAND_LINES < end ? query_at(job, head, query + BAND_LINES)
+                                                    : query_at(job, head, first));
             for (size_t i = 0; i < at.keys; i += PANEL_LINES) {
                 multiply_by_keys(&at, scores + i, SCORE_STRIDE, layout->queries, layout->keys,
-                                 at.key + i);
+                                 at.key + i, next, operand_at(&at, OUT, offset));
             }
-            fold_scores(&at, value_scales + (at.key - block), operand_at(&at, OUT, offset),
-                        maxima + (query - first), sums + (query - first));
+            for (size_t row = 0; row < at.rows; row += PANEL_LINES) {
+                fold_scores(&at, row, value_scales + (at.key - block), operand_at(&at, OUT, offset),
+                            maxima + (query - first), sums + (query - first));
+            }
             if (needs_columns(&at)) {
                 round_values(&at);
             }
-            weigh_keys(&at, operand_at(&at, OUT, offset), scores);
+            weigh_keys(&at, operand_at(&at, OUT, offset));
         }
     }
     for (size_t query = first; query < end; query++) {
@@ -156,7 +167,8 @@ static void attend(const void *context, uint32_t item, uint32_t worker)
 
 static void run_attention(const takt_work *work, tiles by)
 {
-    int16_attention all = {attention_job_of(work), takt_int16_attention_lay_out(work->kernel), by};
+    int16_attention all;
+    prepare_attention(&all, work, by);
     takt_work_run(work, attend, &all,
                   all.heads.sequences * all.heads.heads *
                       takt_divide_up(all.heads.length, ITEM_QUERIES));

@@ -7,35 +7,50 @@
 
 /* Turns one panel's scores into weights, and the weights' gradients into those of the unscaled
  * scores. Rows that see nothing become zero, up to a run's depth. */
-static void differentiate_scores(const meeting *at, size_t key, float *dscores,
-                                 const float *log_sums, const float *means)
+INLINE void differentiate_rows(const meeting *at, size_t blind, float *restrict dscores,
+                               const float *log_sums, const float *means, float cap)
 {
-    float *scores = place_of(at, at->layout->scores);
-    float scale = at->job->scale;
-    float cap = at->job->cap;
-    size_t blind = takt_excess(key, at->query);
-    for (size_t row = blind; row < at->rows; row++) {
-        finish_scores(at, scores + row * PANEL_LINES, row, key, PANEL_LINES);
-    }
-    for (size_t row = 0, rows = at->rows; row < takt_run_depth(rows);
-         row++, scores += PANEL_LINES, dscores += SCORE_STRIDE) {
+    float *restrict scores = place_of(at, at->layout->scores);
+    const float scale = at->job->scale;
+    const size_t rows = at->rows;
+    for (size_t row = blind; row < rows; row++) {
         UNROLLED
         for (size_t i = 0; i < PANEL_LINES; i += LANES) {
-            vec weight = vec_splat(0);
-            vec slope = weight;
-            if (row >= blind && row < rows) {
-                vec capped = vec_load(scores + i);
-                weight = vec_exp(vec_fma(capped, vec_splat(scale), vec_splat(-log_sums[row])));
-                slope = (vec_load(dscores + i) - means[row]) * scale * weight;
-                if (cap != 0) {
-                    vec bent =
-                        vec_max(vec_splat(-1), capped / cap); /* a hidden key's is infinite */
-                    slope *= vec_fma(-bent, bent, vec_splat(1));
-                }
+            vec capped = vec_load(scores + row * PANEL_LINES + i);
+            vec weight = vec_exp(vec_fma(capped, vec_splat(scale), vec_splat(-log_sums[row])));
+            vec slope = (vec_load(dscores + row * SCORE_STRIDE + i) - means[row]) * scale * weight;
+            if (cap != 0) {
+                vec bent = vec_max(vec_splat(-1), capped / cap); /* a hidden key's is infinite */
+                slope *= vec_fma(-bent, bent, vec_splat(1));
             }
-            vec_store(scores + i, weight);
-            vec_store(dscores + i, slope);
+            vec_store(scores + row * PANEL_LINES + i, weight);
+            vec_store(dscores + row * SCORE_STRIDE + i, slope);
         }
+    }
+    for (size_t row = blind > 0 ? 0 : rows; row < takt_run_depth(rows);
+         row = row + 1 == blind ? rows : row + 1) {
+        UNROLLED
+        for (size_t i = 0; i < PANEL_LINES; i += LANES) {
+            vec_store(scores + row * PANEL_LINES + i, vec_splat(0));
+            vec_store(dscores + row * SCORE_STRIDE + i, vec_splat(0));
+        }
+    }
+}
+
+__attribute__((noinline)) static void differentiate_scores(const meeting *at, size_t key,
+                                                           float *dscores, const float *log_sums,
+                                                           const float *means)
+{
+    size_t blind = takt_excess(key, at->query);
+    size_t end = is_clear(at, key, PANEL_LINES) ? 0 : at->rows;
+    for (size_t row = blind; row < end; row++) {
+        finish_scores(at, (float *)place_of(at, at->layout->scores) + row * PANEL_LINES, row, key,
+                      PANEL_LINES);
+    }
+    if (at->job->cap != 0) {
+        differentiate_rows(at, blind, dscores, log_sums, means, at->job->cap);
+    } else {
+        differentiate_rows(at, blind, dscores, log_sums, means, 0);
     }
 }
 
@@ -60,7 +75,9 @@ static void gather_queries(const meeting *at, size_t sums, size_t bands, const f
     }
 }
 
-static void differentiate_band(const meeting *at, const backward_piece *piece, size_t head)
+/* `next` is where the rows of the band after it lie. */
+static void differentiate_band(const meeting *at, const backward_piece *piece, size_t head,
+                               size_t next)
 {
     const attention_job *job = at->job;
     const takt_int16_attention_layout *layout = at->layout;
@@ -82,8 +99,10 @@ static void differentiate_band(const meeting *at, const backward_piece *piece, s
     }
     for (size_t i = 0; i < at->keys; i += PANEL_LINES) {
         size_t key = at->key + i;
-        multiply_by_keys(at, scores, PANEL_LINES, layout->queries, layout->keys, key);
-        multiply_by_keys(at, dscores + i, SCORE_STRIDE, layout->dy, layout->values, key);
+        multiply_by_keys(at, scores, PANEL_LINES, layout->queries, layout->keys, key,
+                         operand_at(at, Q, next), operand_at(at, DY, next));
+        multiply_by_keys(at, dscores + i, SCORE_STRIDE, layout->dy, layout->values, key,
+                         operand_at(at, Y, next), operand_at(at, DQ, offset));
         differentiate_scores(at, key, dscores + i,
                              operand_at(at, LOG_SUM, head * job->length + at->query), means);
         if (piece->for_keys) {
@@ -92,7 +111,10 @@ static void differentiate_band(const meeting *at, const backward_piece *piece, s
         }
     }
     if (piece->for_queries) {
-        weigh_keys(at, operand_at(at, DQ, offset), dscores);
+        for (size_t row = 0; row < at->rows; row += PANEL_LINES) {
+            quantise_weights(at, dscores, row);
+        }
+        weigh_keys(at, operand_at(at, DQ, offset));
     }
 }
 
@@ -134,7 +156,11 @@ static void differentiate_block(meeting *at, const backward_piece *piece)
                                   job->key_stride, at->keys, job->width, true));
         }
         for (size_t member = 0; member < job->group; member++) {
-            differentiate_band(at, piece, piece->kv_head * job->group + member);
+            size_t head = piece->kv_head * job->group;
+            size_t next = member + 1 < job->group
+                              ? query_at(job, head + member + 1, query)
+                              : query_at(job, head, takt_min(query + BAND_LINES, job->length - 1));
+            differentiate_band(at, piece, head + member, next);
         }
     }
     if (piece->for_keys) {
@@ -158,7 +184,8 @@ static void attend_backward(const void *context, uint32_t item, uint32_t worker)
 
 static void run_attention_backward(const takt_work *work, tiles by)
 {
-    int16_attention all = {attention_job_of(work), takt_int16_attention_lay_out(work->kernel), by};
+    int16_attention all;
+    prepare_attention(&all, work, by);
     size_t pieces = cut_backward(&all.heads, BLOCK_KEYS);
     takt_work_run(work, attend_backward, &all, pieces);
 }

@@ -53,7 +53,7 @@ static takt_region region_of(const factor *of, size_t line, size_t term)
 
 /* Where a piece's cache lines lie, from its start. */
 typedef struct footprint {
-    uint32_t offsets[MOST_FETCHES];
+    uint32_t offsets[MOST_FETCHES + TILE_FETCHES];
     size_t count;
 } footprint;
 
@@ -68,14 +68,12 @@ static void find_footprint(footprint *found, const factor *of)
         }
     }
     found->count = count;
-    while (count % TILE_FETCHES != 0) {
-        found->offsets[count++] = 0;
-    }
+    memset(found->offsets + count, 0, TILE_FETCHES * sizeof *found->offsets);
 }
 
-/* Cache lines that will be needed soon. `offsets` can be read to a multiple of TILE_FETCHES. */
+/* Cache lines that will be needed soon. `offsets` can be read for TILE_FETCHES beyond `count`. */
 typedef struct stream {
-    const uint8_t *first;
+    uintptr_t first;
     const uint32_t *offsets;
     size_t count;
 } stream;
@@ -85,7 +83,7 @@ static stream stream_of(const factor *of, const footprint *lines, size_t line, s
     if (line >= of->lines || term >= of->terms) {
         return (stream){0};
     }
-    return (stream){(const uint8_t *)region_of(of, line, term).first, lines->offsets, lines->count};
+    return (stream){(uintptr_t)region_of(of, line, term).first, lines->offsets, lines->count};
 }
 
 #endif

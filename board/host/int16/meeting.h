@@ -6,12 +6,25 @@ typedef struct int16_attention {
     attention_job heads;
     takt_int16_attention_layout layout;
     tiles by;
+    footprint piece; /* of rows like q, each of which lies apart from the next */
 } int16_attention;
+
+static void prepare_attention(int16_attention *all, const takt_work *work, tiles by)
+{
+    all->heads = attention_job_of(work);
+    all->layout = takt_int16_attention_lay_out(work->kernel);
+    all->by = by;
+    find_footprint(&all->piece, &(factor){{work->operands[0],
+                                           .row_bytes = all->heads.query_stride * sizeof(float)},
+                                          PANEL_LINES,
+                                          .terms = all->heads.width});
+}
 
 typedef struct meeting {
     const attention_job *job;
     const takt_int16_attention_layout *layout;
     const tiles *by;
+    const footprint *piece;
     uint8_t *workspace;
     takt_reach reach;
     size_t block, block_keys;
@@ -23,7 +36,10 @@ typedef struct meeting {
 static meeting meeting_of(const int16_attention *all, uint32_t worker, size_t sequence)
 {
     const takt_work *work = all->heads.work;
-    return (meeting){&all->heads, &all->layout, &all->by,
+    return (meeting){&all->heads,
+                     &all->layout,
+                     &all->by,
+                     &all->piece,
                      (uint8_t *)work->workspace + worker * all->layout.bytes,
                      .reach = takt_work_reach(work, sequence)};
 }
@@ -103,10 +119,14 @@ INLINE size_t blind_rows(const meeting *at, size_t key)
     return takt_excess(key, at->query) / STRIP_ROWS * STRIP_ROWS;
 }
 
-/* A band like q times the panel like k that starts at `key`, but for the blind rows. */
+/* A band like q times the panel like k that starts at `key`, but for the blind rows. The first
+ * three panels each fetch a piece of two bands like q. */
 static void multiply_by_keys(const meeting *at, float *scores, size_t stride, size_t band,
-                             size_t panels, size_t key)
+                             size_t panels, size_t key, const float *soon, const float *also)
 {
+    size_t row = key - at->key;
+    size_t ahead = row * at->job->query_stride * sizeof(float);
+    size_t count = row < BAND_LINES ? at->piece->count : 0;
     size_t blind = blind_rows(at, key);
     size_t width = at->job->width;
     multiply_sweep(
@@ -117,8 +137,17 @@ static void multiply_by_keys(const meeting *at, float *scores, size_t stride, si
                  .columns = PANEL_LINES,
                  .pairs = takt_run_depth(width) / 2,
                  .c = scores + blind * stride,
-                 .stride = stride},
+                 .stride = stride,
+                 .ahead = {{(uintptr_t)soon + ahead, at->piece->offsets, count},
+                           {(uintptr_t)also + ahead, at->piece->offsets, count}}},
         at->by);
+}
+
+/* Whether all queries of the band see these keys, and their scores are final. */
+INLINE bool is_clear(const meeting *at, size_t key, size_t count)
+{
+    return at->job->cap == 0 && key + count <= at->query + 1 &&
+           takt_first_key(at->reach, at->query + at->rows - 1) <= key;
 }
 
 /* Caps one row's scores for `count` keys from `key` on, and hides those that it does not see. */
@@ -127,7 +156,7 @@ INLINE void finish_scores(const meeting *at, float *scores, size_t row, size_t k
     float cap = at->job->cap;
     size_t hidden = takt_min(takt_excess(takt_first_key(at->reach, at->query + row), key), count);
     size_t visible = takt_min(takt_excess(at->query + row + 1, key), count);
-    for (size_t i = 0; (cap != 0 || hidden > 0 || visible < count) && i < count; i += LANES) {
+    for (size_t i = cap != 0 || hidden > 0 ? 0 : visible / LANES * LANES; i < count; i += LANES) {
         vec score = cap != 0 ? vec_tanh(vec_load(scores + i) / cap) * cap : vec_load(scores + i);
         vec_ints place = (vec_ints)vec_lane_numbers() + (int32_t)i;
         vec_bits seen = (vec_bits)((place >= (int32_t)hidden) & (place < (int32_t)visible));
@@ -135,13 +164,18 @@ INLINE void finish_scores(const meeting *at, float *scores, size_t row, size_t k
     }
 }
 
-/* Weights for the keys, in rows of SCORE_STRIDE with zeros to whole panels, times layout->columns,
- * into rows like y. Later blocks add. */
-static void weigh_keys(const meeting *at, float *rows, const float *weights)
+/* A piece of the weights for the keys, in rows of SCORE_STRIDE with zeros to whole panels. */
+static void quantise_weights(const meeting *at, const float *weights, size_t row)
+{
+    factor all = floats_as(weights, SCORE_STRIDE, at->rows, takt_run_depth(at->keys), false);
+    quantise_rows(place_of(at, at->layout->weights), row, &all, row, 0, place_of(at, 0));
+}
+
+/* Those times layout->columns, into rows like y. Later blocks add. */
+static void weigh_keys(const meeting *at, float *rows)
 {
     const attention_job *job = at->job;
     size_t depth = takt_run_depth(at->keys);
-    make_bands(at, at->layout->weights, floats_as(weights, SCORE_STRIDE, at->rows, depth, false));
     for (size_t column = 0; column < job->width; column += PANEL_LINES) {
         multiply_sweep(&(sweep){.band = place_of(at, at->layout->weights),
                                 .panel = place_of(at, at->layout->columns +

@@ -14,7 +14,8 @@ static void plain_tile(const tile *job)
     vec_ints sums[STRIP_ROWS][2] = {0};
     for (size_t pair = 0; pair < job->pairs; pair++) {
         for (size_t i = 0; pair % TURN_PAIRS == 0 && i < FETCH_STREAMS; i++) {
-            __builtin_prefetch(job->firsts[i] + job->offsets[i][pair / TURN_PAIRS], 0, 2);
+            __builtin_prefetch((const void *)(job->firsts[i] + job->offsets[i][pair / TURN_PAIRS]),
+                               0, 2);
         }
         UNROLLED
         for (size_t row = 0; row < STRIP_ROWS; row++) {

@@ -59,10 +59,10 @@ static void multiply_sweep(const sweep *job, const tiles *by)
             UNROLLED
             for (size_t i = 0; i < FETCH_STREAMS; i++) {
                 bool busy = fetched < job->ahead[i].count;
-                part.firsts[i] = busy ? job->ahead[i].first : (const uint8_t *)idle;
+                part.firsts[i] = busy ? job->ahead[i].first : (uintptr_t)idle;
                 part.offsets[i] = busy ? job->ahead[i].offsets + fetched : idle;
             }
-            fetched += TILE_FETCHES;
+            fetched += job->pairs / TURN_PAIRS;
             if (rows == height && column + STRIP_COLUMNS <= job->columns) {
                 multiply(&part);
             } else {

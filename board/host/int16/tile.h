@@ -20,7 +20,7 @@ typedef struct tile {
     const float *addend;
     size_t stride, addend_stride; /* in bytes */
     /* What to fetch meanwhile. In a burst, that would fill the core's queue of misses. */
-    const uint8_t *firsts[FETCH_STREAMS];
+    uintptr_t firsts[FETCH_STREAMS];
     const uint32_t *offsets[FETCH_STREAMS];
 } tile;
 

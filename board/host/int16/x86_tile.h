@@ -55,6 +55,11 @@ enum {
     "  .endif\n" \
     ".endm\n" \
     \
+    /* CPUs with AVX2 alone have a smaller first-level cache, which the panel needs. */ \
+    ".macro fetch first\n" \
+    "  .if %c[vector] == 64; prefetcht0 (\\first, %[c]); .else; prefetcht1 (\\first, %[c]); .endif\n" \
+    ".endm\n" \
+    \
     ".macro add_dot x, y, sum\n" \
     "  .if !%c[vnni]\n" \
     "  vpmaddwd " R "\\x, " R "\\y, " R "6; vpaddd " R "6, " R "\\sum, " R "\\sum\n" \
@@ -94,8 +99,8 @@ enum {
     "mov %c[a_pairs](%[job]), %[a]; mov %c[b_pairs](%[job]), %[b]\n" \
     ".p2align 6\n" \
     "1:\n" \
-    "mov (%[a_offsets], %[turn], 4), %k[c]; prefetcht1 (%[a_first], %[c])\n" \
-    "mov (%[b_offsets], %[turn], 4), %k[c]; prefetcht1 (%[b_first], %[c])\n" \
+    "mov (%[a_offsets], %[turn], 4), %k[c]; fetch %[a_first]\n" \
+    "mov (%[b_offsets], %[turn], 4), %k[c]; fetch %[b_first]\n" \
     ".irp step, 0, 1, 2, 3\n" \
     ".if \\step < %c[steps]\n" \
     "vmovups 256 * \\step(%[b]), " R "0; vmovups 256 * \\step + %c[vector](%[b]), " R "1\n" \
@@ -108,7 +113,9 @@ enum {
     "mov %c[b_scales](%[job]), %[b]; vmovups (%[b]), " R "0; vmovups %c[vector](%[b]), " R "1\n" \
     "mov %c[a_scales](%[job]), %[a]; mov %c[addend](%[job]), %[b]; mov %c[result](%[job]), %[c]\n" \
     "each_row fold_row\n" \
-    ".purgem each_row; .purgem start_row; .purgem add_dot; .purgem add_row; .purgem fold_row\n"
+    ".irp name, each_row, start_row, fetch, add_dot, add_row, fold_row\n" \
+    ".purgem \\name\n" \
+    ".endr\n"
 
 static_assert(RUN_PAIRS * sizeof(float) == 512 && PANEL_LINES * sizeof(float) == 128,
               "the code spells these strides");

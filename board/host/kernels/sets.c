@@ -20,20 +20,20 @@ enum {
     SETS
 };
 
-/* Flops in a nanosecond of a typical core, for each dtype that the set has kernels of. Those of
- * AMX, NEON and Intel's AVX-512 are guesses. */
+/* Flops in a nanosecond of a typical core, for each dtype that the set has kernels of. Those of AMX
+ * and NEON are guesses. */
 static const struct {
     char name[12];
-    uint16_t products[TAKT_DTYPE_COUNT], attention;
+    uint16_t products[TAKT_DTYPE_COUNT], attention[TAKT_DTYPE_COUNT];
 } known[SETS] = {
-    [AMX] = {"amx", {[TAKT_DTYPE_BF16] = 600}, 250},
-    [AVX512_BF16] = {"avx512bf16", {[TAKT_DTYPE_BF16] = 330}, 170},
-    [AVX512_VNNI] = {"avx512vnni", {[TAKT_DTYPE_INT16] = 520}},
-    [AVX512] = {"avx512", {200, [TAKT_DTYPE_INT16] = 320}, 120},
-    [AVX_VNNI] = {"avxvnni", {[TAKT_DTYPE_INT16] = 180}},
-    [AVX2] = {"avx2", {80, [TAKT_DTYPE_INT16] = 130}, 45},
-    [NEON] = {"neon", {40, [TAKT_DTYPE_INT16] = 30}, 25},
-    [PORTABLE] = {"portable", {5, [TAKT_DTYPE_INT16] = 4}, 4},
+    [AMX] = {"amx", {0, 600}, {0, 250}},
+    [AVX512_BF16] = {"avx512bf16", {0, 380}, {0, 170}},
+    [AVX512_VNNI] = {"avx512vnni", {0, 0, 450}, {0, 0, 170}},
+    [AVX512] = {"avx512", {180, 0, 310}, {120, 0, 145}},
+    [AVX_VNNI] = {"avxvnni", {0, 0, 160}, {0, 0, 62}},
+    [AVX2] = {"avx2", {80, 0, 130}, {45, 0, 55}},
+    [NEON] = {"neon", {40, 0, 30}, {25, 0, 18}},
+    [PORTABLE] = {"portable", {10, 0, 6}, {10, 0, 6}},
 };
 
 /* Each entry is null where this CPU or this build lacks it. */
@@ -204,9 +204,7 @@ takt_machine_speeds takt_host_speeds(const char *isa)
         }
         /* Rounding copies for the fp32 kernels takes about a tenth longer. */
         products[dtype] = set < SETS ? known[set].products[dtype] : products[0] * 9 / 10;
-        attention[dtype] = dtype == TAKT_DTYPE_INT16 ? attention[0]
-                           : set < SETS              ? known[set].attention
-                                                     : attention[0] * 9 / 10;
+        attention[dtype] = set < SETS ? known[set].attention[dtype] : attention[0] * 9 / 10;
     }
     return speeds;
 }

@@ -89,29 +89,31 @@ INLINE void widen_pairs_as(float *restrict to, takt_weight_type type, const uint
     }
 }
 
-/* A loop for each type, or one for all where INLINE leaves the choice to the compiler. */
-__attribute__((noinline)) static void widen_pairs(float *to, takt_weight_type type,
-                                                  const uint8_t *row, size_t first, size_t count)
+/* Whole pairs of some rows. A loop for each type, or one for all where INLINE leaves the choice to
+ * the compiler. */
+__attribute__((noinline)) static void widen_pairs(float *to, size_t stride, const takt_matrix *from,
+                                                  size_t row, size_t rows, size_t first,
+                                                  size_t count)
 {
+    const takt_matrix matrix = *from;
 #define WIDEN_IF(each, name, values, bytes)                                                        \
-    if ((values) >= PAIR_VALUES && type == (each)) {                                               \
-        widen_pairs_as(to, each, row, first, count);                                               \
+    for (size_t i = 0; (values) >= PAIR_VALUES && matrix.stored.type == (each) && i < rows; i++) { \
+        widen_pairs_as(to + i * stride, each, takt_matrix_row(&matrix, row + i), first, count);    \
     }
     TAKT_WEIGHT_TYPES(WIDEN_IF)
 }
 
-static void widen_blocks(float *to, takt_weight_type type, const uint8_t *row, size_t first,
-                         size_t count)
+static void widen_blocks(float *to, const takt_matrix *from, size_t row, size_t first, size_t count)
 {
     for (size_t done = 0; count > 0; to += done, first += done, count -= done) {
         size_t skipped = first % PAIR_VALUES;
         if (skipped == 0 && count >= PAIR_VALUES) {
             done = count - count % PAIR_VALUES;
-            widen_pairs(to, type, row, first / PAIR_VALUES, count / PAIR_VALUES);
+            widen_pairs(to, 0, from, row, 1, first / PAIR_VALUES, count / PAIR_VALUES);
         } else {
             float pair[PAIR_VALUES];
             done = takt_min(PAIR_VALUES - skipped, count);
-            widen_pairs(pair, type, row, first / PAIR_VALUES, 1);
+            widen_pairs(pair, 0, from, row, 1, first / PAIR_VALUES, 1);
             memcpy(to, pair + skipped, done * sizeof *to);
         }
     }
@@ -122,6 +124,22 @@ INLINE void widen_run(float *to, size_t stride, const takt_matrix *from, size_t 
                       size_t first, size_t columns)
 {
     takt_weight_type type = from->stored.type;
+    bool is_whole = first % PAIR_VALUES == 0 && columns % PAIR_VALUES == 0;
+    /* Rows may be short, so the usual cases choose their loop once for all of them. */
+    if (is_whole && type == TAKT_WEIGHT_BF16) {
+        const takt_matrix matrix = *from;
+        for (size_t i = 0; i < rows; i++) {
+            const uint8_t *bytes = takt_matrix_row(&matrix, row + i) + 2 * first;
+            for (size_t at = 0; at < columns; at += PAIR_VALUES) {
+                widen_halves(to + i * stride + at, TAKT_WEIGHT_BF16, bytes + 2 * at, PAIR_VALUES);
+            }
+        }
+        return;
+    }
+    if (TAKT_WITH_GGUF && is_whole && type > TAKT_WEIGHT_FP16) {
+        widen_pairs(to, stride, from, row, rows, first / PAIR_VALUES, columns / PAIR_VALUES);
+        return;
+    }
     for (size_t i = 0; i < rows; i++, to += stride) {
         const uint8_t *bytes = takt_matrix_row(from, row + i);
         if (type == TAKT_WEIGHT_FP32) {
@@ -131,7 +149,7 @@ INLINE void widen_run(float *to, size_t stride, const takt_matrix *from, size_t 
         } else if (type == TAKT_WEIGHT_FP16) {
             widen_halves(to, TAKT_WEIGHT_FP16, bytes + 2 * first, columns);
         } else if (TAKT_WITH_GGUF) {
-            widen_blocks(to, type, bytes, first, columns);
+            widen_blocks(to, from, row + i, first, columns);
         }
     }
 }
