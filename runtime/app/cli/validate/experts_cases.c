@@ -161,8 +161,8 @@ static double gain_divisor(const takt_kernel *kernel, const double *shares)
 static double route(const takt_kernel *kernel, operands v)
 {
     size_t experts = kernel->route.experts;
-    for (size_t at = 0; at < kernel->route.tokens * experts; at++) {
-        size_t first = at - at % experts;
+    for (size_t at = 0, first = 0; at < kernel->route.tokens * experts; at++) {
+        first = at == first + experts ? at : first;
         double sum = 0;
         size_t ahead = 0;
         for (size_t other = first; other < first + experts; other++) {
