@@ -76,12 +76,24 @@ class Experts(TaktTest):
             self.assertEqual(fused(exports[0], "block_sparse_moe", ("w1", "w3", "w2")), exports[1])
         self.assertIn("mixtral", self.takt("inspect", folders[0]).out)
 
-    def test_frozen_experts_stream_in_slices_with_the_same_bits(self):
-        # 17 experts of a million weights each are two slices.
+    def test_it_makes_no_difference_which_slice_an_expert_is_in(self):
+        # 17 experts of a million weights in each matrix are two slices.
         shape = Shape(1, 1024, 2, 1, 16, 1024, architecture="qwen3moe", experts=17)
         tensors = random_gguf.random_tensors(shape, "Q8_0")
-        random_gguf.write(self.folder / "wide.gguf", random_gguf.keys_of(shape), tensors)
-        self.streams("wide.gguf", "--seq 4 --microbatches 1 --steps 1 --lora 1")
+
+        def turned(tensor):
+            stored = b"".join(tensor.parts())
+            return tensor._replace(pool=stored, start=5 * len(stored) // 17 // gguf_files.TYPES["Q8_0"].size)
+
+        others = [turned(each) if each.depth or "gate_inp" in each.name else each for each in tensors]
+        for name, each in (("one.gguf", tensors), ("other.gguf", others)):
+            random_gguf.write(self.folder / name, random_gguf.keys_of(shape), each)
+        flags = "--microbatches 1 --steps 1 --lora 1 --lora-targets v_proj"
+        one, other = (self.streams(name, flags).steps[0] for name in ("one.gguf", "other.gguf"))
+        for key in ("loss", "grad_norm"):
+            self.assertAlmostEqual(one[key] / other[key], 1, delta=1e-5)
+
+    def test_frozen_experts_stream_from_tensors_that_lie_apart(self):
         for family in ("granitemoe", "olmoe"):
             self.streams(FAMILIES / family, "--steps 2 --lora 2 --lora-targets q_proj,gate_up_proj")
 
@@ -89,7 +101,9 @@ class Experts(TaktTest):
         run = ("--no-save --model", model, BATCH, flags)
         streamed = (run, "--swap all --swap-dir swap --threads 2")
         self.assertGreater(strict_json(self.takt("plan --json", streamed).out)["read_bytes"], 0)
-        self.assertEqual(self.train(streamed).bits, self.train(run).bits)
+        result = self.train(streamed)
+        self.assertEqual(result.bits, self.train(run).bits)
+        return result
 
     def test_the_balancing_loss_is_each_examples_own(self):
         run = ("--no-save --steps 3 --model", FAMILIES / "mixtral", ROWS)
