@@ -1,4 +1,5 @@
 /* Settings in messages, by the names that the program's users know. */
+#include <stdbool.h>
 #include <string.h>
 
 #include "takt_settings.h"
@@ -14,21 +15,25 @@ __attribute__((weak)) takt_naming takt_program_naming(void)
 #define TEXT_OF(path) #path
 #define EXPANDED(path) TEXT_OF(path)
 #define ROW(flag, value, macro, owner, field, type, initial, use, help) \
-    if (length == sizeof(flag) - 1 && memcmp(word, flag, length) == 0) { \
-        return choose(macro, EXPANDED(TAKT_PATH_##owner(field))); \
-    }
+    flag " " #macro " " EXPANDED(TAKT_PATH_##owner(field)) " "
 /* clang-format on */
 
-static const char *choose(const char *macro, const char *field)
-{
-    return macro && takt_program_naming() == TAKT_NAMING_MACROS ? macro : field;
-}
+/* Three words for each setting: its flag, its macro in quotes or NULL, and its field. */
+__extension__ static const char names[] = TAKT_SETTINGS(TAKT_NO_GROUP, ROW);
 
-/* Null for a word that is no setting's flag. */
-static const char *name_of(const char *word, size_t length)
+/* Leaves *length and the word as they are, unless that is a setting's flag. */
+static const char *name_of(const char *word, size_t *length)
 {
-    TAKT_SETTINGS(TAKT_NO_GROUP, ROW)
-    return NULL;
+    for (const char *flag = strstr(names, "--"); flag; flag = strstr(flag + 2, "--")) {
+        if (strncmp(flag, word, *length) == 0 && flag[*length] == ' ') {
+            const char *macro = flag + *length + 1;
+            bool names_macro = *macro == '"' && takt_program_naming() == TAKT_NAMING_MACROS;
+            const char *name = names_macro ? macro + 1 : strchr(macro, ' ') + 1;
+            *length = strcspn(name, "\" ");
+            return name;
+        }
+    }
+    return word;
 }
 
 const char *takt_name_settings(char *named, size_t bytes, const char *text)
@@ -39,13 +44,13 @@ const char *takt_name_settings(char *named, size_t bytes, const char *text)
     size_t used = 0;
     for (const char *at = text; *at;) {
         size_t length = at[0] == '-' ? strspn(at, "-abcdefghijklmnopqrstuvwxyz0123456789") : 1;
-        const char *name = length > 2 ? name_of(at, length) : NULL;
-        size_t piece = name ? strlen(name) : length;
+        size_t piece = length;
+        const char *name = length > 2 ? name_of(at, &piece) : at;
         /* Cutting a format could leave half a conversion. */
         if (used + piece >= bytes) {
             return text;
         }
-        memcpy(named + used, name ? name : at, piece);
+        memcpy(named + used, name, piece);
         used += piece;
         at += length;
     }

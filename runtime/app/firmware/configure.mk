@@ -44,10 +44,11 @@ left_out := $(files_of_both) $(foreach feature,$(configured),$(files_of_$(featur
 library_sources := $(filter-out $(left_out:=.c),$(library_sources))
 
 # What only sets up or hands out work is built for size. Kernels, data and the planner's search are not.
-cold_sources := $(addprefix arena/,naming status text) $(addprefix board/,kernel thread worker host/board host/world) \
+cold_sources := $(addprefix arena/,arena naming status stored text) $(addprefix board/,kernel thread worker host/board host/world) \
 	$(addprefix io/,format/json format/json_grammar data/token_file data/pattern data/files disk/filesystem disk/folders) \
 	sched/compiler/% sched/schedule/% \
-	$(addprefix runtime/,model/% models/% strategy/memory compile/% execute/% tasks/% app/run/%)
+	$(addprefix runtime/,model/% models/% data/% strategy/build strategy/memory compile/% ranks/% execute/% \
+	state/checkpointer state/loader tasks/% app/run/%)
 cold_objects := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter $(cold_sources:=.c),$(library_sources) $(run_sources)))
 $(cold_objects): private optimize += -Os
 $(BUILD)/firmware/%.o: private optimize += -Os
