@@ -117,7 +117,7 @@ ROWS: dict[str, Json] = {
     },
     "phi3": phi3(16),
     "phi3-short": phi3(LENGTH) | {"tie_word_embeddings": False},
-    "olmo2": {"attention_bias": True},
+    "olmo2": {"attention_bias": True, "tie_word_embeddings": False},
     "gemma2": GEMMA | {"attn_logit_softcapping": 1.5, "final_logit_softcapping": 1.0},
     "gemma3_text": GEMMA3,
     "gemma3-wide": GEMMA3 | {"vocab_size": 65541},
@@ -147,7 +147,7 @@ def class_of(config: Any) -> Any:
 
 def make(name: str, folder: Path, sizes: Json | None = None) -> None:
     """Its weights are whole in bf16, and stored so."""
-    keys = copy.deepcopy({"model_type": name} | ROWS[name])
+    keys: Json = copy.deepcopy({"model_type": name, **ROWS[name]})
     common = copy.deepcopy(COMMON)
     if "text_config" in keys:
         keys["text_config"] = common | keys["text_config"] | (sizes or {})
