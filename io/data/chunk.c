@@ -153,8 +153,8 @@ static takt_status read_checked(const takt_file_data *data, const takt_file_part
     status = sum_part(data, open, chunk, &checksum, NULL, error);
     if (status == TAKT_OK && checksum != chunk->part->checksum) {
         return takt_fail(error, TAKT_INVALID,
-                         "%s %s was rewritten while in use; put back what it held, or go on with "
-                         "the new data by --resume --allow-change data",
+                         "%s %s was rewritten while in use; put back what it held, or run again "
+                         "on what it holds now",
                          takt_named(data->settings.flag).text, open->path);
     }
     if (status == TAKT_OK) {

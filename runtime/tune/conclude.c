@@ -120,6 +120,21 @@ static takt_tune_result result_of(const takt_night *night)
     return result;
 }
 
+/* Every later night would end as this one does. */
+static void note_standstill(const takt_night *night)
+{
+    const takt_tune_settings *settings = &night->settings;
+    bool has_advanced = night->has_prepared ||
+                        (night->has_work && takt_work_headway(&night->work) != night->found_headway);
+    const takt_tune_hooks *hooks = &settings->hooks;
+    if (!has_advanced && !(hooks->should_stop && hooks->should_stop(hooks->context))) {
+        takt_log_format(&settings->config.log, TAKT_LOG_NOTICE,
+                        "--max-seconds %s ran out before this night got any further than the "
+                        "last; give more than it takes to load the model and take a step",
+                        takt_json_number(settings->most_ms / 1000.0).text);
+    }
+}
+
 takt_status takt_tune_conclude(takt_night *night, takt_tune_result *result, takt_error *error)
 {
     takt_work *work = &night->work;
@@ -134,6 +149,9 @@ takt_status takt_tune_conclude(takt_night *night, takt_tune_result *result, takt
     night->plan = NULL;
     takt_night_release(&night->scratch);
     takt_tune_result outcome = result_of(night);
+    if (outcome.reason == TAKT_TUNE_STOPPED) {
+        note_standstill(night);
+    }
     bool has_verdict = night->has_work && outcome.reason != TAKT_TUNE_STOPPED;
     takt_night_record record = {
         .settings = &night->settings,

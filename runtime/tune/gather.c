@@ -116,6 +116,7 @@ static takt_status resume(takt_night *night, takt_error *error)
     const char *obstacle = status == TAKT_OK ? obstacle_to(night, &night->work) : NULL;
     if (status == TAKT_OK && !obstacle) {
         takt_log_format(log, TAKT_LOG_INFO, "going on with the work in %s", night->run.path);
+        night->found_headway = takt_work_headway(&night->work);
         status = takt_night_take_up(night, true, error);
     }
     if (!obstacle && status != TAKT_DAMAGED) {
@@ -198,7 +199,7 @@ static takt_status store_work(takt_night *night, takt_error *error)
         status = takt_examples_save(&night->judged, night->judged_file.path, error);
     }
     status = status == TAKT_OK ? takt_night_save_work(night, error) : status;
-    night->has_work = status == TAKT_OK;
+    night->has_work = night->has_prepared = status == TAKT_OK;
     return status;
 }
 

@@ -50,8 +50,10 @@ struct takt_night {
 
     takt_tune_result result; /* so far; the whole of it where there is no work */
     bool has_work;
+    bool has_prepared; /* something that the next night need not do again */
+    uint64_t found_headway;
     takt_work work;
-    takt_folder training_file, judged_file, origin;
+    takt_folder training_file, judged_file, origin, events;
     takt_examples training, judged;
     takt_rows rows;
 
@@ -67,6 +69,11 @@ struct takt_night {
 static inline bool takt_work_is_judged(const takt_work *work)
 {
     return work->has_diverged || work->after_count == work->trial_count;
+}
+
+static inline uint64_t takt_work_headway(const takt_work *work)
+{
+    return work->before_count + work->result.steps + work->after_count;
 }
 
 /* The PEFT folder that the work starts from, or null. It has been planned. */

@@ -39,15 +39,18 @@ takt_tune_settings takt_tune_default(void)
 static takt_status check_settings(const takt_tune_settings *settings, takt_error *error)
 {
     const char *run = settings->config.checkpoint_folder;
+    const char *events = settings->config.tensorboard_folder;
     if (!settings->model) {
         return takt_fail(error, TAKT_INVALID, "--model is missing; give the model that is served");
     }
     if (!settings->folder || !*settings->folder) {
         return takt_fail(error, TAKT_INVALID, "--out is missing; give a folder for the versions");
     }
-    if (strlen(settings->folder) > LONGEST_FOLDER || (run && strlen(run) > LONGEST_FOLDER)) {
+    if (strlen(settings->folder) > LONGEST_FOLDER || (run && strlen(run) > LONGEST_FOLDER) ||
+        (events && strlen(events) > LONGEST_FOLDER)) {
         return takt_fail(error, TAKT_INVALID,
-                         "--out and --checkpoint-dir may have %d characters; give a shorter path",
+                         "--out, --checkpoint-dir and --tensorboard may have %d characters; give a "
+                         "shorter path",
                          LONGEST_FOLDER);
     }
     if (!(settings->held_out_share > 0 && settings->held_out_share < 1)) {
@@ -135,7 +138,8 @@ static takt_status identify(takt_night *night, takt_source *model, takt_arena sc
     uint64_t stamp = base.stamp;
     takt_status status = takt_identity_update(&base, model, scratch, pulse, night, error);
     night->model = status == TAKT_OK ? base.identity : 0;
-    return status == TAKT_OK && base.stamp != stamp
+    night->has_prepared = status == TAKT_OK && base.stamp != stamp;
+    return night->has_prepared
                ? takt_folder_store(&night->run, TAKT_MODEL_STAMP_NAME, &base, sizeof base, error)
                : status;
 }

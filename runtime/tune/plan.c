@@ -1,5 +1,6 @@
 #include "runtime/tune/plan.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -70,6 +71,19 @@ static const char *list_arguments(takt_night *night)
     return bytes < sizeof night->arguments ? night->arguments : NULL;
 }
 
+/* Each night counts its steps from 0, and in one folder would hide those before it. */
+static const char *name_events(takt_night *night)
+{
+    const char *folder = night->settings.config.tensorboard_folder;
+    if (!folder) {
+        return NULL;
+    }
+    (void)snprintf(night->events.path, sizeof night->events.path,
+                   "%s/version-%" PRIu64 "-%08" PRIx64, folder, night->work.version.number,
+                   night->work.identity >> 32);
+    return night->events.path;
+}
+
 static void configure(takt_night *night)
 {
     const takt_work *work = &night->work;
@@ -90,6 +104,7 @@ static void configure(takt_night *night)
     config->checkpoint_folder = night->run.path;
     config->last_step = counts_steps(config) ? work->result.last_step : UINT64_MAX;
     config->more_steps = 0;
+    config->tensorboard_folder = name_events(night);
     config->arguments = list_arguments(night);
     /* A step that outlasts the limit is abandoned, with all since the last save. */
     uint32_t period = night->settings.most_ms / 1000 / SAVES_IN_LIMIT;

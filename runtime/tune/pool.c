@@ -122,9 +122,10 @@ takt_status takt_pool_read_log(takt_pool *pool, const takt_night *night, takt_ar
 }
 
 takt_status takt_pool_read_files(takt_pool *pool, const takt_night *night, const char *flag,
-                                 takt_tune_files files, takt_arena scratch, takt_error *error)
+                                 takt_tune_files files, takt_learn learn, takt_arena scratch, takt_error *error)
 {
     takt_examples_settings settings = settings_for(night, flag);
+    settings.learn = learn;
     settings.should_stop = should_stop;
     settings.context = (void *)night;
     takt_status status = match(&settings.files, files, &scratch, error);

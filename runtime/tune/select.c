@@ -14,6 +14,9 @@ enum {
     OTHER = TAKT_TRIAL_GUARD /* the general conversations, or the guard's */
 };
 
+/* A version knows an example by its hash, whose lowest bit says that it was only held out. */
+#define ONLY_HELD_OUT ((uint64_t)1)
+
 typedef struct selection {
     takt_night *night;
     takt_arena scratch;
@@ -70,10 +73,17 @@ static takt_status draw_all(selection *self, takt_draw *draw, takt_pool *pool, t
     return status;
 }
 
-/* Puts each of the log's examples on its side, among the new or the old. */
-static takt_status divide(selection *self, takt_error *error)
+static bool falls_out(const selection *self, takt_keyed item)
 {
     const takt_tune_settings *settings = &self->night->settings;
+    return settings->held_out.count == 0 &&
+           ldexp((double)(self->log.prompts[item.index] >> 11), -53) < settings->held_out_share;
+}
+
+/* Puts each of the log's examples on its side, among the new or the old. When the share changes,
+ * one that was trained on never judges, and one that only judged is new to training. */
+static takt_status divide(selection *self, takt_error *error)
+{
     const takt_pool *log = &self->log;
     takt_tune_result *result = &self->night->result;
     self->is_had = TAKT_SCRATCH(&self->scratch, bool, log->examples.count);
@@ -85,15 +95,16 @@ static takt_status divide(selection *self, takt_error *error)
     if (!has_room) {
         return takt_scratch_exhausted(&self->scratch, error);
     }
-    double share = settings->held_out.count > 0 ? 0 : settings->held_out_share;
     uint64_t next = 0;
     for (uint64_t i = 0; i < log->examples.count; i++) {
         takt_keyed item = log->items[i];
-        while (next < self->seen_count && self->seen[next] < item.key) {
+        while (next < self->seen_count && self->seen[next] >> 1 < item.key >> 1) {
             next++;
         }
-        bool is_old = next < self->seen_count && self->seen[next] == item.key;
-        bool is_held_out = ldexp((double)(log->prompts[item.index] >> 11), -53) < share;
+        bool is_seen = next < self->seen_count && self->seen[next] >> 1 == item.key >> 1;
+        bool is_learnt = is_seen && !(self->seen[next] & ONLY_HELD_OUT);
+        bool is_held_out = !is_learnt && falls_out(self, item);
+        bool is_old = is_held_out ? is_seen : is_learnt;
         add_unless_repeated(&(is_held_out ? self->judged : self->trained)[is_old ? OLD : FRESH],
                             item);
         self->is_had[item.index] = is_held_out;
@@ -104,12 +115,32 @@ static takt_status divide(selection *self, takt_error *error)
     return TAKT_OK;
 }
 
+/* As when a pattern of --data takes in the file of --eval-data. Both draws are in the order of their
+ * hashes. */
+static void note_overlap(const selection *self)
+{
+    const takt_draw *judged = &self->judged[FRESH];
+    const takt_pool *log = &self->log;
+    uint64_t count = 0;
+    for (uint64_t i = 0, next = 0; i < log->examples.count && next < judged->count;) {
+        count += log->items[i].key == judged->items[next].key;
+        ++*(log->items[i].key < judged->items[next].key ? &i : &next);
+    }
+    if (count > 0) {
+        takt_log_format(&self->night->settings.config.log, TAKT_LOG_NOTICE,
+                        "%" PRIu64 " of the %" PRIu64 " examples of --eval-data are in --data too, "
+                        "so the verdict rewards learning them by heart; keep the two apart",
+                        count, judged->count);
+    }
+}
+
 static takt_status read_site(selection *self, takt_error *error)
 {
     takt_night *night = self->night;
     takt_status status = takt_pool_read_log(&self->log, night, self->scratch, error);
     night->result.examples = self->log.examples.count;
     night->result.skipped_examples = self->log.examples.skipped_count;
+    night->has_prepared |= self->log.examples.new_count > 0;
     takt_night_release(&night->scratch);
     void *seen = NULL;
     status = status == TAKT_OK ? takt_pool_hash(&self->log, night, &self->scratch, error) : status;
@@ -123,12 +154,16 @@ static takt_status read_site(selection *self, takt_error *error)
         return status;
     }
     status = takt_pool_read_files(&self->held_out, night, "--eval-data", night->settings.held_out,
-                                  self->scratch, error);
+                                  night->settings.learn, self->scratch, error);
     night->result.held_out_examples = self->held_out.examples.count;
-    return status == TAKT_OK ? draw_all(self, &self->judged[FRESH], &self->held_out, error)
-                             : status;
+    if (status == TAKT_OK) {
+        status = draw_all(self, &self->judged[FRESH], &self->held_out, error);
+        note_overlap(self);
+    }
+    return status;
 }
 
+/* --learn is for the site's examples. The guard would otherwise measure a question's header. */
 static takt_status read_other(selection *self, bool guards, takt_error *error)
 {
     const takt_night *night = self->night;
@@ -138,7 +173,7 @@ static takt_status read_other(selection *self, bool guards, takt_error *error)
     size_t bytes = 0;
     const char *text = guards ? takt_night_guard_text(&bytes) : takt_night_general_text(&bytes);
     takt_status status =
-        files.count > 0 ? takt_pool_read_files(pool, night, flag, files, self->scratch, error)
+        files.count > 0 ? takt_pool_read_files(pool, night, flag, files, TAKT_LEARN_ASSISTANT, self->scratch, error)
                         : takt_pool_read_text(pool, night, flag, text, bytes, self->scratch, error);
     return status == TAKT_OK
                ? draw_all(self, &(guards ? self->judged : self->trained)[OTHER], pool, error)
@@ -282,11 +317,13 @@ static takt_status write_seen(selection *self, takt_error *error)
     }
     uint64_t count = 0;
     for (uint64_t i = 0, old = 0; i < log->examples.count || old < self->seen_count;) {
-        bool takes_old = i == log->examples.count ||
-                         (old < self->seen_count && self->seen[old] < log->items[i].key);
-        uint64_t hash = takes_old ? self->seen[old] : log->items[i].key;
+        bool has_ended = i == log->examples.count;
+        uint64_t own =
+            has_ended ? 0 : (log->items[i].key & ~ONLY_HELD_OUT) | falls_out(self, log->items[i]);
+        bool takes_old = has_ended || (old < self->seen_count && self->seen[old] < own);
+        uint64_t hash = takes_old ? self->seen[old] : own;
         if ((takes_old || self->is_had[log->items[i].index]) &&
-            (count == 0 || all[count - 1] != hash)) {
+            (count == 0 || all[count - 1] >> 1 != hash >> 1)) {
             all[count++] = hash;
         }
         ++*(takes_old ? &old : &i);

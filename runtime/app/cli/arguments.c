@@ -20,6 +20,7 @@ static const struct kept_flag {
     {"--epochs", "--steps --epochs --more-steps --endless", false},
     {"--eval-every", "--eval-every", false},
     {"--eval-batches", "--eval-batches", false},
+    {"--tensorboard", "--tensorboard", false},
     {"--eval-data", "--eval-data", false},
     {"--data", "--data", false},
 };
@@ -117,6 +118,12 @@ void arguments_inherit(cli_options *options, char *lines)
     }
     if (!flags_given(&given, "--eval-data") && strcmp(given.command, "audit") != 0) {
         drop_missing_validation(options);
+    }
+    /* A run that has moved must not make folders where it used to be. */
+    const char *events = options->config.tensorboard_folder;
+    if (events && !flags_given(&given, "--tensorboard") &&
+        (strcmp(given.command, "train") != 0 || access(events, W_OK) != 0)) {
+        options->config.tensorboard_folder = NULL;
     }
     if (options->files.epochs > 0) {
         options->config.last_step = UINT64_MAX;
