@@ -169,6 +169,10 @@ typedef struct takt_export_settings {
      * and `weights` is a folder to be merged into if `is_folder`, and else has the stacks. */
     takt_status (*arrange)(takt_json config, takt_source *weights, bool is_folder,
                            takt_error *error);
+    /* For merging a PEFT folder, which carries no config: writes that of the model, in at most
+     * TAKT_CHECKPOINT_CONFIG_BYTES. takt_checkpoint_export has this for its own models. */
+    takt_status (*describe)(const char *model, void *scratch, size_t scratch_bytes, char *config,
+                            takt_error *error);
 } takt_export_settings;
 
 typedef struct takt_export_result {

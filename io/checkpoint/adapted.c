@@ -1,6 +1,7 @@
 #include "io/checkpoint/adapted.h"
 
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 
 #include "io/checkpoint/identity.h"
@@ -77,9 +78,10 @@ static takt_status check_pairs(const takt_adapted *self, takt_error *error)
     return left == 0
                ? TAKT_OK
                : takt_fail(error, TAKT_INVALID,
-                           "some adapters in %s fit no tensor of %s by name and shape; export "
-                           "them as a PEFT folder",
-                           self->adapter->folder, self->base->folder);
+                           "some adapters in %s fit no tensor of %s by name and shape; %s",
+                           self->adapter->folder, self->base->folder,
+                           takt_adapted_is_peft(self) ? "give the --model that they were trained on"
+                                                      : "export them as a PEFT folder");
 }
 
 takt_status takt_adapted_open(takt_adapted *adapted, takt_source *checkpoint, const char *model,
@@ -113,12 +115,31 @@ takt_status takt_adapted_open(takt_adapted *adapted, takt_source *checkpoint, co
     }
     takt_status status = takt_source_open_model(&adapted->base, checkpoint->disk,
                                                 model ? model : saved->path, scratch, error);
-    return status == TAKT_OK ? check_identity(adapted, *scratch, error) : status;
+    return status == TAKT_OK && !takt_adapted_is_peft(adapted)
+               ? check_identity(adapted, *scratch, error)
+               : status;
+}
+
+/* A merge would leave out whatever else a PEFT folder holds. */
+static takt_status check_strays(const takt_adapted *self, takt_error *error)
+{
+    takt_status status = takt_peft_claim_copies(self->adapter, self->base, error);
+    for (const takt_stored_tensor *at = self->adapter->catalog.first; status == TAKT_OK && at;
+         at = at->next) {
+        if (!at->claimed && !takt_peft_is_paired(self->adapter, at)) {
+            status = takt_fail(error, TAKT_INVALID,
+                               "%s: tensor %s is no part of a linear map's adapter, and would be "
+                               "lost; have PEFT merge it",
+                               self->adapter->folder, at->name);
+        }
+    }
+    return status;
 }
 
 takt_status takt_adapted_fit(takt_adapted *adapted, takt_error *error)
 {
-    takt_status status = untie(adapted, error);
+    takt_status status = takt_adapted_is_peft(adapted) ? check_strays(adapted, error) : TAKT_OK;
+    status = status == TAKT_OK ? untie(adapted, error) : status;
     return status == TAKT_OK ? check_pairs(adapted, error) : status;
 }
 
@@ -135,6 +156,20 @@ static inline void add_lanes(float *values, uint32_t count, const float *b, cons
     for (uint32_t i = 0; i < count; i++) {
         values[i] += scale * sums[i];
     }
+}
+
+static takt_status check_finite(const takt_adapted *self, const takt_stored_tensor *tensor,
+                                const float *values, takt_rectangle part, takt_error *error)
+{
+    bool is_finite = true;
+    for (uint64_t i = 0; i < takt_rectangle_elements(part); i++) {
+        is_finite &= isfinite(values[i]) != 0;
+    }
+    return is_finite ? TAKT_OK
+                     : takt_fail(error, TAKT_INVALID,
+                                 "%s: tensor %s holds a value that is not finite; use an earlier "
+                                 "adapter",
+                                 self->adapter->folder, tensor->name);
 }
 
 /* The block's rows are one expert's, and lie a row of the matrix apart in `values`. */
@@ -155,6 +190,8 @@ static takt_status add_block(takt_adapted *self, takt_peft_pair pair, takt_recta
             status = takt_peft_read_b(self->adapter, pair, experts_of(self, pair), expert, b,
                                       self->b, error);
         }
+        status = status == TAKT_OK ? check_finite(self, pair.a, self->a, a, error) : status;
+        status = status == TAKT_OK ? check_finite(self, pair.b, self->b, b, error) : status;
         for (size_t row = 0; status == TAKT_OK && row < block.rows; row++) {
             float *to = values + row * pair.a->shape.columns;
             const float *factors = self->b + row * rank;

@@ -5,7 +5,7 @@
 #include "io/tensors/peft.h"
 
 typedef struct takt_adapted {
-    takt_source *adapter; /* the checkpoint; takt_peft_next goes through its pairs */
+    takt_source *adapter; /* a checkpoint or a PEFT folder; takt_peft_next goes through its pairs */
     takt_lora lora;
     takt_base_model *model; /* as the checkpoint has it, but where it is now */
     takt_source *base; /* null if the model was not needed and is gone, or was drawn from a seed */
@@ -14,6 +14,12 @@ typedef struct takt_adapted {
     bool unties;
     float *a, *b;
 } takt_adapted;
+
+/* A PEFT folder does not know its model's identity, and keeps no copy of its files. */
+static inline bool takt_adapted_is_peft(const takt_adapted *adapted)
+{
+    return !adapted->adapter->receipts;
+}
 
 /* Opens `model`, or with null the one at the checkpoint's last path, and refuses another model.
  * It lives in `scratch`. Close `base` afterwards, also after a failure. */

@@ -125,6 +125,34 @@ static takt_location find_run(takt_disk *disk, const char *path, takt_folder_kin
     return takt_location_of(disk, has_steps ? parent : NULL);
 }
 
+/* It stands in for a checkpoint of adapters that knows nothing of its model. */
+static takt_status open_peft(exporter *self, const char *path, const takt_export_settings *settings,
+                             takt_arena *scratch, takt_error *error)
+{
+    const char *model = settings->model_folder;
+    if (!settings->merges || !model || !settings->describe || settings->has_step) {
+        return takt_fail(error, TAKT_INVALID,
+                         "%s is an adapter, and has no steps; to add it to its model, give --merge "
+                         "and --model",
+                         path);
+    }
+    takt_checkpoint_info *info = TAKT_SCRATCH(scratch, takt_checkpoint_info, 1);
+    if (!info) {
+        return takt_scratch_exhausted(scratch, error);
+    }
+    uint64_t used = takt_min(takt_round_up(scratch->used, TAKT_CACHE_LINE), scratch->capacity);
+    takt_status status = settings->describe(model, scratch->base + used, scratch->capacity - used,
+                                            info->config, error);
+    if (status == TAKT_OK) {
+        status = takt_source_open_peft(&self->source, self->disk, path, false, &info->lora, scratch,
+                                       error);
+    }
+    if (status == TAKT_OK) {
+        self->source->info = info;
+    }
+    return status;
+}
+
 static takt_status open_checkpoint(exporter *self, const char *path,
                                    const takt_export_settings *settings, takt_arena *scratch,
                                    takt_error *error)
@@ -132,7 +160,10 @@ static takt_status open_checkpoint(exporter *self, const char *path,
     takt_folder_kind kind = TAKT_FOLDER_OF_STEPS;
     takt_status status = takt_survey_folder(self->disk, path, &kind, error);
     if (status != TAKT_OK) {
-        return status;
+        bool is_peft = false;
+        takt_error ignored;
+        (void)takt_access_exists(self->disk, path, TAKT_ADAPTER_NAME, &is_peft, &ignored);
+        return is_peft ? open_peft(self, path, settings, scratch, error) : status;
     }
     if (kind == TAKT_FOLDER_OF_MODEL || kind == TAKT_FOLDER_OF_UNFINISHED_STEP) {
         return takt_fail(error, TAKT_INVALID,
@@ -534,6 +565,9 @@ static takt_status write_export(exporter *self, const char *path,
     if (settings->format == TAKT_EXPORT_AUTO ? keys || takt_path_is_gguf(self->disk, self->out.path)
                                              : settings->format == TAKT_EXPORT_GGUF) {
         return write_gguf(self, keys, settings, scratch, error);
+    }
+    if (base && !keys && !self->out.tokenizer && takt_adapted_is_peft(&self->adapted)) {
+        self->out.tokenizer = base->folder;
     }
     return write_folder(self, has_copy && !takt_path_is_gguf(self->disk, copy) ? copy : NULL,
                         settings, editor, scratch, error);

@@ -24,6 +24,44 @@ static takt_json member(takt_json object, const char *key)
     return takt_json_is_set(value) ? value : (takt_json){0};
 }
 
+/* A value as a message shows it. Messages go to logs that more people read than the examples, so
+ * strings are left out, but for keys and the kinds of things. */
+static takt_words outline(takt_json json)
+{
+    static const char kinds[][8] = {"\"role\"", "\"from\"", "\"type\""};
+    takt_words words = {0};
+    const char *at = json.kind ? json.token->text : "";
+    const char *end = json.kind ? at + json.token->bytes : at;
+    size_t length = 0;
+    for (bool names_kind = false; at < end;) {
+        const char *next = at + 1;
+        while (*at == '"' && *next != '"') {
+            next += *next == '\\' ? 2 : 1;
+        }
+        next += *at == '"';
+        const char *shown = (unsigned char)*at <= ' ' ? " " : at;
+        size_t bytes = (size_t)(next - at);
+        if (*at == '"') {
+            bool is_key = next < end && *next == ':';
+            if (!is_key && !names_kind) {
+                bytes = strlen(shown = "\"...\"");
+            }
+            names_kind = false;
+            for (size_t i = 0; is_key && i < TAKT_COUNT_OF(kinds); i++) {
+                names_kind |= bytes == strlen(kinds[i]) && memcmp(at, kinds[i], bytes) == 0;
+            }
+        }
+        if (bytes + sizeof "..." > sizeof words.text - length) {
+            memcpy(words.text + length, "...", sizeof "...");
+            break;
+        }
+        memcpy(words.text + length, shown, bytes);
+        length += bytes;
+        at = next;
+    }
+    return json.kind ? words : takt_json_words(json);
+}
+
 static takt_json turns_of(takt_json record)
 {
     static const char keys[][16] = {"messages", "conversations", "conversation"};
@@ -49,8 +87,7 @@ static takt_value text_of(takt_render *render, takt_json json, const char *key, 
         return takt_value_bytes(json.token->text, json.token->bytes, origin);
     }
     if (json.kind != TAKT_JSON_STRING) {
-        takt_render_refuse(render, "\"%s\" is %s; make it a string", key,
-                           takt_json_words(json).text);
+        takt_render_refuse(render, "\"%s\" is %s; make it a string", key, outline(json).text);
     }
     takt_value text = takt_value_of_json(render, json, origin);
     return text.kind == TAKT_VALUE_STRING ? text : takt_value_text("");
@@ -203,7 +240,7 @@ static takt_value read_parts(reading *r, takt_json parts, takt_turn *turn)
             return takt_render_refuse(r->render,
                                       "its content has the part %s, and takt trains on text only; "
                                       "remove that part or the example",
-                                      takt_json_words(part).text);
+                                      outline(part).text);
         }
         takt_value text = takt_value_of_json(
             r->render, part.kind == TAKT_JSON_STRING ? part : member(part, "text"), r->origin);
@@ -250,7 +287,7 @@ static takt_value read_arguments(reading *r, takt_json given)
         takt_render_refuse(render,
                            "the arguments of a tool call are %s, which is not JSON; "
                            "correct them or remove the example",
-                           takt_json_words(given).text);
+                           outline(given).text);
     }
     bool needs_text = r->intake->argument_strings && !r->intake->argument_objects;
     return needs_text ? as_json_text(render, arguments) : arguments;
@@ -264,7 +301,7 @@ static takt_value read_call(reading *r, takt_json json)
         return takt_render_refuse(r->render,
                                   "the tool call %s has no name; write it as {\"function\": "
                                   "{\"name\": ..., \"arguments\": ...}}",
-                                  takt_json_words(json).text);
+                                  outline(json).text);
     }
     takt_value function = dict_of(r, inner, "");
     put(r, &function, "arguments", read_arguments(r, member(inner, "arguments")));
@@ -333,7 +370,7 @@ static void read_message(reading *r, takt_json json)
         member(json, member(json, "tool_calls").kind ? "tool_calls" : "function_call");
     if (!role.kind) {
         takt_render_refuse(r->render, "%s has no role; write {\"role\": ..., \"content\": ...}",
-                           takt_json_words(json).text);
+                           outline(json).text);
         return;
     }
     if (takt_json_equals(role, "function_call")) {
@@ -361,8 +398,7 @@ static void read_message(reading *r, takt_json json)
     } else if (content.kind || turn->has_tool_calls || turn->has_text) {
         put(r, &message, "content", takt_value_text(""));
     } else {
-        takt_render_refuse(r->render, "%s has no \"content\"; give it one",
-                           takt_json_words(json).text);
+        takt_render_refuse(r->render, "%s has no \"content\"; give it one", outline(json).text);
     }
     takt_list_add(r->render, &r->conversation.messages, message);
 }
@@ -438,7 +474,7 @@ static takt_value read_tools(takt_render *render, takt_json given)
         return (takt_value){.kind = TAKT_VALUE_NONE};
     }
     if (tools.kind != TAKT_JSON_ARRAY) {
-        takt_render_refuse(render, "\"tools\" is %s; make it a list", takt_json_words(given).text);
+        takt_render_refuse(render, "\"tools\" is %s; make it a list", outline(given).text);
     }
     return takt_value_of_json(render, tools, TAKT_ORIGIN_USERS);
 }
@@ -457,8 +493,7 @@ takt_conversation takt_conversation_read(takt_render *render, takt_json record,
         takt_render_refuse(render, "it has more than %d messages; split the conversation",
                            MAX_MESSAGES);
     } else if (turns.kind && turns.kind != TAKT_JSON_ARRAY) {
-        takt_render_refuse(render, "its messages are %s; make them a list",
-                           takt_json_words(turns).text);
+        takt_render_refuse(render, "its messages are %s; make them a list", outline(turns).text);
     }
     size_t turn_bytes = (most + MOST_IMPLIED + 1) * sizeof(takt_turn);
     r.conversation.messages = takt_value_reserve(render, TAKT_VALUE_LIST, most + MOST_IMPLIED);

@@ -115,10 +115,10 @@ static takt_status refuse_encoding(const takt_reader *reader, size_t position, t
 {
     takt_reader there = *reader;
     count_lines(&there, position);
-    takt_error_set(error, TAKT_INVALID,
-                   "byte %zu is not UTF-8 text; save the file as UTF-8, as with "
-                   "iconv -f WINDOWS-1252 -t UTF-8",
-                   there.column + 1);
+    takt_error_set(error, TAKT_INVALID, "byte %zu is not UTF-8 text; %s", there.column + 1,
+                   reader->at[position] == '\0'
+                       ? "it is a NUL, so remove those, as with tr -d '\\0'"
+                       : "save the file as UTF-8, as with iconv -f WINDOWS-1252 -t UTF-8");
     return takt_example_file_blame(reader->file, there.lines + 1, error);
 }
 

@@ -31,17 +31,29 @@ static takt_peft_pair pair_of(const takt_source *source, takt_lora_name module)
     return pair.a && pair.b ? pair : (takt_peft_pair){0};
 }
 
+/* If its name were a factor's. */
+static takt_peft_pair pair_around(const takt_source *source, const takt_stored_tensor *tensor)
+{
+    size_t length = strlen(tensor->name);
+    return length > PREFIX_BYTES + SUFFIX_BYTES
+               ? pair_of(source, (takt_lora_name){tensor->name + PREFIX_BYTES,
+                                                  length - PREFIX_BYTES - SUFFIX_BYTES})
+               : (takt_peft_pair){0};
+}
+
+bool takt_peft_is_paired(const takt_source *source, const takt_stored_tensor *tensor)
+{
+    takt_peft_pair pair = pair_around(source, tensor);
+    return pair.a == tensor || pair.b == tensor;
+}
+
 bool takt_peft_next(const takt_source *source, takt_peft_pair *pair)
 {
     const takt_stored_tensor *tensor = pair->a ? pair->a->next : source->catalog.first;
     for (; tensor; tensor = tensor->next) {
-        size_t length = strlen(tensor->name);
-        if (length > PREFIX_BYTES + SUFFIX_BYTES) {
-            *pair = pair_of(source, (takt_lora_name){tensor->name + PREFIX_BYTES,
-                                                     length - PREFIX_BYTES - SUFFIX_BYTES});
-            if (pair->a == tensor) {
-                return true;
-            }
+        *pair = pair_around(source, tensor);
+        if (pair->a == tensor) {
+            return true;
         }
     }
     return false;

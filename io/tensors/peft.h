@@ -27,6 +27,9 @@ static inline bool takt_peft_is_shared(takt_peft_pair pair)
 /* Moves on to the source's next pair, from a zeroed one to the first. False after the last. */
 bool takt_peft_next(const takt_source *source, takt_peft_pair *pair);
 
+/* Whether the tensor is the A or the B of a pair. */
+bool takt_peft_is_paired(const takt_source *source, const takt_stored_tensor *tensor);
+
 /* The pair of the model's tensor of this name; its `a` is null if there is none. */
 takt_peft_pair takt_peft_find(const takt_source *source, const char *weight);
 

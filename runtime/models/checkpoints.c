@@ -126,6 +126,18 @@ static takt_status arrange(takt_json config, takt_source *weights, bool is_folde
                      : takt_stacks_scatter(weights, &shape, error);
 }
 
+static takt_status describe(const char *model, void *scratch, size_t scratch_bytes, char *config,
+                            takt_error *error)
+{
+    takt_llama_shape shape;
+    takt_shape_keys keys;
+    takt_status status = takt_llama_shape_read(model, scratch, scratch_bytes, &shape, error);
+    if (status == TAKT_OK) {
+        takt_shape_list(&shape, &keys, config);
+    }
+    return status;
+}
+
 takt_status takt_checkpoint_export(const char *path, const char *out_folder,
                                    const takt_export_settings *settings, void *scratch,
                                    size_t scratch_bytes, takt_export_result *result,
@@ -139,5 +151,6 @@ takt_status takt_checkpoint_export(const char *path, const char *out_folder,
         own.gguf_terms = &terms;
     }
     own.arrange = own.arrange ? own.arrange : arrange;
+    own.describe = own.describe ? own.describe : describe;
     return takt_export(path, out_folder, &own, edit_config, scratch, scratch_bytes, result, error);
 }

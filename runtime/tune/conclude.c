@@ -124,8 +124,9 @@ static takt_tune_result result_of(const takt_night *night)
 static void note_standstill(const takt_night *night)
 {
     const takt_tune_settings *settings = &night->settings;
-    bool has_advanced = night->has_prepared ||
-                        (night->has_work && takt_work_headway(&night->work) != night->found_headway);
+    bool has_advanced =
+        night->has_prepared ||
+        (night->has_work && takt_work_headway(&night->work) != night->found_headway);
     const takt_tune_hooks *hooks = &settings->hooks;
     if (!has_advanced && !(hooks->should_stop && hooks->should_stop(hooks->context))) {
         takt_log_format(&settings->config.log, TAKT_LOG_NOTICE,

@@ -7,7 +7,9 @@
 #include "arena/mix.h"
 #include "io/disk/checksum.h"
 #include "io/examples/prepared.h"
+#include "io/tensors/model_folder.h"
 #include "runtime/model/settings.h"
+#include "runtime/model/targets.h"
 #include "runtime/tune/plan.h"
 #include "runtime/tune/select.h"
 
@@ -154,6 +156,14 @@ static takt_status choose_lora(takt_night *night, takt_lora_record *record, takt
         lora.is_rslora |= origin.is_rslora;
     } else {
         takt_night_complete_lora(&lora);
+    }
+    takt_targets targets = {.lora = lora};
+    if (night->shape.tied &&
+        takt_targets_take(&targets, takt_lora_module_of(TAKT_HEAD_NAME), true)) {
+        return takt_fail(error, TAKT_INVALID,
+                         "llama.cpp cannot serve an adapter on lm_head, which %s ties to its "
+                         "embedding; give --lora-targets or an --adapter without it",
+                         settings->model);
     }
     record->rank = lora.rank;
     record->alpha = lora.alpha;

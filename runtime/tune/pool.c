@@ -69,6 +69,36 @@ static void drop_unmatched(takt_file_data_settings *files)
     files->part_count = kept;
 }
 
+static bool is_packed(const char *path)
+{
+    static const char endings[][5] = {".gz", ".bz2", ".xz", ".zst", ".lz4"};
+    const char *dot = strrchr(path, '.');
+    bool is_found = false;
+    for (size_t i = 0; dot && i < TAKT_COUNT_OF(endings); i++) {
+        is_found |= strcmp(dot, endings[i]) == 0;
+    }
+    return is_found;
+}
+
+/* A pattern for rotated logs also matches those that have since been compressed. If there is
+ * nothing else and no version yet, they stay, to be refused. */
+static void drop_packed(takt_file_data_settings *files, const takt_night *night)
+{
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < files->part_count; i++) {
+        if (!is_packed(files->parts[i].path)) {
+            files->parts[kept++] = files->parts[i];
+        }
+    }
+    if (kept < files->part_count && (kept > 0 || night->served.number > 0)) {
+        takt_log_format(
+            &night->settings.config.log, TAKT_LOG_NOTICE,
+            "--data: compressed files are left out: %u; unpack any that no night has had",
+            files->part_count - kept);
+        files->part_count = kept;
+    }
+}
+
 static bool should_stop(void *context)
 {
     return takt_night_stops(context, 0);
@@ -103,6 +133,9 @@ takt_status takt_pool_read_log(takt_pool *pool, const takt_night *night, takt_ar
     if (status == TAKT_OK && night->served.number > 0) {
         drop_unmatched(&settings.files);
     }
+    if (status == TAKT_OK) {
+        drop_packed(&settings.files, night);
+    }
     if (status == TAKT_OK && settings.files.part_count == 0) {
         takt_log_format(&settings.log, TAKT_LOG_NOTICE, "--data matches no file tonight");
         return takt_folder_remove(&night->run, TAKT_LOG_TOKENS_NAME, error);
@@ -122,7 +155,8 @@ takt_status takt_pool_read_log(takt_pool *pool, const takt_night *night, takt_ar
 }
 
 takt_status takt_pool_read_files(takt_pool *pool, const takt_night *night, const char *flag,
-                                 takt_tune_files files, takt_learn learn, takt_arena scratch, takt_error *error)
+                                 takt_tune_files files, takt_learn learn, takt_arena scratch,
+                                 takt_error *error)
 {
     takt_examples_settings settings = settings_for(night, flag);
     settings.learn = learn;

@@ -22,7 +22,8 @@ static inline takt_pool takt_pool_closed(void)
 takt_status takt_pool_read_log(takt_pool *pool, const takt_night *night, takt_arena scratch,
                                takt_error *error);
 takt_status takt_pool_read_files(takt_pool *pool, const takt_night *night, const char *flag,
-                                 takt_tune_files files, takt_learn learn, takt_arena scratch, takt_error *error);
+                                 takt_tune_files files, takt_learn learn, takt_arena scratch,
+                                 takt_error *error);
 
 /* For takt's own JSON Lines, of which it passes over those that the model's template refuses.
  * `flag` would replace them. */

@@ -115,22 +115,19 @@ static takt_status divide(selection *self, takt_error *error)
     return TAKT_OK;
 }
 
-/* As when a pattern of --data takes in the file of --eval-data. Both draws are in the order of their
- * hashes. */
-static void note_overlap(const selection *self)
+/* As when one pattern takes in the file of another flag. Both are in the order of their hashes. */
+static void note_overlap(const selection *self, const takt_draw *judged, const takt_pool *trained)
 {
-    const takt_draw *judged = &self->judged[FRESH];
-    const takt_pool *log = &self->log;
     uint64_t count = 0;
-    for (uint64_t i = 0, next = 0; i < log->examples.count && next < judged->count;) {
-        count += log->items[i].key == judged->items[next].key;
-        ++*(log->items[i].key < judged->items[next].key ? &i : &next);
+    for (uint64_t i = 0, next = 0; i < trained->examples.count && next < judged->count;) {
+        count += trained->items[i].key == judged->items[next].key;
+        ++*(trained->items[i].key < judged->items[next].key ? &i : &next);
     }
     if (count > 0) {
         takt_log_format(&self->night->settings.config.log, TAKT_LOG_NOTICE,
-                        "%" PRIu64 " of the %" PRIu64 " examples of --eval-data are in --data too, "
-                        "so the verdict rewards learning them by heart; keep the two apart",
-                        count, judged->count);
+                        "%" PRIu64 " of the %" PRIu64 " examples of %s are in %s too, so the "
+                        "verdict rewards learning them by heart; keep the two apart",
+                        count, judged->count, judged->pool->examples.name, trained->examples.name);
     }
 }
 
@@ -158,7 +155,7 @@ static takt_status read_site(selection *self, takt_error *error)
     night->result.held_out_examples = self->held_out.examples.count;
     if (status == TAKT_OK) {
         status = draw_all(self, &self->judged[FRESH], &self->held_out, error);
-        note_overlap(self);
+        note_overlap(self, &self->judged[FRESH], &self->log);
     }
     return status;
 }
@@ -173,7 +170,8 @@ static takt_status read_other(selection *self, bool guards, takt_error *error)
     size_t bytes = 0;
     const char *text = guards ? takt_night_guard_text(&bytes) : takt_night_general_text(&bytes);
     takt_status status =
-        files.count > 0 ? takt_pool_read_files(pool, night, flag, files, TAKT_LEARN_ASSISTANT, self->scratch, error)
+        files.count > 0 ? takt_pool_read_files(pool, night, flag, files, TAKT_LEARN_ASSISTANT,
+                                               self->scratch, error)
                         : takt_pool_read_text(pool, night, flag, text, bytes, self->scratch, error);
     return status == TAKT_OK
                ? draw_all(self, &(guards ? self->judged : self->trained)[OTHER], pool, error)
@@ -351,6 +349,8 @@ static takt_status select_all(selection *self, takt_error *error)
     if (status != TAKT_OK) {
         return status;
     }
+    note_overlap(self, &self->judged[OTHER], &self->log);
+    note_overlap(self, &self->judged[OTHER], &self->general);
     take_dose(self);
     status = write_training(self, error);
     if (status == TAKT_OK) {

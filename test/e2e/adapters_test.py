@@ -231,6 +231,26 @@ class Folders(AdapterTest):
             config = strict_json((self.folder / f"out-{number}/config.json").read_text())
             self.assertEqual(config["tie_word_embeddings"], targets == "q_proj")
 
+    def test_a_peft_folder_is_merged_into_the_model_that_it_fits(self):
+        for model, name in ((UNTIED, "blocks"), (TIED, "head")):
+            self.takt("export", ADAPTERS / name, name, "--merge --model", model)
+            self.assertAlmostEqual(
+                self.loss(name), self.loss(model, "--adapter", ADAPTERS / name), delta=1e-6
+            )
+        adapter = self.edited({})
+        self.refused(("export", adapter, "out --merge"), "--model")
+        self.refused(("export", adapter, "out --merge --model", DATA / "awkward/odd"), "fit no tensor")
+        tensors = tensors_of(adapter / WEIGHTS)
+        name, (dtype, shape, values) = next(iter(tensors.items()))
+        extra = "base_model.model.model.embed_tokens.lora_embedding_A"
+        for change, said in (
+            ({extra: tensors[name]}, extra),
+            ({name: (dtype, shape, b"\xff" * 4 + values[4:])}, "not finite"),
+        ):
+            write_tensors(adapter / WEIGHTS, tensors | change)
+            self.refused(("export", adapter, "out --merge --model", UNTIED), said)
+        self.assertFalse((self.folder / "out").exists())
+
     def test_a_merge_is_right_for_matrices_larger_than_its_buffers(self):
         batch = ("--seq 8 --micro-batch 1 --microbatches 1 --threads 1 --data", TEXT)
         self.train("--layers 1 --hidden 38 --heads 1 --ffn 2101", batch, "--steps 1 --checkpoint-dir first")

@@ -71,6 +71,16 @@ class Histories(TaktTest):
         steps = self.train(RUN, KEPT, "--steps 10").steps
         self.check(steps + self.go("--resume --steps 15").steps)
 
+    def test_a_resume_goes_on_in_its_folder_of_events_unless_that_is_gone(self) -> None:
+        steps = self.go("--steps 5").steps
+        self.check(steps + self.train(RUN, KEPT, "--resume --steps 10").steps)
+        files = sorted((self.folder / "events").iterdir())
+        self.takt("audit saved")
+        self.assertEqual(sorted((self.folder / "events").iterdir()), files)
+        (self.folder / "events").rename(self.folder / "moved")
+        self.train(RUN, KEPT, "--resume --steps 15")
+        self.assertFalse((self.folder / "events").exists())
+
     def test_events_need_no_checkpoints_and_a_new_run_hides_the_last(self) -> None:
         self.train(RUN, "--no-save --tensorboard a/b --steps 9")
         self.check_events(

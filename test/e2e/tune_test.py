@@ -1,5 +1,6 @@
 """takt tune: verdicts, what is new, versions, and ending on the same bits."""
 
+import gzip
 import json
 import os
 import random
@@ -8,8 +9,8 @@ import signal
 import stat
 import sys
 
-from chatting import WORDS, chats, make_model, write_lines
-from driver import LIMIT_S, SANITIZED, Argument, Json, Process, Result, TaktTest, snapshot
+from chatting import SHAPE, WORDS, chats, make_model, write_lines
+from driver import LIMIT_S, SANITIZED, TEXT, Argument, Json, Process, Result, TaktTest, snapshot
 from harness import main
 
 NIGHT = "tune --json --model model --data logs/*.jsonl* --threads 1 --guard guard.jsonl"
@@ -176,6 +177,54 @@ class Examples(Night):
         self.assertEqual(len(prompts("judged.tokens")), held)
         self.assertEqual(prompts("judged.tokens") & prompts("training.tokens"), set())
 
+    def test_when_the_share_changes_no_example_is_lost_and_none_that_was_learnt_judges(self):
+        held = self.night("better").done["held_out_examples"]
+        self.assertEqual(self.night("nothing_new", "--hold-out 0.9").done["held_out_examples"], held)
+        write_lines(self.logs / "b.jsonl", SECOND)
+        write_lines(self.folder / "held.jsonl", site("hall Q7Z", 9, 5))
+        flags = NIGHT, RECIPE.replace("--hold-out 0.2", ""), SHORT, "--out out --eval-data held.jsonl"
+        done = self.takt(flags).done
+        self.assertEqual((done["reason"], done["trained_new"]), ("better", held + 60))
+        self.assertEqual(self.night("nothing_new").done["held_out_examples"], 0)
+
+    def test_it_says_when_what_judges_is_trained_on(self):
+        write_lines(self.folder / "held.jsonl", FIRST[:5] + SECOND[:4])
+        write_lines(self.folder / "guard.jsonl", site("hall", 3, 8), "a")
+        flags = NIGHT, RECIPE.replace("--hold-out 0.2", ""), SHORT, "--out out --eval-data held.jsonl"
+        said = self.takt(flags).err
+        self.assertIn("5 of the 9 examples of --eval-data are in --data", said)
+        self.assertIn("3 of the 23 examples of --guard are in --general", said)
+
+    def test_the_guard_measures_answers_whatever_is_learnt(self):
+        guards = [
+            self.night("not_better", "--lr 0 --learn", learn, out=learn).done["guard_frozen"]
+            for learn in ("assistant", "all")
+        ]
+        self.assertAlmostEqual(guards[0], guards[1], 5)
+
+    def test_logs_that_have_been_compressed_stop_no_night(self):
+        packed = gzip.compress((self.logs / "a.jsonl").read_bytes())
+        (self.logs / "a.jsonl.2.gz").write_bytes(packed)
+        self.assertIn("compressed files are left out: 1", self.night("better").err)
+        (self.logs / "a.jsonl").unlink()
+        self.night("nothing_new")
+        self.failed(self.begin(out="other").finish(), 2, "a.jsonl.2.gz", "unpack")
+
+    def test_a_broken_line_is_named_without_its_text(self):
+        secret = 'my "key": is s3cr3t'
+        turns = [
+            {"role": "user", "text": secret},
+            {"content": secret},
+            {"role": "user", "content": [{"type": "image_url", "image_url": {"url": secret}}]},
+            {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": secret}}]},
+        ]
+        broken = [{"messages": [turn]} for turn in turns] + [{"messages": secret}, {"text": [secret] * 99}]
+        write_lines(self.logs / "a.jsonl", broken, "a")
+        result = self.night("better")
+        self.assertEqual(result.done["skipped_examples"], len(broken))
+        self.assertIn('{"role": "user", "text": "..."} has no "content"', result.err)
+        self.assertNotIn("s3cr3t", result.err)
+
     def test_a_template_that_writes_the_date_makes_nothing_new(self):
         (self.folder / "dated.jinja").write_text(
             "{{ strftime_now('%d %b') }}{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}"
@@ -262,6 +311,30 @@ class Versions(Night):
         write_lines(self.logs / "a.jsonl", THIRD)
         shutil.rmtree(self.folder / "first")
         self.night("better", "--adapter first/current")
+
+    def test_the_served_version_is_merged_and_each_night_has_its_own_events(self):
+        self.night("better", "--tensorboard events")
+        write_lines(self.logs / "b.jsonl", SECOND)
+        self.night("not_better", "--tensorboard events --lr 1e30")
+        self.night("not_better", "--tensorboard events --lr 0")
+        self.assertEqual(
+            len({path.parent for path in (self.folder / "events").glob("version-*/events.*")}), 3
+        )
+        self.takt("export out/current merged --merge --model model")
+        served, merged = (
+            self.takt("eval --json --data logs/a.jsonl --model", model).done["loss"]
+            for model in ("model --adapter out/current", "merged")
+        )
+        self.assertAlmostEqual(served, merged, 5)
+
+    def test_an_adapter_that_could_not_be_served_is_refused_before_it_trains(self):
+        config = self.folder / "model/config.json"
+        self.train(SHAPE, "--tied --steps 1 --threads 1 --checkpoint-dir tied --data", TEXT)
+        for path in (config, config.with_name("model.safetensors")):
+            path.unlink()
+        self.takt("export tied model")
+        result = self.failed(self.begin("--lora-targets q_proj,lm_head").finish(), 2, "lm_head", "ties")
+        self.assertEqual(result.steps, [])
 
     def test_only_the_owner_reads_what_holds_users_text_and_anyone_the_adapter(self):
         self.addCleanup(os.umask, os.umask(0o022))
@@ -363,6 +436,13 @@ class Interruptions(Night):
             seconds, stops = min(seconds * 1.5, LIMIT_S), stops + 1
         self.assertGreater(stops, 2)
         self.assertEqual((done["reason"], self.served()), ("better", expected))
+
+    def test_it_says_when_the_limit_lets_it_get_no_further(self):
+        process = self.held("--epochs 100000 --max-seconds 1000", steps=1)
+        os.kill(process.pid, signal.SIGTERM)
+        self.assertNotIn("--max-seconds", self.succeeded(process.finish()).err)
+        late = self.night("stopped", LONG, "--epochs 100000 --max-seconds 0.001")
+        self.assertIn("--max-seconds 0.001 ran out", late.err)
 
     def test_a_long_log_is_prepared_over_several_nights(self):
         write_lines(self.logs / "long.jsonl", chats(1000) * 20)

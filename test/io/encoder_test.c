@@ -402,10 +402,10 @@ TEST(a_broken_example_is_refused_with_its_cause_and_a_remedy)
     static const char *const cases[][2] = {
         {"{'question':'Q','text':null}", "the keys \"question\", \"text\" (null); give it"},
         {"{'prompt':'Q'}", "\"prompt\" and \"completion\""},
-        {"{'text':['a']}", "\"text\" is [\"a\"]; make it a string"},
+        {"{'text':['a']}", "\"text\" is [\"...\"]; make it a string"},
         {"{'instruction':'Q','output':{}}", "\"output\" is {}; make it a string"},
         {"{'messages':{'role':'user'}}", "make them a list"},
-        {"{'messages':['hello']}", "message 1: \"hello\" has no role"},
+        {"{'messages':['hello']}", "message 1: \"...\" has no role"},
         {"{'messages':[" EXCHANGE ",{'role':'asistant','content':'A'}]}",
          "message 3: neither takt nor the chat template knows the role \"asistant\""},
         {"{'messages':[{'role':'" END "','content':'A'}]}", "knows the role"},

@@ -30,7 +30,11 @@ takt_status command_export(cli_options *options, takt_error *error)
                result.step, result.parameters, dtype, result.bytes, result.weights_digest,
                result.tokenizer_files);
     } else {
-        printf("exported step %" PRIu64 " to ", result.step);
+        if (result.step > 0) {
+            printf("exported step %" PRIu64 " to ", result.step);
+        } else {
+            printf("exported to ");
+        }
         print_plain(folder);
         printf(": %s parameters in %s, %s%s\n", as_count((double)result.parameters).text, dtype,
                as_bytes((double)result.bytes).text,
