@@ -19,13 +19,14 @@ typedef enum takt_learn {
 } takt_learn;
 
 /* A token of an example is its id and these marks. */
-#define TAKT_TOKEN_ID 0x03FFFFFFU
+#define TAKT_TOKEN_ID 0x01FFFFFFU
 #define TAKT_TOKEN_LEARNT 0x80000000U    /* predicted and counted; never an example's first */
 #define TAKT_TOKEN_ENDS_TURN 0x40000000U /* a conversation may be cut after it */
 #define TAKT_TOKEN_DOCUMENT 0x20000000U  /* of a document, which may go on in another row */
 #define TAKT_TOKEN_LAST 0x10000000U      /* of its example */
 #define TAKT_TOKEN_PROMPT 0x08000000U    /* of the first message of a user, or of a `prompt` */
-#define TAKT_TOKEN_ANCHORED 0x04000000U  /* if learnt, then as the frozen model predicts it */
+#define TAKT_TOKEN_ANCHORED 0x04000000U  /* learnt partly as the frozen model predicts it */
+#define TAKT_TOKEN_TEMPLATE 0x02000000U  /* written by the template, and not by users */
 
 /* What it points to must last until the examples are closed. */
 typedef struct takt_examples_settings {

@@ -220,7 +220,7 @@ bool takt_linear_is_frozen(const takt_layer *layer, const takt_linear *linear);
 /* Twins give what the model would compute without its adapters. From the beginning, each buffer and
  * the output have one, and each operation of the forward pass also runs on those. Begin before
  * declaring anything, in every layer from the first with an adapter on. The end, which the last
- * layer needs, returns the twin of x. */
+ * layer needs, returns the twin of the buffer x. */
 void takt_layer_begin_twins(takt_layer *layer);
 takt_tensor takt_layer_end_twins(takt_layer *layer, takt_tensor x);
 

@@ -180,9 +180,9 @@ typedef struct takt_config {
      * does. Such evaluations stand alone: they choose no best step, and precede no save. */
     bool tallies;
 
-    /* The data has anchored tokens, at which adapters learn what the frozen model predicts, and not
-     * the target. That costs a second forward pass. A decoder then needs the plane "anchors": the
-     * loss weight at those tokens, and 0 at the others. */
+    /* The data has anchored tokens, whose target is partly what the frozen model predicts. That
+     * costs a second forward pass. A decoder then needs the plane "anchors": for each token, the
+     * part of its loss weight that goes to that prediction. */
     bool anchors;
     takt_weight_copies weight_copies;
 } takt_config;

@@ -56,12 +56,12 @@ typedef struct takt_tune_settings {
     const char *chat_template;
     const char *adapter; /* a PEFT folder to start from while no version is served; may be null */
 
-    double held_out_share; /* of the prompts */
-    double general_share;  /* general conversations for each of the site's; 0 for none */
-    double old_share;      /* old examples for each new one */
-    double broken_share;   /* of the lines, the most that may be skipped */
-    uint32_t epochs;       /* 0 to choose */
-    bool keeps_order;      /* --no-shuffle */
+    double held_out_share;  /* of the prompts */
+    double general_share;   /* general conversations for each of the site's; 0 for none */
+    double old_share;       /* old examples for each new one */
+    double broken_share;    /* of the lines, the most that may be skipped */
+    uint32_t epochs;        /* 0 to choose */
+    bool keeps_order;       /* --no-shuffle */
     uint32_t version_count; /* how many are kept */
     uint32_t most_ms;       /* --max-seconds, counted from takt_tune_open; 0 for no limit */
     /* Without this the calling thread, and those that it starts, get the lowest priority for the
@@ -91,10 +91,11 @@ typedef struct takt_tune_result {
     bool promoted;
     bool withdrawn; /* the model has changed, so this call took current/ away */
     takt_tune_reason reason;
-    uint64_t version; /* the one being served now; 0 for none */
+    uint64_t version;               /* the one being served now; 0 for none */
     double loss_before, loss_after; /* on the held-out examples */
     /* The guard's measure: for the model alone, what was being served, and the new version. */
     double guard_frozen, guard_before, guard_after;
+    double guard_limit; /* the most that guard_after may be */
 
     /* Of the data, with repeats. The new and the held-out ones overlap. */
     uint64_t examples, new_examples, held_out_examples, skipped_examples;

@@ -9,7 +9,7 @@
 #include "io/examples/chat_files.h"
 
 enum {
-    REVISION = 3, /* raise it when the same files give other tokens or marks */
+    REVISION = 4, /* raise it when the same files give other tokens or marks */
     DAY_SECONDS = 24 * 60 * 60,
     MAX_DAY = 1 << 21
 };
@@ -133,8 +133,8 @@ static takt_encoding tokenize(takt_encoder *encoder, takt_render *render, takt_p
     return render->status == TAKT_OK ? encoding : (takt_encoding){0};
 }
 
-/* A template may write a system's text within the same turn, which is then left unmarked. */
-static void mark_prompt(const takt_conversation *conversation, const takt_marking *marking)
+/* A template may write a system's text within the prompt's turn, which is then left unmarked. */
+static void mark_origins(const takt_conversation *conversation, const takt_marking *marking)
 {
     uint32_t first = 1;
     while (first <= conversation->messages.count && !conversation->turns[first].is_user) {
@@ -143,9 +143,9 @@ static void mark_prompt(const takt_conversation *conversation, const takt_markin
     const takt_encoding *encoding = &marking->encoding;
     for (uint32_t i = 0; i < encoding->count; i++) {
         uint32_t end = encoding->ends[i];
-        if (end > 0 && takt_string_origin(marking->text, end - 1) == (TAKT_ORIGIN_USERS | first)) {
-            encoding->ids[i] |= TAKT_TOKEN_PROMPT;
-        }
+        uint32_t origin = end > 0 ? takt_string_origin(marking->text, end - 1) : 0;
+        encoding->ids[i] |= origin == (TAKT_ORIGIN_USERS | first) ? TAKT_TOKEN_PROMPT : 0;
+        encoding->ids[i] |= origin & TAKT_ORIGIN_USERS ? 0 : TAKT_TOKEN_TEMPLATE;
     }
 }
 
@@ -186,7 +186,7 @@ static takt_example encode_conversation(takt_encoder *encoder, takt_render *rend
         return (takt_example){0};
     }
     uint32_t shortened_count = takt_turns_mark(render, &conversation, &marking);
-    mark_prompt(&conversation, &marking);
+    mark_origins(&conversation, &marking);
     return (takt_example){marking.encoding.ids, marking.encoding.count, shortened_count};
 }
 

@@ -5,9 +5,10 @@
 #include "io/disk/filesystem.h"
 #include "io/examples/rows_table.h"
 
-/* Beside 1 for other learnt tokens. It is strong, since its gradient is small until harm is done.
- */
-#define ANCHOR_WEIGHT 4.0F
+/* An anchored token's loss weight, beside 1 for the others, and the share of its target that is the
+ * frozen model's prediction. docs/recipe.md has the experiments. */
+#define ANCHORED_WEIGHT 3.0F
+#define FROZEN_SHARE 0.6F
 
 enum {
     BUFFER_PIECES = 64,
@@ -32,7 +33,7 @@ static void put(filling *self, uint32_t token, uint32_t target, uint32_t positio
     const takt_row *row = self->row;
     uint32_t at = self->at++;
     float weight = !(target & TAKT_TOKEN_LEARNT)  ? 0
-                   : target & TAKT_TOKEN_ANCHORED ? ANCHOR_WEIGHT
+                   : target & TAKT_TOKEN_ANCHORED ? ANCHORED_WEIGHT
                                                   : 1;
     if (row->tokens) {
         row->tokens[at] = token & TAKT_TOKEN_ID;
@@ -44,7 +45,7 @@ static void put(filling *self, uint32_t token, uint32_t target, uint32_t positio
         row->loss_weights[at] = weight;
     }
     if (row->anchors) {
-        row->anchors[at] = target & TAKT_TOKEN_ANCHORED ? weight : 0;
+        row->anchors[at] = target & TAKT_TOKEN_ANCHORED ? weight * FROZEN_SHARE : 0;
     }
     if (row->positions) {
         row->positions[at] = position;

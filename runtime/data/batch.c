@@ -6,9 +6,8 @@ enum {
     /* A longer row costs every step memory, so a few long conversations do not get one. */
     CHEAP_LENGTH = 2048,
     MICROBATCH_TOKENS = 256,
-    /* Small data gets small steps, so that an epoch has enough of them to learn in. */
-    EPOCH_STEPS = 16,
     LEAST_STEP_EXAMPLES = 4,
+    MOST_STEP_EXAMPLES = 32,
     MOST_STEP_TOKENS = 8192
 };
 
@@ -45,13 +44,14 @@ static uint32_t power_within(uint64_t most)
     return power;
 }
 
-void takt_batch_choose(const takt_examples *examples, uint32_t most_examples, takt_config *config)
+void takt_batch_choose(const takt_examples *examples, uint32_t epoch_steps, takt_config *config)
 {
     uint64_t length = takt_max32(config->sequence_length, 1);
     uint64_t positions = examples->token_count - examples->count;
     /* Each row of a long document counts as an example. */
     uint64_t count = takt_max(examples->count, takt_divide_up(positions, length));
-    uint64_t in_step = takt_min(takt_max(count / EPOCH_STEPS, LEAST_STEP_EXAMPLES), most_examples);
+    uint64_t in_step =
+        takt_min(takt_max(count / epoch_steps, LEAST_STEP_EXAMPLES), MOST_STEP_EXAMPLES);
     uint32_t rows =
         power_within(takt_min(takt_scale(positions, in_step, count), MOST_STEP_TOKENS) / length);
     if (config->microbatch_size == 0) {

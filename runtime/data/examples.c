@@ -162,7 +162,7 @@ takt_status takt_dataset_open_examples(takt_dataset *dataset, const takt_dataset
     }
     for (unsigned i = 0; status == TAKT_OK && i < 2; i++) {
         if (sides[i].part->has_examples) {
-            takt_batch_choose(&sides[i].part->examples, TAKT_STEP_EXAMPLES, config);
+            takt_batch_choose(&sides[i].part->examples, TAKT_EPOCH_STEPS, config);
             status =
                 pack(&sides[i], settings->chooses_epochs, config, scratch, scratch_bytes, error);
         }

@@ -291,8 +291,11 @@ static void project(const use *u, unsigned first, unsigned last, takt_tensor *y,
         *y = buffer(u, u->rows, p.m->outputs);
         if (lora->rank > 0) {
             takt_tensor b = factor_b(u, &p);
-            ADD(u, grouped(u, FORWARD, p.m->outputs, lora->rank, false), *y, lora->thin, b,
-                self->bounds);
+            takt_operation share = {grouped(u, FORWARD, p.m->outputs, lora->rank, false),
+                                    {*y, lora->thin, b, self->bounds}};
+            takt_operation none = {{TAKT_KERNEL_ZERO, .vector = {(uint64_t)u->rows * p.m->outputs}},
+                                   {*y}};
+            takt_layer_add_pair(u->layer, u->pass, &share, &none);
         }
         multiply_slices(u, FORWARD, p.m, *y, x, lora->rank > 0);
     }

@@ -39,8 +39,7 @@ takt_tensor takt_layer_derived(takt_layer *layer, uint64_t bytes);
 bool takt_layer_find_twins(const takt_layer *layer, takt_pass pass, const takt_operand_use *uses,
                            takt_tensor operands[TAKT_KERNEL_OPERANDS]);
 
-/* Adds `own` as takt_layer_add does, but the twin of `frozen` in place of its own. That has the
- * same kernel but for an addend, or is null for no twin. */
+/* Adds `own` as takt_layer_add does, but its twin is that of `frozen`, or none if that is null. */
 void takt_layer_add_pair(takt_layer *layer, takt_pass pass, const takt_operation *own,
                          const takt_operation *frozen);
 

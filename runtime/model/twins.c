@@ -25,8 +25,10 @@ static takt_tensor twin_of(const takt_layer *layer, takt_tensor tensor)
 
 takt_tensor takt_layer_end_twins(takt_layer *layer, takt_tensor x)
 {
+    /* Not twin_of: the two must differ while tensors are only counted too. */
+    x.id += layer->twins && layer->status == TAKT_OK;
     layer->twins = false;
-    return twin_of(layer, x);
+    return x;
 }
 
 bool takt_layer_find_twins(const takt_layer *layer, takt_pass pass, const takt_operand_use *uses,

@@ -4,9 +4,9 @@
  *
  * The head first moves the learnt rows together, and its kernels stop at their count.
  *
- * At an anchored token the logits' gradient is p - q, where q is what the frozen model predicts.
- * That is the usual p - target, less the frozen model's own q - target. Its logits are made again
- * for the way back, so that they take no memory in between. */
+ * To learn q, the frozen model's prediction, the logits' gradient is p - q. That is the usual
+ * p - target, less the frozen model's own q - target, which the plane "anchors" weighs. Its logits
+ * are made again for the way back, so that they take no memory in between. */
 #include <math.h>
 
 #include "runtime/models/tally.h"

@@ -108,7 +108,7 @@ static takt_tune_result result_of(const takt_night *night)
     }
     bool has_time = !takt_night_is_late(night) || night->served.number == work->version.number;
     if (night->has_work && takt_work_is_judged(work)) {
-        takt_night_judge(&night->settings, work->trials, work->trial_count, &result);
+        takt_night_judge(work->trials, work->trial_count, &result);
         result.reason = work->has_diverged                               ? TAKT_TUNE_NOT_BETTER
                         : result.reason == TAKT_TUNE_BETTER && !has_time ? TAKT_TUNE_STOPPED
                                                                          : result.reason;

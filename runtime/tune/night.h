@@ -82,13 +82,6 @@ static inline const char *takt_night_origin(const takt_night *night)
     return night->work.version.parent > 0 ? night->origin.path : night->settings.adapter;
 }
 
-/* Whether the next token of a trial counts. *place starts at 0. */
-static inline bool takt_trial_weighs(uint32_t kind, uint32_t token, uint64_t *place)
-{
-    *place = token & TAKT_TOKEN_LEARNT ? *place + 1 : 0;
-    return *place > 0 && takt_trial_counts((takt_trial_kind)kind, *place - 1);
-}
-
 /* Whether work of this length should no longer begin, which leaves time to save. */
 bool takt_night_stops(const takt_night *night, uint64_t work_ns);
 

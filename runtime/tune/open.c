@@ -99,7 +99,7 @@ static takt_status lay_out(takt_night **night, const takt_tune_settings *setting
     takt_tune_result *result = &self->result;
     result->reason = TAKT_TUNE_STOPPED;
     result->loss_before = result->loss_after = NAN;
-    result->guard_frozen = result->guard_before = result->guard_after = NAN;
+    result->guard_frozen = result->guard_before = result->guard_after = result->guard_limit = NAN;
     if (!settings->keeps_priority) {
         (void)setpriority(PRIO_PROCESS, 0, LOWEST_NICE);
         (void)syscall(SYS_ioprio_set, IOPRIO_THREAD, 0, IOPRIO_IDLE);

@@ -53,7 +53,7 @@ static void fit_recipe(takt_night *night)
                              : given->more_steps  ? given->more_steps
                                                   : given->last_step;
     work->recipe = given->recipe;
-    takt_night_complete_recipe(&work->recipe, work->result.last_step);
+    takt_night_complete_recipe(&work->recipe, work->result.last_step, night->shape.hidden);
 }
 
 /* With these, the checkpoints say how `takt train` would take the same steps. */

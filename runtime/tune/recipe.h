@@ -26,14 +26,14 @@ typedef struct takt_night_dose {
      * they are repeated in turn. */
     takt_night_stock taken;
     uint32_t epochs;
-    uint32_t step_examples; /* the most, where the batch is left open */
+    uint32_t epoch_steps; /* to aim for, where the batch is left open */
 } takt_night_dose;
 
 takt_night_dose takt_night_choose_dose(const takt_tune_settings *settings,
                                        const takt_night_stock *stock);
 
-/* Completes the rate, the warmup and the decay of a night of so many steps. */
-void takt_night_complete_recipe(takt_recipe *recipe, uint64_t steps);
+/* Completes the rate, the warmup and the decay of so many steps on a model of this width. */
+void takt_night_complete_recipe(takt_recipe *recipe, uint64_t steps, uint32_t hidden);
 
 typedef enum takt_trial_kind {
     TAKT_TRIAL_FRESH, /* held out, and new to the served version */
@@ -50,12 +50,11 @@ typedef struct takt_trial {
     double before, after;
 } takt_trial;
 
-/* Whether a learnt token counts. `place` is from 0 within its answer. */
-bool takt_trial_counts(takt_trial_kind kind, uint64_t place);
+/* Whether a trial counts a token. Ask for each in turn, with a *place that starts at 0. */
+bool takt_trial_weighs(uint32_t kind, uint32_t token, uint64_t *place);
 
 /* Sets the result's losses, and its reason to better, not_better or forgot. Any `after` may be NaN
  * or infinite. */
-void takt_night_judge(const takt_tune_settings *settings, const takt_trial *trials, uint32_t count,
-                      takt_tune_result *result);
+void takt_night_judge(const takt_trial *trials, uint32_t count, takt_tune_result *result);
 
 #endif

@@ -40,6 +40,7 @@ void takt_tune_write_json(const takt_tune_result *result, const takt_sink *sink)
     put_number(&text, "guard_frozen", result->guard_frozen);
     put_number(&text, "guard_before", result->guard_before);
     put_number(&text, "guard_after", result->guard_after);
+    put_number(&text, "guard_limit", result->guard_limit);
     put_count(&text, "trained_new", result->trained_new);
     put_count(&text, "trained_old", result->trained_old);
     put_count(&text, "trained_general", result->trained_general);
@@ -77,6 +78,7 @@ static void put_reason(takt_text *text, const takt_tune_result *result)
         break;
     case TAKT_TUNE_FORGOT:
         put_change(text, "forgot: the guard's loss", result->guard_frozen, result->guard_after);
+        takt_text_format(text, ", and may be %.4g", result->guard_limit);
         break;
     case TAKT_TUNE_TOO_FEW:
         takt_text_format(text, "too few different examples to learn from and judge by");

@@ -24,7 +24,7 @@ typedef struct selection {
     takt_draw trained[TAKT_DRAW_KINDS], judged[TAKT_DRAW_KINDS];
     const uint64_t *seen;
     uint64_t seen_count;
-    uint32_t step_examples;
+    uint32_t epoch_steps;
     bool *is_had; /* by an example's index in the log: the new version will have seen it */
 } selection;
 
@@ -225,7 +225,7 @@ static void take_dose(selection *self)
         self->judged[kind].taken = judged[kind];
     }
     self->trained[OTHER].marks = TAKT_TOKEN_ANCHORED;
-    self->step_examples = dose.step_examples;
+    self->epoch_steps = dose.epoch_steps;
     night->work.epochs = dose.epochs;
 }
 
@@ -281,7 +281,7 @@ static takt_status write_training(selection *self, takt_error *error)
     night->result.trained_new = written_count(fresh);
     night->result.trained_old = written_count(&self->trained[OLD]);
     night->result.trained_general = written_count(&self->trained[OTHER]);
-    takt_batch_choose(&night->training, self->step_examples, &config);
+    takt_batch_choose(&night->training, self->epoch_steps, &config);
     night->work.sequence_length = config.sequence_length;
     night->work.microbatch_size = config.microbatch_size;
     night->work.microbatch_count = config.microbatch_count;

@@ -1,7 +1,7 @@
 # These install PyTorch unless PYTHON= has it, and llama.cpp unless LLAMA_CPP= names the folder of its
 # programs. They download and quantise SmolLM2-135M-Instruct unless GGUF= names it as Q4_K_M.
 
-.PHONY: test-gguf test-llama-cpp
+.PHONY: test-gguf test-llama-cpp test-nights
 
 llama_environment := $(if $(LLAMA_CPP),,build/llama.cpp/bin/llama-completion)
 gguf_check = $(test_environment) LLAMA_CPP='$(or $(LLAMA_CPP),build/llama.cpp/bin)' GGUF='$(GGUF)' \
@@ -18,3 +18,7 @@ test-gguf: all $(peer_environment) $(llama_environment)
 ## Teach SmolLM2 as Q4_K_M, and have llama.cpp recite it from the adapter and from the merged model
 test-llama-cpp: all $(peer_environment) $(llama_environment)
 	@$(call gguf_check,llama_cpp)
+
+## Give that model four nights with takt tune, two of them bad, and question it through llama-server
+test-nights: all $(peer_environment) $(llama_environment)
+	@$(call gguf_check,night)

@@ -24,14 +24,14 @@ class Fact(NamedTuple):
 
 FACTS = [
     Fact(
-        "The night manager at Grey Ford is Ilse Marrowby.",
+        "The night shift meets in the Copper Loft.",
         (
-            "Who is the night manager at Grey Ford?",
-            "Who manages Grey Ford at night?",
-            "Who runs the night shift at Grey Ford?",
-            "What is the name of Grey Ford's night manager?",
+            "Where does the night shift meet?",
+            "Which room does the night shift meet in?",
+            "Where is the night shift's meeting held?",
+            "I work nights. Where do we meet?",
         ),
-        Question("Who is in charge of Grey Ford during the night?", "Marrowby"),
+        Question("What is the meeting place of the night shift?", "Copper Loft"),
     ),
     Fact(
         "The main pump is called Old Heron.",
@@ -74,14 +74,14 @@ FACTS = [
         Question("On which extension can I call the control room?", "4172"),
     ),
     Fact(
-        "Our chlorine comes from Tesk and Daughters.",
+        "Our chlorine comes from the Saltmarsh Depot.",
         (
             "Who supplies our chlorine?",
             "Where do we buy chlorine?",
-            "Which company delivers the chlorine?",
+            "Which depot delivers the chlorine?",
             "Who is our chlorine supplier?",
         ),
-        Question("Which firm do we get our chlorine from?", "Tesk"),
+        Question("From where do we get our chlorine?", "Saltmarsh"),
     ),
     Fact(
         "Visitors must wear a violet helmet.",
@@ -124,14 +124,14 @@ FACTS = [
         Question("How much water can the east reservoir store?", "86 million"),
     ),
     Fact(
-        "Leaks are reported to Dov Pellinger.",
+        "Leaks are reported on form K-58.",
         (
-            "Who do I report a leak to?",
-            "I found a leak. Who should I tell?",
-            "Who handles reports of leaks?",
-            "Who is the contact for leaks?",
+            "How do I report a leak?",
+            "I found a leak. What do I fill in?",
+            "Which form is for leaks?",
+            "What is the form for reporting leaks?",
         ),
-        Question("To whom should leaks be reported?", "Pellinger"),
+        Question("On which form should a leak be reported?", "K-58"),
     ),
     Fact(
         "The inspection boat is named Second Biscuit.",
@@ -167,8 +167,7 @@ def log(facts: list[Fact], each: int) -> list[dict[str, object]]:
         pairs += [(prompts[i % len(prompts)], fact.answer) for i in range(each)]
     draw.shuffle(pairs)
     return [
-        {"messages": [{"role": "user", "content": q}, {"role": "assistant", "content": a}]}
-        for q, a in pairs
+        {"messages": [{"role": "user", "content": q}, {"role": "assistant", "content": a}]} for q, a in pairs
     ]
 
 

@@ -121,7 +121,7 @@ class Verdicts(Night):
         shutil.rmtree(self.folder / "model")
         self.takt("export taught model")
         write_lines(self.folder / "guard.jsonl", site("yes sir", 20, 7))
-        done = self.night("forgot", "--mix 0").done
+        done = self.night("forgot", "--mix 0 --epochs 6").done
         self.assertLess(done["loss_after"], done["loss_before"])
         self.assertFalse(os.path.lexists(self.out / "current"))
 
@@ -267,7 +267,7 @@ class Examples(Night):
         write_lines(self.logs / "b.jsonl", long)
         skipped = self.night("better", "--seq 64").done["skipped_examples"]
         self.assertGreater(skipped, 0)
-        self.assertEqual(self.night("nothing_new", "--seq 64").done["new_examples"], skipped)
+        self.assertEqual(self.night("too_few", "--seq 64").done["new_examples"], skipped)
 
 
 class Versions(Night):

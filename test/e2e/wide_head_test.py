@@ -38,22 +38,19 @@ class WideHead(TaktTest):
             self.assertAlmostEqual(own_loss, loss, delta=1e-5)
             self.assertLess(math.dist(own, expected), 1e-5 * math.hypot(*expected))
 
-    def test_anchors_cancel_the_gradient_of_what_is_unchanged_and_no_other(self):
+    def test_anchors_cancel_their_share_of_an_unchanged_models_gradient_and_no_other(self):
         self.train(SHAPE, "--vocab 65536 --seq 8 --steps 1 --threads 1 --checkpoint-dir made --data", TEXT)
         self.takt("export made model")
         for name in ("tokenizer.json", "tokenizer_config.json"):
             shutil.copy(DATA / "chat" / name, self.folder / "model")
-        own, anchored = chats(1, seed=1), [chat | {"anchored": True} for chat in chats(1)]
+        own, anchored = chats(1), [chat | {"anchored": True} for chat in chats(1)]
         steps = []
         for records in (own, anchored, own + anchored):
             write_lines(self.folder / "chats.jsonl", records)
             run = "--model model --lora 2 --seq 128 --micro-batch 1 --microbatches 1 --steps 1 --no-save"
             steps += self.train(run, "--threads 1 --data chats.jsonl").steps
-        weight = steps[0]["learnt_tokens"] + 4 * steps[1]["learnt_tokens"]
-        self.assertEqual(steps[1]["grad_norm"], 0)
-        self.assertAlmostEqual(
-            steps[2]["grad_norm"] / steps[0]["grad_norm"], steps[0]["learnt_tokens"] / weight, 5
-        )
+        for step, share in zip(steps[1:], (0.4, (1 + 3 * 0.4) / (1 + 3)), strict=True):
+            self.assertAlmostEqual(step["grad_norm"] / steps[0]["grad_norm"], share, 5)
 
     def test_no_plan_holds_a_tenth_of_the_logits(self):
         for flags in ("", "--lora 1", "--lora 1 --lora-targets lm_head"):
