@@ -2,8 +2,8 @@
 #ifndef TAKT_RUNTIME_MODEL_LAYER_H
 #define TAKT_RUNTIME_MODEL_LAYER_H
 
+#include "runtime/model/copies.h"
 #include "runtime/model/description.h"
-#include "runtime/model/quantised.h"
 #include "runtime/model/targets.h"
 
 /* It fills those of the description's tables that are not null. */

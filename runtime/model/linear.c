@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/model/layer.h"
+#include "runtime/model/quantised.h"
 
 /* A factor's tensors follow each other. */
 enum {

@@ -105,13 +105,3 @@ takt_operation takt_over_copy(takt_operation product, takt_side side, uint32_t i
     }
     return product;
 }
-
-void takt_copies_forget(takt_copies *copies, uint32_t source)
-{
-    for (size_t i = 0; i < TAKT_COUNT_OF(copies->latest); i++) {
-        takt_copy_key *key = &copies->latest[i].key;
-        if (key->source == source || key->count == source) {
-            *key = (takt_copy_key){0};
-        }
-    }
-}

@@ -11,23 +11,6 @@ typedef enum takt_side {
     TAKT_SIDE_B = 2
 } takt_side;
 
-/* All on which a copy's bytes depend. It has no padding, so it can be compared as bytes. */
-typedef struct takt_copy_key {
-    uint64_t offset, count_offset;
-    uint32_t source, count, first_row;
-    uint32_t lines, terms;
-    uint8_t side, transposed, pass, twins;
-} takt_copy_key;
-
-/* A layer's latest copies of activations. Forgetting one only costs another. */
-typedef struct takt_copies {
-    struct {
-        takt_copy_key key;
-        uint32_t id;
-    } latest[8];
-    uint32_t made;
-} takt_copies;
-
 /* Whether this layer's products gain from copies. */
 bool takt_layer_quantises(const takt_layer *layer);
 
@@ -42,8 +25,5 @@ uint32_t takt_layer_quantise_weight(takt_layer *layer, takt_pass pass,
 
 /* The product over such a copy. An id of 0 changes nothing. */
 takt_operation takt_over_copy(takt_operation product, takt_side side, uint32_t id);
-
-/* For a tensor that is being written. */
-void takt_copies_forget(takt_copies *copies, uint32_t source);
 
 #endif
