@@ -52,6 +52,28 @@ class Command(TaktTest):
         for got, want in zip(lines["both"], lines["host"], strict=True):
             self.assertAlmostEqual(got["loss"], want["loss"], delta=validate.TOLERANCE)
 
+    def test_families_follow_transformers_and_peft(self):
+        run = (
+            "train --json --seq 24 --micro-batch 4 --microbatches 1 --lr 1e-3 --steps 2 --no-save --data",
+            TEXT,
+        )
+        for family, kind in (
+            ("gemma2", "whole"),
+            ("phi3", "adapter"),
+            ("granitemoe", "whole"),
+            ("qwen3_5", "whole"),
+        ):
+            with self.subTest(family):
+                model = DATA / "families" / family
+                start = ("--model", model, ("--adapter", model / "adapter") if kind == "adapter" else ())
+                steps = self.succeeded(self.run_program(STAND_IN, run, start)).steps
+                for got, line in zip(
+                    steps, (model / f"{kind}.jsonl").read_text().splitlines()[:2], strict=True
+                ):
+                    want = strict_json(line)
+                    self.assertAlmostEqual(got["loss"], want["loss"], delta=2e-5)
+                    self.assertAlmostEqual(got["grad_norm"] / want["grad_norm"], 1, delta=2e-5)
+
     def test_a_trace_has_the_devices_times(self):
         began = time.monotonic() * 1e6
         self.succeeded(

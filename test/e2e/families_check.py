@@ -13,6 +13,9 @@ import families
 
 TOLERANCE = 2e-5
 BATCH = (f"--seq {families.LENGTH} --micro-batch 2 --microbatches 2 --threads 1 --data", TEXT)
+# Linear attention normalises its heads' small outputs. With a fixture's sizes, 20 steps of that magnify any
+# rounding a hundredfold.
+STEADY = {"linear_key_head_dim": 24, "linear_value_head_dim": 12, "rms_norm_eps": 2e-2}
 
 
 def distance(lines: list[Json], right: list[Json]) -> float:
@@ -37,7 +40,7 @@ class Families(TaktTest):
 
     def check(self, name: str) -> None:
         model, adapter = self.folder / name, self.folder / "start"
-        families.make(name, model)
+        families.make(name, model, STEADY if name.startswith("qwen3_5") else None)
         families.make_adapter(model, adapter)
         whole, adapted = self.follow(model, None, "whole"), self.follow(model, adapter, "adapted")
         for flags in ("whole out", "adapted peft", "adapted merged --merge"):
