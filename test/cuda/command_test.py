@@ -36,6 +36,9 @@ class Command(TaktTest):
         self.refused(("train", TINY, "--pp 2 --no-save"), NO_DRIVER, status=1)
         self.assertIn("on the GPU", self.takt("plan", TINY, "--pp 2 --dtype bf16 --swap all").out)
 
+    def test_int16_is_refused_by_name(self):
+        self.refused(("plan", TINY, "--dtype int16"), "--dtype int16", "BOARD=host")
+
     def test_checkpoints_move_between_the_boards(self):
         host = ROOT / "build" / "host" / "takt"
         old = DATA / "checkpoint-v1"
