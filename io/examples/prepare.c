@@ -126,6 +126,12 @@ static takt_status diverge(preparation *p, takt_error *error)
                              : status;
 }
 
+static uint32_t scratch_mib(const preparation *p)
+{
+    return (uint32_t)takt_divide_up(takt_min(p->scratch->capacity, TAKT_EXAMPLES_SCRATCH_BYTES),
+                                    1 << 20);
+}
+
 /* Files mostly come in the same order as last time, so the search starts after the last match. */
 static takt_status reuse(preparation *p, takt_prepared_section *section, bool *is_found,
                          takt_error *error)
@@ -140,6 +146,7 @@ static takt_status reuse(preparation *p, takt_prepared_section *section, bool *i
         if ((old->path == section->path || old->inode == section->inode) &&
             (grows || old->bytes == file->facts.bytes) &&
             (old->skipped == 0 || p->settings.are_logs) &&
+            (old->cramped_mib == 0 || scratch_mib(p) <= old->cramped_mib) &&
             takt_size_add(old->first_token, old->counts.tokens) <= p->earlier.token_count) {
             takt_bookmark mark = {old->bytes, old->checksum};
             takt_status status = takt_reader_seek(&p->reader, &mark, is_found, error);
@@ -154,9 +161,10 @@ static takt_status reuse(preparation *p, takt_prepared_section *section, bool *i
     section->counts = old->counts;
     section->skipped = old->skipped;
     section->first_skipped_line = old->first_skipped_line;
+    section->cramped_mib = old->cramped_mib;
     if (old->skipped > 0 && p->named_count++ < NAMED_SKIPS) {
         takt_log_format(&p->settings.log, TAKT_LOG_NOTICE,
-                        "skipped as before: %s, line %" PRIu64 ", and %" PRIu64 " more", file->path,
+                        "skipped as before: %s, line %u, and %" PRIu64 " more", file->path,
                         old->first_skipped_line, old->skipped - 1);
     }
     if (p->draft.file < 0 && old->first_token == p->same_tokens) {
@@ -218,9 +226,16 @@ static takt_status skip_record(preparation *p, takt_prepared_section *section, b
         !(is_passed || p->reader.file->kind == TAKT_KIND_LINES)) {
         return error->status;
     }
+    if (error->status == TAKT_NO_SPACE) {
+        section->cramped_mib = scratch_mib(p);
+        takt_error_set(error, TAKT_NO_SPACE,
+                       "the example is too long to prepare in %u MiB; raise --total-memory",
+                       section->cramped_mib);
+        (void)takt_example_file_blame(p->reader.file, p->reader.line, error);
+    }
     takt_status status = is_passed ? TAKT_OK : takt_reader_skip_line(&p->reader, error);
     if (status == TAKT_OK && section->skipped++ == 0) {
-        section->first_skipped_line = p->reader.line;
+        section->first_skipped_line = (uint32_t)takt_min(p->reader.line, UINT32_MAX);
     }
     if (status == TAKT_OK && p->named_count++ < NAMED_SKIPS) {
         takt_log_format(&p->settings.log, TAKT_LOG_NOTICE, "skipped: %s", error->message);

@@ -33,7 +33,9 @@ typedef struct takt_prepared_section {
     uint64_t bytes, checksum; /* of the part of the file that is prepared */
     uint64_t first_token;
     takt_prepared_counts counts;
-    uint64_t skipped, first_skipped_line;
+    uint64_t skipped;
+    uint32_t first_skipped_line;
+    uint32_t cramped_mib; /* the memory in which one of those found no room; 0 if none */
 } takt_prepared_section;
 
 static inline uint64_t takt_prepared_token_offset(uint64_t token)

@@ -108,8 +108,8 @@ static void report(const side *own, const takt_log *log)
     }
 }
 
-static takt_status pack(const side *own, bool chooses_epochs, takt_config *config, void *scratch,
-                        size_t scratch_bytes, takt_error *error)
+static takt_status pack(const side *own, const takt_dataset_settings *wanted, takt_config *config,
+                        void *scratch, size_t scratch_bytes, takt_error *error)
 {
     const takt_file_data_settings *files = &own->settings.files;
     takt_dataset_part *part = own->part;
@@ -120,12 +120,17 @@ static takt_status pack(const side *own, bool chooses_epochs, takt_config *confi
                  : files->keeps_order ? TAKT_ROWS_IN_ORDER
                                       : TAKT_ROWS_SHUFFLED,
         .seed = files->seed,
-        .epochs = files->epochs > 0 ? files->epochs : !own->trains || chooses_epochs,
+        .epochs = files->epochs > 0 ? files->epochs : !own->trains || wanted->chooses_epochs,
         .folder = own->settings.folder,
         .flag = files->flag,
         .progress = files->progress,
     };
     takt_status status = takt_rows_open(&part->rows, &settings, scratch, scratch_bytes, error);
+    if (status == TAKT_INVALID && wanted->context_length > 0 &&
+        part->rows.whole_length > wanted->context_length) {
+        takt_error_append(error, ", as is better for a model whose context is %u tokens",
+                          wanted->context_length);
+    }
     if (status != TAKT_OK) {
         return status;
     }
@@ -163,8 +168,7 @@ takt_status takt_dataset_open_examples(takt_dataset *dataset, const takt_dataset
     for (unsigned i = 0; status == TAKT_OK && i < 2; i++) {
         if (sides[i].part->has_examples) {
             takt_batch_choose(&sides[i].part->examples, TAKT_EPOCH_STEPS, config);
-            status =
-                pack(&sides[i], settings->chooses_epochs, config, scratch, scratch_bytes, error);
+            status = pack(&sides[i], settings, config, scratch, scratch_bytes, error);
         }
     }
     return status;

@@ -13,6 +13,10 @@
 #include "runtime/tune/plan.h"
 #include "runtime/tune/select.h"
 
+enum {
+    SHORTEST_FITTED_LENGTH = 512
+};
+
 static uint64_t mix_text(uint64_t key, const char *text)
 {
     return takt_mix_text(takt_mix(key), text ? text : "");
@@ -213,12 +217,12 @@ static takt_status store_work(takt_night *night, takt_error *error)
     return status;
 }
 
-static takt_status begin(takt_night *night, takt_error *error)
+/* `ended` is the identity of the last work, if that has had its verdict. */
+static takt_status begin(takt_night *night, uint64_t ended, takt_error *error)
 {
     const takt_work *work = &night->work;
     const takt_tune_result *counts = &night->result;
     const takt_log *log = &night->settings.config.log;
-    uint64_t ended = work->is_ended ? work->identity : 0;
     takt_status status = describe_work(night, error);
     if (status != TAKT_OK) {
         return status;
@@ -241,6 +245,32 @@ static takt_status begin(takt_night *night, takt_error *error)
     return status;
 }
 
+/* A few long conversations must not make every night from now on too large for its memory. */
+static takt_status begin_to_fit(takt_night *night, takt_error *error)
+{
+    const takt_work *work = &night->work;
+    const takt_config *given = &night->settings.config;
+    const uint64_t ended = work->is_ended ? work->identity : 0;
+    const takt_tune_result blank = night->result;
+    takt_status status = begin(night, ended, error);
+    while (status == TAKT_NO_SPACE && given->sequence_length == 0 && !night->plan &&
+           work->sequence_length > SHORTEST_FITTED_LENGTH) {
+        takt_log_format(&given->log, TAKT_LOG_NOTICE,
+                        "rows of %u tokens do not fit the memory, so shorter ones are tried",
+                        work->sequence_length);
+        const takt_error too_large = *error;
+        night->most_length = takt_max32(work->sequence_length / 2, SHORTEST_FITTED_LENGTH);
+        night->result = blank;
+        takt_night_close_data(night);
+        status = begin(night, ended, error);
+        if (status == TAKT_END) {
+            *error = too_large;
+            return TAKT_NO_SPACE;
+        }
+    }
+    return status;
+}
+
 takt_status takt_tune_gather(takt_night *night, takt_error *error)
 {
     if (night->settings.data.count == 0) {
@@ -248,17 +278,19 @@ takt_status takt_tune_gather(takt_night *night, takt_error *error)
     }
     if (night->served_problem.status != TAKT_OK) {
         *error = night->served_problem;
-        takt_error_append(error,
-                          "; remove " TAKT_CURRENT_NAME " from %s, and serve a version with "
-                          "--roll-back-to",
-                          night->out.path);
+        if (error->status == TAKT_DAMAGED) {
+            takt_error_append(error,
+                              "; remove " TAKT_CURRENT_NAME " from %s, and serve a version with "
+                              "--roll-back-to",
+                              night->out.path);
+        }
         return error->status;
     }
     if (night->model == 0) {
         return TAKT_OK; /* it was stopped while it read the model */
     }
     takt_status status = resume(night, error);
-    status = status == TAKT_END ? begin(night, error) : status;
+    status = status == TAKT_END ? begin_to_fit(night, error) : status;
     night->plan = status == TAKT_OK ? night->plan : NULL;
     return status == TAKT_END || status == TAKT_STOPPED ? TAKT_OK : status;
 }

@@ -52,6 +52,7 @@ struct takt_night {
     bool has_work;
     bool has_prepared; /* something that the next night need not do again */
     uint64_t found_headway;
+    uint32_t most_length; /* of a row, if longer ones did not fit; else 0 */
     takt_work work;
     takt_folder training_file, judged_file, origin, events;
     takt_examples training, judged;

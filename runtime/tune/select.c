@@ -245,6 +245,7 @@ static takt_status choose_length(selection *self, takt_config *config, takt_erro
     }
     dataset->training = (takt_dataset_part){.has_examples = true, .examples = night->training};
     uint32_t window = shape->sliding_window > 0 ? shape->sliding_window : UINT32_MAX;
+    window = night->most_length > 0 ? takt_min32(window, night->most_length) : window;
     return takt_batch_choose_length(dataset, takt_min32(window, shape->max_positions), config,
                                     memory, TAKT_ROWS_SCRATCH_BYTES, error);
 }

@@ -491,6 +491,22 @@ class Machine(Night):
             self.assertEqual({os.getpriority(os.PRIO_PROCESS, thread) for thread in threads}, {nice})
             process.close()
 
+    def test_long_conversations_get_shorter_rows_where_the_memory_is_small(self):
+        config = self.folder / "model/config.json"
+        config.write_text(json.dumps(json.loads(config.read_text()) | {"max_position_embeddings": 1 << 16}))
+        write_lines(self.logs / "b.jsonl", [{"messages": r["messages"] * 400} for r in SECOND[:3]])
+        result = self.night("better", "--total-memory 20M --epochs 1")
+        self.assertIn("do not fit the memory", result.err)
+        self.assertEqual((result.done["examples"], result.done["new_examples"]), (63, 63))
+
+    def test_an_example_that_is_skipped_for_lack_of_memory_is_read_once_there_is_more(self):
+        write_lines(self.logs / "b.jsonl", [{"messages": SECOND[0]["messages"] * 1500}, SECOND[1]])
+        result = self.night("better", "--total-memory 20M")
+        self.assertRegex(result.err, r"b\.jsonl, line 1: .*raise --total-memory")
+        self.assertIn("as before", self.night("nothing_new", "--total-memory 20M").err)
+        done = self.succeeded(self.begin("--seq 64").finish()).done
+        self.assertEqual((done["examples"], done["skipped_examples"]), (62, 0))
+
     def test_the_whole_night_stays_within_total_memory(self):
         if SANITIZED or os.environ.get("TAKT_EMULATOR"):
             self.skipTest("the process holds more than takt's memory")
