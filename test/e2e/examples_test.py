@@ -105,6 +105,12 @@ class Rows(Chats):
                 self.evaluate(CHATS, flags)["tokens"], cut["tokens"] + cut["data"]["lost_tokens"]
             )
 
+    def test_a_refusal_names_the_models_context_and_a_nul_where_those_are_the_cause(self):
+        write_lines(self.folder / "long.jsonl", chats(2, exchanges=400))
+        self.refused("eval model --data long.jsonl", "5%", "context is 2048 tokens")
+        (self.folder / "padded.txt").write_bytes(b"A page.\nIts end\0\0 and more.\n")
+        self.refused("eval model --data padded.txt", "line 2", "NUL")
+
     def test_a_large_loss_is_refused_with_the_seq_that_fits_and_leaves_nothing(self):
         write_lines(self.folder / "long.jsonl", chats(5, exchanges=12))
         before = self.names_in()
