@@ -31,12 +31,14 @@ enum {
 
 TAKT_BLOCKS_INLINE uint32_t takt_block_values(takt_weight_type type)
 {
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): a part of one expression */
 #define TAKT_VALUES_IF(each, name, values, bytes) +(type == (each) ? (values) : 0U)
     return 0 TAKT_WEIGHT_TYPES(TAKT_VALUES_IF);
 }
 
 TAKT_BLOCKS_INLINE uint32_t takt_block_bytes(takt_weight_type type)
 {
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): a part of one expression */
 #define TAKT_BYTES_IF(each, name, values, bytes) +(type == (each) ? (bytes) : 0U)
     return 0 TAKT_WEIGHT_TYPES(TAKT_BYTES_IF);
 }

@@ -223,7 +223,8 @@ TEST(every_pattern_meets_every_other_in_every_row_of_a_tile)
         kernel_case test = product_of(48, 36, form < 2 ? 512 : 300, form * 5, true, &state);
         check_everywhere(&test, &state);
         for (uint32_t shift = 4; !test.kernel.matmul.transpose_a && shift < 12; shift += 4) {
-            test.call.operands[1] = (float *)test.call.operands[1] + 4 * test.kernel.matmul.k;
+            test.call.operands[1] =
+                (float *)test.call.operands[1] + (size_t)4 * test.kernel.matmul.k;
             test.kernel.matmul.m -= 4;
             REQUIRE(takt_kernel_uses(&test.kernel, test.uses));
             check_everywhere(&test, &state);

@@ -4,7 +4,7 @@
 
 /* A *piece* is one run of PANEL_LINES lines. In fp32, a sweep has just the time to fetch one. */
 enum {
-    MOST_FETCHES = PANEL_LINES * RUN_TERMS * sizeof(float) / TAKT_CACHE_LINE
+    MOST_FETCHES = sizeof(float) * PANEL_LINES * RUN_TERMS / TAKT_CACHE_LINE
 };
 
 typedef struct factor {

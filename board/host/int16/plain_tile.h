@@ -14,8 +14,9 @@ static void plain_tile(const tile *job)
     vec_ints sums[STRIP_ROWS][2] = {0};
     for (size_t pair = 0; pair < job->pairs; pair++) {
         for (size_t i = 0; pair % TURN_PAIRS == 0 && i < FETCH_STREAMS; i++) {
-            __builtin_prefetch((const void *)(job->firsts[i] + job->offsets[i][pair / TURN_PAIRS]),
-                               0, 2);
+            /* NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond its matrix */
+            const void *line = (const void *)(job->firsts[i] + job->offsets[i][pair / TURN_PAIRS]);
+            __builtin_prefetch(line, 0, 2);
         }
         UNROLLED
         for (size_t row = 0; row < STRIP_ROWS; row++) {

@@ -221,16 +221,15 @@ static void round_down(float *pairs, size_t stride, float *selves, const float *
         vec_bits self = {0};
         for (size_t k = 0; k < depth; k += 2 * (size_t)LANES) {
             const float *from = terms + k * SUM_LANES + line;
-            vec_bits before = {0};
+            vec_bits made[LANES];
             UNROLLED
             for (size_t i = 0; i < LANES; i++) {
-                vec_bits pair = pair_of(vec_load(from + i * SUM_LANES),
-                                        vec_load(from + (i + LANES) * SUM_LANES), inverse);
-                vec_store(pairs + (k / 2 + i) * stride + line, (vec)pair);
+                made[i] = pair_of(vec_load(from + i * SUM_LANES),
+                                  vec_load(from + (i + LANES) * SUM_LANES), inverse);
+                vec_store(pairs + (k / 2 + i) * stride + line, (vec)made[i]);
                 if (HAS_WINOGRAD && i % 2 == 1) {
-                    self += (vec_bits)vec_dot(before, pair);
+                    self += (vec_bits)vec_dot(made[i - 1], made[i]);
                 }
-                before = pair;
             }
         }
         vec_store(selves + line, (vec)self);

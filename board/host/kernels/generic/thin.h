@@ -69,7 +69,7 @@ __attribute__((noinline)) static void multiply_narrow(narrow_tile result, const 
             sums[row][i] = vec_splat(0);
         }
     }
-    for (; depth >= LINE_FLOATS; depth -= LINE_FLOATS, panel += LINE_FLOATS * LINE_FLOATS) {
+    for (; depth >= LINE_FLOATS; depth -= LINE_FLOATS, panel += (size_t)LINE_FLOATS * LINE_FLOATS) {
         UNROLLED
         for (size_t k = 0; k < LINE_FLOATS; k++) {
             if (k % 2 == 0 && k / 2 < NARROW_ROWS) {
@@ -148,10 +148,11 @@ __attribute__((noinline)) static void add_thin(float *sums, const float *thin, s
                                                const float *wide, size_t stride, size_t terms,
                                                size_t ahead)
 {
-    for (size_t first = 0; first < few; first += THIN_ROWS, sums += THIN_ROWS * TILE_COLUMNS) {
+    for (size_t first = 0; first < few;
+         first += THIN_ROWS, sums += (size_t)THIN_ROWS * TILE_COLUMNS) {
         tile some;
         UNROLLED
-        for (size_t i = 0; i < THIN_ROWS * TILE_VECTORS; i++) {
+        for (size_t i = 0; i < (size_t)THIN_ROWS * TILE_VECTORS; i++) {
             some[i / TILE_VECTORS][i % TILE_VECTORS] = vec_load(sums + i * LANES);
         }
         /* Each of the first turns fetches one of the tile's lines. */
@@ -170,7 +171,7 @@ __attribute__((noinline)) static void add_thin(float *sums, const float *thin, s
                               TILE_VECTORS);
         }
         UNROLLED
-        for (size_t i = 0; i < THIN_ROWS * TILE_VECTORS; i++) {
+        for (size_t i = 0; i < (size_t)THIN_ROWS * TILE_VECTORS; i++) {
             vec_store(sums + i * LANES, some[i / TILE_VECTORS][i % TILE_VECTORS]);
         }
     }

@@ -124,8 +124,9 @@ INLINE void widen_run(float *to, size_t stride, const takt_matrix *from, size_t 
                       size_t first, size_t columns)
 {
     takt_weight_type type = from->stored.type;
-    bool is_whole = first % PAIR_VALUES == 0 && columns % PAIR_VALUES == 0;
-    /* Rows may be short, so the usual cases choose their loop once for all of them. */
+    bool is_whole = LANES >= 8 && first % PAIR_VALUES == 0 && columns % PAIR_VALUES == 0;
+    /* Rows may be short, so the usual cases choose their loop once for all of them. Narrower
+     * vectors wait for arithmetic anyway, and their code stays small. */
     if (is_whole && type == TAKT_WEIGHT_BF16) {
         const takt_matrix matrix = *from;
         for (size_t i = 0; i < rows; i++) {
