@@ -7,7 +7,7 @@
     __asm__(".pushsection .rodata." #name ", \"a\"\n"                                              \
             ".globl " #name "\n.hidden " #name "\n" #name ":\n"                                    \
             ".incbin \"" path "\"\n.byte 0\n.popsection");                                         \
-    extern const char name[]
+    extern const char(name)[]
 
 EMBED(takt_general_jsonl, "runtime/tune/general.jsonl");
 EMBED(takt_guard_jsonl, "runtime/tune/guard.jsonl");
