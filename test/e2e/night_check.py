@@ -21,7 +21,7 @@ from harness import ROOT, main
 from night_site import FACTS, UNRELATED, Question, log
 
 MEMORY_BYTES = 400 << 20
-SLOTS = 64  # some builds of llama.cpp are fast only on large batches
+SLOTS = 64
 
 
 def request(port: int, path: str, body: Json | None = None) -> Json:
