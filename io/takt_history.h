@@ -9,7 +9,8 @@
 extern "C" {
 #endif
 
-#define TAKT_HISTORY_NAME "history.jsonl"
+#define TAKT_HISTORY_STEM "takt-history"
+#define TAKT_HISTORY_NAME TAKT_HISTORY_STEM ".jsonl"
 
 typedef enum takt_history_kind {
     TAKT_HISTORY_START = 0, /* a run began, or resumed, after `step` */

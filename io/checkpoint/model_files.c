@@ -5,6 +5,7 @@
 
 #include "io/checkpoint/listing.h"
 #include "io/tensors/model_folder.h"
+#include "takt_history.h"
 
 /* One name serves every file on its way, since they are copied one at a time. */
 #define UNFINISHED_NAME ".takt.partial"
@@ -58,14 +59,13 @@ static bool names_weights(const char *name)
 
 bool takt_is_run_entry(const char *name)
 {
-    static const char copies[][32] = {TAKT_COPY_NAME,
-                                      TAKT_STAGED_COPY_NAME,
-                                      TAKT_OLD_COPY_NAME,
-                                      TAKT_EXAMPLES_NAME,
-                                      "takt-examples.partial",
-                                      TAKT_EVAL_EXAMPLES_NAME,
-                                      "takt-eval-examples.partial"};
-    return takt_is_step_name(name) || is_among(name, copies, TAKT_COUNT_OF(copies));
+    static const char copies[][32] = {TAKT_COPY_NAME, TAKT_STAGED_COPY_NAME, TAKT_OLD_COPY_NAME};
+    /* These have unfinished and former versions, whose names go on after a dot. */
+    static const char stems[][32] = {TAKT_EXAMPLES_NAME, TAKT_EVAL_EXAMPLES_NAME, TAKT_HISTORY_STEM};
+    char stem[sizeof *stems] = "";
+    memcpy(stem, name, takt_min(strcspn(name, "."), sizeof stem - 1));
+    return takt_is_step_name(name) || is_among(name, copies, TAKT_COUNT_OF(copies)) ||
+           is_among(stem, stems, TAKT_COUNT_OF(stems));
 }
 
 static bool is_wanted(const takt_model_walk *walk, const char *name)

@@ -5,7 +5,8 @@
 
 #include "io/disk/append.h"
 
-#define FORMER_NAME "history.former.jsonl" /* of the checkpoints that a run went back from */
+/* Of the checkpoints that a run went back from. */
+#define FORMER_NAME TAKT_HISTORY_STEM ".former.jsonl"
 
 enum {
     THINNED_RECORDS = 1024

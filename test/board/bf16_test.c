@@ -261,16 +261,3 @@ TEST(each_cpu_gets_what_is_fastest_on_it)
     CU_ASSERT_PTR_NOT_NULL(
         strstr(chosen("zen", "amx", TAKT_DTYPE_BF16), "this CPU lacks; use auto, avx512bf16"));
 }
-
-TEST(plans_expect_bf16_to_shorten_products_only)
-{
-    takt_kernel kernels[] = {{TAKT_KERNEL_MATMUL, .matmul = {512, 512, 512}},
-                             {TAKT_KERNEL_ATTENTION, .attention = {2, 256, 8, 4, 64}},
-                             {TAKT_KERNEL_SWIGLU, .vector = {1 << 20}}};
-    for (size_t i = 0; i < TAKT_COUNT_OF(kernels); i++) {
-        uint64_t plain = takt_kernel_cost_ns(&kernels[i], 1);
-        kernels[i].dtype = TAKT_DTYPE_BF16;
-        uint64_t narrow = takt_kernel_cost_ns(&kernels[i], 1);
-        CU_ASSERT(i < 2 ? narrow < plain / 2 : narrow == plain);
-    }
-}

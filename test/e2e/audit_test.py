@@ -56,7 +56,7 @@ class Audit(TaktTest):
         step = train_with_a_wrong_bit(self)
         self.assertGreater(step, 1)
         self.assertIn(self.differs("faulty", step)["difference"], ("loss", "grad_norm"))
-        (self.folder / "faulty" / "history.jsonl").unlink()
+        (self.folder / "faulty" / "takt-history.jsonl").unlink()
         self.refused("audit faulty", "other weights than fresh ones", "--model")
         result = self.start("audit --json faulty --model", DATA / "fixture" / "tied").finish()
         self.assertEqual(self.failed(result, 1, "history lacks").done["difference"], "state")
@@ -138,7 +138,7 @@ class Audit(TaktTest):
     def test_bf16_is_replayed_with_the_runs_own_kind_of_kernels_or_refused(self) -> None:
         self.train(RUN, "--steps 2 --dtype bf16 --isa portable")
         self.passes("run", steps=(0, 2))
-        history = self.folder / "run" / "history.jsonl"
+        history = self.folder / "run" / "takt-history.jsonl"
         lacking = "sm_90" if "amx_bf16" in Path("/proc/cpuinfo").read_text() else "amx"
         history.write_text(history.read_text().replace('"portable"', f'"{lacking}"'))
         self.refused("audit run", f"multiplied with {lacking}")

@@ -23,7 +23,7 @@ class Histories(TaktTest):
         return self.train(RUN, KEPT, "--tensorboard events", flags)
 
     def records(self, event: str, folder: str = "saved") -> list[Json]:
-        lines = map(strict_json, (self.folder / folder / "history.jsonl").read_text().splitlines())
+        lines = map(strict_json, (self.folder / folder / "takt-history.jsonl").read_text().splitlines())
         return [line for line in lines if line["event"] == event]
 
     def check_history(self, steps: list[Json]) -> None:
@@ -57,7 +57,7 @@ class Histories(TaktTest):
         killed = self.start("train --json", RUN, KEPT, flags, OTHER_RATE).read_lines(200)
         killed.popen.send_signal(signal.SIGKILL)
         killed.finish()
-        for path in (self.folder / "saved" / "history.jsonl", max((self.folder / "events").iterdir())):
+        for path in (self.folder / "saved" / "takt-history.jsonl", max((self.folder / "events").iterdir())):
             with path.open("ab") as file:
                 file.write(b'{"event":"step","step":7,"lo' + bytes(5000))
         self.check(steps + self.go("--resume --steps 20 --pp 2").steps)

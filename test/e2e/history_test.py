@@ -68,7 +68,7 @@ class History(histories.Histories):
     def test_a_branch_whose_history_is_gone_has_a_gap_and_no_steps_of_another(self) -> None:
         first = self.go("--steps 20").steps
         self.go("--resume-step 5 --steps 15", OTHER_RATE)
-        (self.folder / "saved" / "history.former.jsonl").unlink()
+        (self.folder / "saved" / "takt-history.former.jsonl").unlink()
         steps = first[:5] + self.go("--resume-step 20 --steps 25").steps
         self.check_history(steps)
         self.check_events(steps)
@@ -82,7 +82,7 @@ class History(histories.Histories):
 
     def test_a_history_that_reaches_its_limit_is_thinned(self) -> None:
         steps = self.go("--steps 5").steps
-        path = self.folder / "saved" / "history.jsonl"
+        path = self.folder / "saved" / "takt-history.jsonl"
         *lines, last = path.read_text().splitlines(keepends=True)
         path.write_text("".join(lines) + last.replace("}", " " * 5000 + "}") * 3400)
         steps += self.go("--resume --steps 10").steps

@@ -74,7 +74,7 @@ def make(parent: Path, long_steps: int) -> dict[str, Path]:
         "long": history(range(1, long_steps + 1), falling, long_steps // 20),
     }
     for name, lines in runs.items():
-        write_lines(parent / name / "history.jsonl", lines)
+        write_lines(parent / name / "takt-history.jsonl", lines)
     quotes = [{"prompt": text, "answer": text, "before": 3, "after": i} for i, text in enumerate(TEXTS)]
     reasons = ["too_few", "better", "not_better", "stopped", "better", "forgot"] * 7
     nights = {reason: [night(1, reason)] for reason in [*reasons, "nothing_new", "of a later release"]}
@@ -84,5 +84,5 @@ def make(parent: Path, long_steps: int) -> dict[str, Path]:
     for name, nights_so_far in nights.items():
         write_lines(parent / name / "nights.jsonl", nights_so_far)
         if "work" in nights_so_far[-1]:
-            write_lines(parent / name / "run" / "history.jsonl", history(range(1, 61), falling))
+            write_lines(parent / name / "run" / "takt-history.jsonl", history(range(1, 61), falling))
     return {name: parent / name for name in [*runs, *nights]}

@@ -105,7 +105,7 @@ class Report(TaktTest):
                 {"event": "step", "step": i + 1, "loss": 1 + 2 * (i == 2), "grad_norm": 1}
                 for i in range(steps)
             ]
-            page_samples.write_lines(self.folder / "run" / "history.jsonl", lines)
+            page_samples.write_lines(self.folder / "run" / "takt-history.jsonl", lines)
             points = self.page("run", "|1|1.5|2|2.5|3|").paths[0]
             self.assertEqual([y for _, y in points].count(0), 1)
             self.assertTrue(steps > 4 or points == [(25, 100), (50, 100), (75, 0), (100, 100)], points)
@@ -118,7 +118,7 @@ class Report(TaktTest):
             "saved", "got better", "Saved at step 10", f"{steps[-1]['loss']:.3f}", "<b>\ufffd[U+202E].txt"
         )
         self.page(DATA / "checkpoint-v1" / "saved", "Trained for 3 steps", "no history", "--lr")
-        (self.folder / "saved" / "history.jsonl").unlink()
+        (self.folder / "saved" / "takt-history.jsonl").unlink()
         self.page("saved", "got better", "no history")
         self.start("train", RUN, "--lr 1e30 --clip 0 --checkpoint-dir ruined").finish()
         self.page("ruined", "Training diverged", "No checkpoint")
@@ -128,7 +128,7 @@ class Report(TaktTest):
         for _ in range(2):
             self.assertEqual(self.takt("report saved/").out, "saved/report.html\n")
         before = snapshot(self.folder / "saved")
-        self.refused("report saved --out saved/history.jsonl", "saved/history.jsonl", "no page")
+        self.refused("report saved --out saved/takt-history.jsonl", "saved/takt-history.jsonl", "no page")
         self.refused("report saved --out missing/page.html", "missing/page.html")
         self.refused("report missing", "missing")
         self.refused("report .", "no history, checkpoint or night")
@@ -165,7 +165,7 @@ class Report(TaktTest):
                 self.assertIn(phrase, text)
             self.assertEqual(path.stat().st_mode & 0o777, 0o600)
         evaluations = [
-            json.loads(line) for line in (out / "run" / "history.jsonl").open() if '"eval"' in line
+            json.loads(line) for line in (out / "run" / "takt-history.jsonl").open() if '"eval"' in line
         ]
         for line, key in zip(evaluations, ("loss_before", "loss_after"), strict=True):
             self.assertAlmostEqual(line["loss"], done[key])

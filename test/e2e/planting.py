@@ -16,7 +16,7 @@ STEPS = 120
 
 
 def exact_figures(folder: Path) -> list[tuple[float, float]]:
-    records = map(strict_json, (folder / "history.jsonl").read_text().splitlines())
+    records = map(strict_json, (folder / "takt-history.jsonl").read_text().splitlines())
     return [(record["loss"], record["grad_norm"]) for record in records if record["event"] == "step"]
 
 

@@ -15,7 +15,7 @@ from chatting import chats, make_model, write_lines
 from driver import DATA, TAKT, TEXT, TINY, TINY_ON, WITHOUT_IPC_LOCK, Argument, Process, Result, wait_until
 from harness import ROOT, main
 from init_check import Init
-from night_check import Night
+from firmware_night import Night
 from sealing import LACKING
 
 __all__ = ["Init", "Night"]  # they run with the tests below

@@ -3,7 +3,8 @@
 
 `make` writes a small random model folder. `train` follows the recipe in docs/cli.md and
 prints one JSON line a step. `examples` does so on pieces of the data of which only the ends are learnt,
-one piece at a time, and lists them for a test to pack. Needs torch and transformers; takt's own build and tests do not.
+one piece at a time, and lists them for a test to pack. Needs torch and transformers; takt's own build and
+tests do not.
 """
 
 import argparse
@@ -86,7 +87,7 @@ def train(args: argparse.Namespace) -> None:
 
 
 def draw_examples(chance: random.Random, token_count: int, rows: int, seq: int) -> list[tuple[int, int, int]]:
-    """Each is its first token, its predictions, and how many of those are not learnt. In order, they fit the rows."""
+    """Each is its first token, its predictions, and how many of those are not learnt. They fit the rows."""
     drawn = []
     for _ in range(rows):
         left = seq

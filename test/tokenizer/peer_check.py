@@ -49,7 +49,7 @@ class Takt:
         for size in (*sizes, 0):
             for text, ours, theirs in zip(texts, self.encode(model, texts, size), wanted, strict=True):
                 if ours != theirs:
-                    at = len(os.path.commonprefix([ours, theirs]))
+                    at = next(i for i in range(len(ours) + 1) if ours[i : i + 1] != theirs[i : i + 1])
                     near = slice(max(at - 2, 0), at + 6)
                     sys.exit(
                         f"FAIL {model}, in parts of {size}: token {at} is among {ours[near]}, "
