@@ -61,7 +61,8 @@ bool takt_is_run_entry(const char *name)
 {
     static const char copies[][32] = {TAKT_COPY_NAME, TAKT_STAGED_COPY_NAME, TAKT_OLD_COPY_NAME};
     /* These have unfinished and former versions, whose names go on after a dot. */
-    static const char stems[][32] = {TAKT_EXAMPLES_NAME, TAKT_EVAL_EXAMPLES_NAME, TAKT_HISTORY_STEM};
+    static const char stems[][32] = {TAKT_EXAMPLES_NAME, TAKT_EVAL_EXAMPLES_NAME,
+                                     TAKT_HISTORY_STEM};
     char stem[sizeof *stems] = "";
     memcpy(stem, name, takt_min(strcspn(name, "."), sizeof stem - 1));
     return takt_is_step_name(name) || is_among(name, copies, TAKT_COUNT_OF(copies)) ||

@@ -14,8 +14,9 @@
 /* The tensors that config.json's tie_word_embeddings makes one. */
 #define TAKT_EMBEDDING_NAME "model.embed_tokens.weight"
 #define TAKT_HEAD_NAME "lm_head.weight"
-#define TAKT_NESTED_PREFIX "model.language_model." /* as transformers and PEFT have it in memory   \
-                                                    */
+#define TAKT_NESTED_PREFIX                                                                         \
+    "model.language_model." /* as transformers and PEFT have it in memory                          \
+                             */
 #define TAKT_OLD_NESTED_PREFIX "language_model.model."
 
 /* Where transformers' files have a language model. */

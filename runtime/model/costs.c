@@ -60,11 +60,12 @@ takt_words takt_kernel_shape(const takt_kernel *kernel)
     takt_words words;
     if (kernel->kind == TAKT_KERNEL_MATMUL || kernel->kind == TAKT_KERNEL_QUANTISE) {
         /* A capital is for an operand that was quantised ahead. */
+        static const char letters[] = "ntNT";
         (void)snprintf(words.text, sizeof words.text, "%ux%ux%u %c%c%s", kernel->matmul.m,
                        kernel->matmul.n, kernel->matmul.k,
-                       "ntNT"[kernel->matmul.transpose_a + 2 * kernel->matmul.quantised_a],
-                       "ntNT"[kernel->matmul.transpose_b + 2 * kernel->matmul.quantised_b],
-                       kernel -> matmul.has_addend ? " add" : "");
+                       letters[kernel->matmul.transpose_a + 2 * kernel->matmul.quantised_a],
+                       letters[kernel->matmul.transpose_b + 2 * kernel->matmul.quantised_b],
+                       kernel->matmul.has_addend ? " add" : "");
         return words;
     }
     takt_operand_use uses[TAKT_KERNEL_OPERANDS];

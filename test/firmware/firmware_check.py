@@ -13,9 +13,9 @@ from pathlib import Path
 from building import BUILDS, TRACES, BuildTest, define, output, seal_macro, sizes, traces_in
 from chatting import chats, make_model, write_lines
 from driver import DATA, TAKT, TEXT, TINY, TINY_ON, WITHOUT_IPC_LOCK, Argument, Process, Result, wait_until
+from firmware_night import Night
 from harness import ROOT, main
 from init_check import Init
-from firmware_night import Night
 from sealing import LACKING
 
 __all__ = ["Init", "Night"]  # they run with the tests below

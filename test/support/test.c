@@ -10,7 +10,7 @@
 
 enum {
     MAX_TESTS = 256,
-    MAX_HELD = 4096,
+    MAX_HELD = 16384,
     FOLDER_BYTES = 64
 };
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -21,11 +22,13 @@ WORDS = (
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 SPACES = " \t\n\r\v\f\x1c\x85\xa0\u1680\u180e\u2003\u200b\u2028\u2029\u202f\u3000\ufeff\u2581"
-ODDITIES = (
-    "<s> </s> <unk> <|im_start|> <|endoftext|> <tool> <mask> word \ufb01ne e\u0301t\xe9 <0x41> 'S 'LL '\u017f "
-    "\u0130 \u212b \u1100\u1161\u11a8 \uac00\u11a7 \ufdfa \u32ff \xbd \u0663 \u2167 a\u0345\u0301\u0334 "
-    "\U0001f469\u200d\U0001f4bb \U0001f1ee\U0001f1f8 \u2764\ufe0f \U0002ebf0 \u0915\u093c\u093f \x01 \x7f"
-).split(" ")
+ODDITIES = re.findall(
+    "[^ ]+",
+    "<s> </s> <unk> <|im_start|> <|endoftext|> <tool> <mask> word \ufb01ne e\u0301t\xe9 <0x41> 'S 'LL "
+    "'\u017f \u0130 \u212b \u1100\u1161\u11a8 \uac00\u11a7 \ufdfa \u32ff \xbd \u0663 \u2167 "
+    "a\u0345\u0301\u0334 \U0001f469\u200d\U0001f4bb \U0001f1ee\U0001f1f8 \u2764\ufe0f \U0002ebf0 "
+    "\u0915\u093c\u093f \x01 \x7f",
+)
 
 
 def sequence(key: str, *steps: Part) -> Part:

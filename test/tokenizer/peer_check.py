@@ -16,7 +16,7 @@ from pathlib import Path
 
 import huggingface_hub
 import kinds
-from tokenizers import AddedToken, Tokenizer
+from tokenizers import AddedToken, Tokenizer, pre_tokenizers
 
 PUBLISHED = (
     "openai-community/gpt2",
@@ -34,7 +34,8 @@ class Takt:
 
     def encode(self, model: Path, texts: Sequence[str], part_bytes: int = 0) -> list[list[int]]:
         (self.folder / "texts").write_bytes(b"\0\xff".join(text.encode() for text in texts))
-        command = [self.program, model, self.folder / "texts", self.folder / "ids", str(part_bytes)]
+        paths = [self.program, model, self.folder / "texts", self.folder / "ids"]
+        command = [*map(str, paths), str(part_bytes)]
         self.figures = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
         results: list[list[int]] = [[]]
         for token in array.array("I", (self.folder / "ids").read_bytes()):
@@ -75,10 +76,13 @@ def take_bytes(texts: Iterable[str], wanted: float) -> Iterator[str]:
 
 def growth(takt: Takt, model: Path, letter: str) -> float:
     """How many times as long a run of 1 MB takes as a run of 100 kB."""
-    seconds = []
-    for texts in ([letter * 10**6], [letter * 10**5] * 10):
-        seconds.append(min(takt.encode(model, texts) and takt.figures["encode_s"] for _ in range(3)))
-    return 10 * seconds[0] / seconds[1]
+
+    def seconds(texts: list[str]) -> float:
+        takt.encode(model, texts)
+        return float(takt.figures["encode_s"])
+
+    whole = min(seconds([letter * 10**6]) for _ in range(3))
+    return 10 * whole / min(seconds([letter * 10**5] * 10) for _ in range(3))
 
 
 def check_corpus(takt: Takt, model: Path, name: str, texts: Sequence[str]) -> bool:
@@ -104,7 +108,7 @@ def check_corpus(takt: Takt, model: Path, name: str, texts: Sequence[str]) -> bo
 def check_characters(takt: Takt) -> None:
     """Each step that asks Unicode something, on every character of the planes that have any."""
     points = [*range(0xD800), *range(0xE000, 0x40000), *range(0xE0000, 0xE1000), 0xF0000, 0x10FFFF]
-    letters = sorted(kinds.pre_tokenizers.ByteLevel.alphabet())
+    letters = sorted(pre_tokenizers.ByteLevel.alphabet())
     # "!" merges with any byte on its left, and so shows whether a word ends before it.
     pairs = [[letter, "!"] for letter in letters]
     vocabulary = {token: index for index, token in enumerate(letters + ["".join(pair) for pair in pairs])}
@@ -179,7 +183,7 @@ def check_pipelines(takt: Takt, prose: str, count: int) -> None:
 
 
 def llama_ids(program: Path, model: Path, text: str) -> list[int]:
-    command = [program, "--model", model, "--stdin", "--ids", "--no-escape", "--log-disable"]
+    command = [str(program), "--model", str(model), "--stdin", "--ids", "--no-escape", "--log-disable"]
     output = subprocess.run(command, input=text.encode(), check=True, capture_output=True).stdout
     return [int(token) for token in json.loads(output)]
 

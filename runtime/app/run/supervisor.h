@@ -28,8 +28,8 @@ typedef struct supervision {
     takt_status (*watch)(void *context, bool has_failed, takt_error *error);
 } supervision;
 
-/* Call it before the first group. A rank that is suspended for `timeout_ms` ends the run, and a probe that shows no
- * progress for twice as long is killed; with 0, neither is. */
+/* Call it before the first group. A rank that is suspended for `timeout_ms` ends the run, and a
+ * probe that shows no progress for twice as long is killed; with 0, neither is. */
 takt_status supervisor_open(uint32_t most_children, uint32_t timeout_ms, takt_error *error);
 
 /* Returns when all have ended. Whatever fails, there is one error: the likeliest cause. */
