@@ -21,7 +21,7 @@ typedef struct job {
     /* Of the latest plan. */
     takt_plan_summary summary;
     uint64_t arena_bytes, written_bytes, read_bytes, state_bytes;
-    uint64_t rebuild_actions;
+    uint64_t written_state_bytes, rebuild_actions;
     takt_memory memory;
     uint32_t stage_start[64];
     uint32_t rank_layers[8];
@@ -54,6 +54,18 @@ static job *small_job(uint32_t layers, uint32_t pp, uint32_t microbatches)
     return made;
 }
 
+static uint64_t written_state_bytes(const takt_rank_plan *rank)
+{
+    uint64_t bytes = 0;
+    for (const takt_job *own = rank->jobs; own < rank->jobs + rank->job_count; own++) {
+        if (own->kind == TAKT_JOB_SWAP_OUT) {
+            const takt_buffer *buffer = &rank->buffers[rank->touches[own->first_touch].target];
+            bytes += buffer->purpose <= TAKT_PURPOSE_OPTIMIZER ? buffer->bytes : 0;
+        }
+    }
+    return bytes;
+}
+
 static void summarize(job *self, const takt_plan *plan)
 {
     const takt_strategy *strategy = &plan->step.strategy;
@@ -63,11 +75,13 @@ static void summarize(job *self, const takt_plan *plan)
     self->summary.schedule = plan->schedule_name;
     self->state_bytes = 4 * sizeof(float) * self->summary.parameters;
     self->arena_bytes = self->written_bytes = self->read_bytes = self->rebuild_actions = 0;
+    self->written_state_bytes = 0;
     for (uint32_t rank = 0; rank < schedule->rank_count; rank++) {
         takt_usage usage;
         takt_measure(plan, rank, &usage);
         self->arena_bytes = takt_max(self->arena_bytes, usage.arena_bytes);
         self->written_bytes += plan->step.ranks[rank].swap_written_bytes;
+        self->written_state_bytes += written_state_bytes(&plan->step.ranks[rank]);
         self->read_bytes += plan->step.ranks[rank].swap_read_bytes;
     }
     for (uint32_t at = 0; at < takt_schedule_action_count(schedule); at++) {
@@ -349,7 +363,7 @@ TEST(five_times_more_state_than_memory_is_planned_to_run_near_the_speed_of_recom
         self->config.memory_limit_bytes = 256 * MEBIBYTE;
         must_compile(self);
         /* Weights, moments and gradients are written once, whatever the number of microbatches. */
-        CU_ASSERT(self->written_bytes <= self->state_bytes);
+        CU_ASSERT(self->written_state_bytes > 0 && self->written_state_bytes <= self->state_bytes);
         self->config.recompute = TAKT_RECOMPUTE_AUTO;
         must_compile(self);
         CU_ASSERT(self->summary.step_ns < in_memory_ns / 100 * 120);
