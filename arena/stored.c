@@ -13,7 +13,8 @@ const takt_weight_block *takt_weight_block_of(takt_weight_type type)
 
 static uint64_t used_bytes(takt_stored stored, uint64_t columns)
 {
-    return columns >> 55 ? TAKT_SIZE_OVERFLOW : takt_used_bytes(stored, columns);
+    bool is_known = takt_block_values(stored.type) > 0;
+    return columns >> 55 || !is_known ? TAKT_SIZE_OVERFLOW : takt_used_bytes(stored, columns);
 }
 
 uint64_t takt_stored_row_bytes(takt_stored stored, uint64_t columns)

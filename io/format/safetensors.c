@@ -41,7 +41,8 @@ static takt_status read_shape(takt_json sizes, takt_header_entry *entry, uint64_
     if (sizes.count == 1 || sizes.count == 2) {
         entry->shape.rows = sizes.count == 2 ? before : 1;
         entry->shape.columns = size;
-    } else if (sizes.count == 3 && *elements > 0 && *elements / size <= UINT32_MAX) {
+    } else if (sizes.count == 3 && size > 0 && before > 0 && *elements > 0 &&
+               *elements / size <= UINT32_MAX) {
         entry->shape = (takt_tensor_shape){2, (uint32_t)(*elements / size), size};
         entry->depth = entry->shape.rows / before;
     }

@@ -86,7 +86,8 @@ static takt_value recase(takt_render *render, takt_value string, letter_case wan
         if (wanted == TITLE) {
             starts_word = !is_in_categories(point, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_LT);
         } else if (wanted == TITLE_FILTER) {
-            starts_word = takt_point_is_space(point) || (point < 0x80 && memchr("-({[<", point, 5));
+            starts_word =
+                takt_point_is_space(point) || (point > 0 && point < 0x80 && strchr("-({[<", point));
         } else {
             starts_word = wanted == UPPER;
         }

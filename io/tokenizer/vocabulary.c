@@ -33,12 +33,13 @@ static bool read_letter(uint32_t letter, char *result)
 /* From a spelling such as <0x0A>. */
 static bool read_fallback(const char *spelling, uint32_t bytes, char *result)
 {
-    static const char digits[] = "0123456789ABCDEF";
+    static const char digits[] = {'0', '1', '2', '3', '4', '5', '6', '7',
+                                  '8', '9', 'A', 'B', 'C', 'D', 'E', 'F'};
     if (bytes != 6 || memcmp(spelling, "<0x", 3) != 0 || spelling[5] != '>') {
         return false;
     }
-    const char *high = memchr(digits, spelling[3], 16);
-    const char *low = memchr(digits, spelling[4], 16);
+    const char *high = memchr(digits, spelling[3], sizeof digits);
+    const char *low = memchr(digits, spelling[4], sizeof digits);
     if (high && low) {
         *result = (char)((high - digits) * 16 + (low - digits));
     }

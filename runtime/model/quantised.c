@@ -9,10 +9,10 @@
 static_assert(sizeof(takt_copy_key) == 40, "a key must have no padding");
 
 /* With fewer rows than a band has, a copy would be mostly padding. */
-bool takt_layer_quantises(const takt_layer *layer)
+bool takt_layer_gains_by_copies(const takt_layer *layer)
 {
     const takt_config *config = layer->config;
-    return TAKT_WITH_INT16 && config->dtype == TAKT_DTYPE_INT16 && !layer->keeps_fp32 &&
+    return config->dtype == TAKT_DTYPE_INT16 && !layer->keeps_fp32 &&
            (uint64_t)config->microbatch_size * config->sequence_length / layer->layout->sp >=
                BAND_LINES &&
            takt_board_has_kernel(&(takt_kernel){TAKT_KERNEL_QUANTISE, .dtype = TAKT_DTYPE_INT16});

@@ -3,6 +3,7 @@
 #ifndef TAKT_RUNTIME_MODEL_QUANTISED_H
 #define TAKT_RUNTIME_MODEL_QUANTISED_H
 
+#include "takt_features.h"
 #include "takt_layer.h"
 
 /* A product's operands, by their place. */
@@ -12,7 +13,13 @@ typedef enum takt_side {
 } takt_side;
 
 /* Whether this layer's products gain from copies. */
-bool takt_layer_quantises(const takt_layer *layer);
+bool takt_layer_gains_by_copies(const takt_layer *layer);
+
+/* Inline, so that a build without int16 links none of this. */
+static inline bool takt_layer_quantises(const takt_layer *layer)
+{
+    return TAKT_WITH_INT16 && takt_layer_gains_by_copies(layer);
+}
 
 /* The id of a copy of one operand of the product, which is an activation. Adds the kernel that
  * makes it to the pass, unless there is one already. */

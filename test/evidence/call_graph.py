@@ -20,6 +20,7 @@ BODY = re.compile(r"^;; Function \S+ \(([^,]+),.*?^([^\n]+)\n\{\n(.*?)^\}", re.M
 CALL = re.compile(r"^  (?:\[\S+\] )*(?:.* = )?(([\w.$]*)_\d+)(?:\(D\))? \(", re.MULTILINE)
 POINTER = r"([\w *]+?) ?\(\*[^()]*\) \(((?:[^()]|\([^()]*\))*)\) (?:const )?"
 THREAD_TYPE = "void*(void*)"
+PCRE2_CALLBACK_TYPES = {"void*(size_t,void*)", "void(void*,void*)"}
 
 
 class Unbounded(Exception):
@@ -110,7 +111,7 @@ class CallGraph:
         if frameless := [name for name in named - self.functions.keys() if ":" in name]:
             raise Unbounded(f"{min(frameless)} is called, but has no frame in the graph")
         # A cast between function types would hide a call, and shows as a function that nothing reaches.
-        called = {THREAD_TYPE}.union(*(f.called_types for f in self.functions.values()))
+        called = {THREAD_TYPE, *PCRE2_CALLBACK_TYPES}.union(*(f.called_types for f in self.functions.values()))
         for type_ in sorted(targets.keys() - called):
             if unreached := targets[type_] - named:
                 raise Unbounded(f"the address of {min(unreached)} is taken, but nothing calls a {type_}")
