@@ -217,7 +217,7 @@ static const target *yardstick(const kernel_check *check, takt_dtype dtype)
 {
     for (uint32_t i = 0; !HAS_GPUS && dtype != TAKT_DTYPE_BF16 && i < check->count; i++) {
         const target *each = &check->targets[i];
-        if (strcmp(each->isa, "portable") == 0 && each->dtype == dtype) {
+        if (each->isa && strcmp(each->isa, "portable") == 0 && each->dtype == dtype) {
             return children_cause(i, 1) ? NULL : each;
         }
     }
