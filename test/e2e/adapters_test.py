@@ -8,6 +8,7 @@ import struct
 
 from driver import DATA, ORACLE_RATE, TEXT, TINY, TaktTest, read_safetensors, snapshot, strict_json
 from harness import main
+from sealing import SEAL
 
 TOLERANCE = 2e-5
 ADAPTERS = DATA / "adapters"
@@ -126,7 +127,7 @@ class Checkpoints(AdapterTest):
         self.assertEqual(entry["parameters"], 3 * (4 * (64 + 32 + 64 + 176) + 64 + 256))
         self.assertLess(entry["bytes"], 12 * entry["parameters"] + 20000)
         self.assertEqual(entry["base"]["path"], str(self.model.resolve()))
-        legs += [self.train(self.RESUME, layout, "--more-steps 1") for layout in ("--pp 3", "--seal")]
+        legs += [self.train(self.RESUME, layout, "--more-steps 1") for layout in ("--pp 3", SEAL)]
         unbroken = self.train("--model model", self.RUN, "--no-save --steps 4")
         self.assertEqual(([s for leg in legs for s in leg.steps], legs[-1].done["digest"]), unbroken.bits)
 
