@@ -92,7 +92,7 @@ class GgufTest(TaktTest):
     def test_a_model_that_takt_would_get_wrong_is_refused_by_name(self):
         changes = {
             "general.architecture": "falcon",
-            "llama.expert_count": -8,
+            "llama.expert_count": 0.5,
             "llama.attention.scale": 0.5,
             "llama.attention.causal": False,
             "llama.attention.head_count": [4, 2],
