@@ -67,8 +67,9 @@ static void write_step(const takt_plan *plan, takt_text *text)
     if (summary.copies_weights) {
         takt_text_format(text, "weights   quantised once in a step\n");
     }
-    takt_text_format(text, "step      %" PRIu64 " tokens at %s a second, %s\n", tokens,
-                     as_count(rate < 1e18 ? (uint64_t)rate : 0).text,
+    takt_words speed = rate < 10 ? takt_words_ratio((uint64_t)(rate * 1000), 1000, 2)
+                                 : as_count(rate < 1e18 ? (uint64_t)rate : 0);
+    takt_text_format(text, "step      %" PRIu64 " tokens at %s a second, %s\n", tokens, speed.text,
                      config->costs_json ? "by the profile" : "by estimate");
     if (summary.read_bytes + summary.written_bytes > 0) {
         takt_text_format(
