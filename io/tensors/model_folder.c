@@ -270,20 +270,30 @@ static takt_status read_config(const char *folder, const takt_model_reader *read
                : status;
 }
 
+takt_status takt_model_folder_open(takt_source **source, const char *folder, takt_weights_need need,
+                                   const takt_model_reader *reader, takt_arena *scratch,
+                                   takt_error *error)
+{
+    const bool is_file = takt_model_is_file(folder);
+    takt_status status = is_file ? TAKT_OK : read_config(folder, reader, *scratch, error);
+    *source = NULL;
+    if (status != TAKT_OK || need == TAKT_WEIGHTS_UNUSED ||
+        (need == TAKT_WEIGHTS_OPTIONAL && !is_file && !has_weights(folder, *scratch))) {
+        return status;
+    }
+    return takt_source_open_model(source, NULL, folder, scratch, error);
+}
+
 takt_status takt_model_folder_read(const char *folder, takt_weights_need need,
                                    const takt_model_reader *reader, void *scratch,
                                    size_t scratch_bytes, takt_error *error)
 {
     takt_arena arena = takt_arena_over(scratch, scratch_bytes);
-    const bool is_file = takt_model_is_file(folder);
-    takt_status status = is_file ? TAKT_OK : read_config(folder, reader, arena, error);
-    if (status != TAKT_OK || need == TAKT_WEIGHTS_UNUSED ||
-        (need == TAKT_WEIGHTS_OPTIONAL && !is_file && !has_weights(folder, arena))) {
-        return status;
-    }
     takt_source *source = NULL;
-    status = takt_source_open_model(&source, NULL, folder, &arena, error);
-    status = status == TAKT_OK ? reader->check_weights(reader->context, source, error) : status;
+    takt_status status = takt_model_folder_open(&source, folder, need, reader, &arena, error);
+    if (status == TAKT_OK && source) {
+        status = reader->check_weights(reader->context, source, error);
+    }
     takt_source_close(source);
     return status;
 }

@@ -37,4 +37,10 @@ takt_status takt_source_add_whole(void *context, takt_header_entry *entry, takt_
 takt_status takt_source_open_model(takt_source **source, takt_disk *disk, const char *folder,
                                    takt_arena *scratch, takt_error *error);
 
+/* takt_model_folder_read, up to the reader's check_weights. Close *source in any case; it is null
+ * if the weights are not needed. */
+takt_status takt_model_folder_open(takt_source **source, const char *folder, takt_weights_need need,
+                                   const takt_model_reader *reader, takt_arena *scratch,
+                                   takt_error *error);
+
 #endif

@@ -1,5 +1,6 @@
 #include "runtime/model/in_file.h"
 
+#include "io/tensors/model_folder.h"
 #include "takt_weight_map.h"
 
 typedef struct mapping {
@@ -20,9 +21,8 @@ static takt_status read_dtype(void *context, takt_json config, takt_error *error
     return TAKT_OK;
 }
 
-static takt_status map_source(void *context, takt_source *source, takt_error *error)
+static takt_status map_source(mapping *self, takt_source *source, takt_error *error)
 {
-    mapping *self = context;
     const takt_model *model = self->model;
     const takt_arena *scratch = source->catalog.scratch;
     /* Whether the model's settings may differ is for the load to say. */
@@ -44,8 +44,13 @@ takt_status takt_weight_map_read(takt_config *config, const char *path, takt_wei
     if (!self.map) {
         return takt_scratch_exhausted(&self.memory, error);
     }
-    takt_model_reader reader = {read_dtype, map_source, &self};
-    takt_status status = takt_model_folder_read(path, need, &reader, scratch, scratch_bytes, error);
+    /* The model reads the folder too, so mapping is no callback of that read. */
+    takt_model_reader reader = {.read_config = read_dtype, .context = &self};
+    takt_arena arena = takt_arena_over(scratch, scratch_bytes);
+    takt_source *source = NULL;
+    takt_status status = takt_model_folder_open(&source, path, need, &reader, &arena, error);
+    status = status == TAKT_OK && source ? map_source(&self, source, error) : status;
+    takt_source_close(source);
     config->weight_map = status == TAKT_OK ? self.map : NULL;
     return status;
 }

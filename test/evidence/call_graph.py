@@ -20,7 +20,7 @@ BODY = re.compile(r"^;; Function \S+ \(([^,]+),.*?^([^\n]+)\n\{\n(.*?)^\}", re.M
 CALL = re.compile(r"^  (?:\[\S+\] )*(?:.* = )?(([\w.$]*)_\d+)(?:\(D\))? \(", re.MULTILINE)
 POINTER = r"([\w *]+?) ?\(\*[^()]*\) \(((?:[^()]|\([^()]*\))*)\) (?:const )?"
 THREAD_TYPE = "void*(void*)"
-PCRE2_CALLBACK_TYPES = {"void*(size_t,void*)", "void(void*,void*)"}
+PCRE2_CALLBACK_TYPES = {"void*(number,void*)", "void(void*,void*)"}
 
 
 class Unbounded(Exception):
