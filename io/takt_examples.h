@@ -46,7 +46,7 @@ typedef struct takt_examples_settings {
     takt_log log;
     uint32_t day; /* the date for templates, in days from 1970; 0 for today */
     /* May be null. Once it is true, logs are prepared no further, and `earlier` can go on. */
-    bool (*should_stop)(void *context);
+    bool (*should_stop)(void *context, uint64_t new_count);
     void *context;
 } takt_examples_settings;
 

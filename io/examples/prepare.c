@@ -213,7 +213,8 @@ static takt_status add_example(preparation *p, const takt_example *example,
 static bool stops(preparation *p)
 {
     const takt_examples_settings *settings = &p->settings;
-    p->is_partial |= settings->should_stop && settings->should_stop(settings->context);
+    p->is_partial |=
+        settings->should_stop && settings->should_stop(settings->context, p->new_count);
     return p->is_partial;
 }
 

@@ -129,29 +129,33 @@ takt_status takt_folder_remove(const takt_folder *folder, const char *name, takt
 }
 
 typedef struct sweep {
-    const takt_folder *folder;
-    bool (*goes)(const void *context, const char *name);
-    const void *context;
-    takt_status status;
-    takt_error *error;
+    bool (*goes)(const char *name);
+    char found[256];
 } sweep;
 
-static bool sweep_name(void *context, const char *name)
+static bool find_name(void *context, const char *name)
 {
     sweep *self = context;
-    if (self->goes(self->context, name)) {
-        self->status = takt_folder_remove(self->folder, name, self->error);
+    if (strlen(name) < sizeof self->found && self->goes(name)) {
+        memcpy(self->found, name, strlen(name) + 1);
     }
-    return self->status == TAKT_OK;
+    return !self->found[0];
 }
 
-takt_status takt_folder_sweep(const takt_folder *folder,
-                              bool (*goes)(const void *context, const char *name),
-                              const void *context, takt_error *error)
+/* Removing lists a folder too, so it is done between listings. */
+takt_status takt_folder_sweep(const takt_folder *folder, bool (*goes)(const char *name),
+                              takt_error *error)
 {
-    sweep self = {folder, goes, context, TAKT_OK, error};
-    int result = takt_fs_list(folder->filesystem, folder->path, sweep_name, &self);
-    return result < 0 ? takt_fs_fail(error, result, "list", folder->path) : self.status;
+    takt_status status = TAKT_OK;
+    while (status == TAKT_OK) {
+        sweep self = {.goes = goes};
+        int result = takt_fs_list(folder->filesystem, folder->path, find_name, &self);
+        if (result < 0 || !self.found[0]) {
+            return result < 0 ? takt_fs_fail(error, result, "list", folder->path) : TAKT_OK;
+        }
+        status = takt_folder_remove(folder, self.found, error);
+    }
+    return status;
 }
 
 takt_status takt_folder_store(const takt_folder *folder, const char *name, const void *bytes,

@@ -31,9 +31,8 @@ takt_status takt_folder_rename(const takt_folder *folder, const char *from, cons
 takt_status takt_folder_remove(const takt_folder *folder, const char *name, takt_error *error);
 
 /* Removes all for which `goes` is true. */
-takt_status takt_folder_sweep(const takt_folder *folder,
-                              bool (*goes)(const void *context, const char *name),
-                              const void *context, takt_error *error);
+takt_status takt_folder_sweep(const takt_folder *folder, bool (*goes)(const char *name),
+                              takt_error *error);
 
 /* Replaces the file, atomically and durably, by one that only its owner may read. A checksum
  * follows the bytes. */

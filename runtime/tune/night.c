@@ -77,11 +77,10 @@ takt_status takt_night_read_work(takt_night *night, takt_error *error)
 }
 
 /* What a user has put there stays. */
-static bool is_one_nights(const void *context, const char *name)
+static bool is_one_nights(const char *name)
 {
     static const char starts[][16] = {"step-", "takt-", "history.", TAKT_TRAINING_TOKENS_NAME,
                                       TAKT_JUDGED_TOKENS_NAME};
-    (void)context;
     bool is_own = false;
     for (size_t i = 0; i < TAKT_COUNT_OF(starts); i++) {
         is_own |= strncmp(name, starts[i], strlen(starts[i])) == 0;
@@ -92,7 +91,7 @@ static bool is_one_nights(const void *context, const char *name)
 takt_status takt_night_drop_work(const takt_night *night, takt_error *error)
 {
     takt_status status = takt_folder_remove(&night->run, TAKT_WORK_NAME, error);
-    return status == TAKT_OK ? takt_folder_sweep(&night->run, is_one_nights, NULL, error) : status;
+    return status == TAKT_OK ? takt_folder_sweep(&night->run, is_one_nights, error) : status;
 }
 
 void takt_night_close_data(takt_night *night)

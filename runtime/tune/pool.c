@@ -99,8 +99,9 @@ static void drop_packed(takt_file_data_settings *files, const takt_night *night)
     }
 }
 
-static bool should_stop(void *context)
+static bool should_stop(void *context, uint64_t new_count)
 {
+    (void)new_count;
     return takt_night_stops(context, 0);
 }
 

@@ -142,9 +142,8 @@ takt_status takt_version_serve(const takt_folder *out, uint64_t number, takt_err
                              : status;
 }
 
-static bool is_partial(const void *context, const char *name)
+static bool is_partial(const char *name)
 {
-    (void)context;
     return number_in(name, PARTIAL) > 0;
 }
 
@@ -155,7 +154,7 @@ takt_status takt_versions_prune(const takt_folder *out, const takt_version *serv
     uint64_t parent = count > 1 ? served->parent : 0;
     uint64_t room = takt_excess(count, parent > 0 ? 2 : 1);
     uint64_t number = UINT64_MAX;
-    takt_status status = takt_folder_sweep(&versions, is_partial, NULL, error);
+    takt_status status = takt_folder_sweep(&versions, is_partial, error);
     while (status == TAKT_OK &&
            (status = takt_versions_last(out, number, &number, error)) == TAKT_OK && number > 0) {
         if (number == served->number || number == parent) {
@@ -168,5 +167,5 @@ takt_status takt_versions_prune(const takt_folder *out, const takt_version *serv
                                         name_of("", number, PARTIAL).text, error);
         }
     }
-    return status == TAKT_OK ? takt_folder_sweep(&versions, is_partial, NULL, error) : status;
+    return status == TAKT_OK ? takt_folder_sweep(&versions, is_partial, error) : status;
 }

@@ -30,7 +30,6 @@ typedef struct rounding {
     float *to;
     takt_matrix from;
     size_t row, rows, column, columns;
-    runner *run; /* widens a matrix that is not plain */
     size_t rows_each;
 } rounding;
 
@@ -42,10 +41,7 @@ static const float *floats_of(const rounding *job, size_t row, float *room)
     if (takt_stored_is_plain(stored)) {
         return (const float *)(const void *)bytes + job->column;
     }
-    takt_kernel widen = {TAKT_KERNEL_WIDEN, .vector = {job->columns}, .stored = stored};
-    widen.stored.first_column += (uint32_t)job->column;
-    void *operands[] = {room, (void *)bytes};
-    job->run(&(takt_work){&(takt_team){.threads = 1}, &widen, .operands = operands});
+    takt_stored_widen_row(stored, bytes, job->column, job->columns, room);
     return room;
 }
 
@@ -156,9 +152,9 @@ static void multiply(const takt_work *work, runner *run, float *room)
     void *operands[TAKT_KERNEL_OPERANDS] = {0};
     for (size_t term = 0; term < k; term += most.matmul.k, piece.matmul.has_addend = true) {
         size_t depth = piece.matmul.k = (uint32_t)takt_min(most.matmul.k, k - term);
-        operands[2] = round_matrix(work, most.matmul.transpose_b
-                                             ? (rounding){room, b, 0, n, term, depth, .run = run}
-                                             : (rounding){room, b, term, depth, 0, n, .run = run});
+        operands[2] = round_matrix(
+            work, most.matmul.transpose_b ? (rounding){room, b, 0, n, term, depth, .rows_each = 0}
+                                          : (rounding){room, b, term, depth, 0, n, .rows_each = 0});
         float *addend = work->operands[term > 0 ? 0 : 3];
         for (size_t row = 0; row < m; row += most.matmul.m) {
             size_t rows = piece.matmul.m = (uint32_t)takt_min(most.matmul.m, m - row);
