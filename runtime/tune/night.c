@@ -79,7 +79,7 @@ takt_status takt_night_read_work(takt_night *night, takt_error *error)
 /* What a user has put there stays. */
 static bool is_one_nights(const char *name)
 {
-    static const char starts[][16] = {"step-", "takt-", "history.", TAKT_TRAINING_TOKENS_NAME,
+    static const char starts[][16] = {"step-", "takt-", TAKT_TRAINING_TOKENS_NAME,
                                       TAKT_JUDGED_TOKENS_NAME};
     bool is_own = false;
     for (size_t i = 0; i < TAKT_COUNT_OF(starts); i++) {

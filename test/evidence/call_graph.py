@@ -111,7 +111,9 @@ class CallGraph:
         if frameless := [name for name in named - self.functions.keys() if ":" in name]:
             raise Unbounded(f"{min(frameless)} is called, but has no frame in the graph")
         # A cast between function types would hide a call, and shows as a function that nothing reaches.
-        called = {THREAD_TYPE, *PCRE2_CALLBACK_TYPES}.union(*(f.called_types for f in self.functions.values()))
+        called = {THREAD_TYPE, *PCRE2_CALLBACK_TYPES}.union(
+            *(f.called_types for f in self.functions.values())
+        )
         for type_ in sorted(targets.keys() - called):
             if unreached := targets[type_] - named:
                 raise Unbounded(f"the address of {min(unreached)} is taken, but nothing calls a {type_}")
