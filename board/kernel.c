@@ -582,7 +582,7 @@ bool takt_kernel_shorten(takt_kernel *kernel, takt_board_call *call, uint32_t co
     /* A sum of no terms leaves the addend. */
     bool adds = kernel->matmul.has_addend;
     *kernel = (takt_kernel){adds ? TAKT_KERNEL_COPY : TAKT_KERNEL_ZERO,
-                            .vector = {(uint64_t)kernel->matmul.m * kernel->matmul.n}};
+                            .vector = {.count = (uint64_t)kernel->matmul.m * kernel->matmul.n}};
     call->operands[1] = call->operands[3];
     return !adds || call->operands[1] != call->operands[0];
 }

@@ -102,7 +102,7 @@ takt_status takt_examples_write(const takt_examples *examples, takt_examples_vie
                                 size_t scratch_bytes, takt_error *error)
 {
     takt_arena arena = takt_arena_over(scratch, scratch_bytes);
-    viewer v = {.text = {sink->write, sink->context}, .view = view};
+    viewer v = {.text = {sink->write, .context = sink->context}, .view = view};
     takt_status status =
         view == TAKT_VIEW_JSON ? TAKT_OK : takt_tokenizer_open(&v.tokenizer, model, &arena, error);
     for (uint64_t i = 0; status == TAKT_OK && i < examples->count; i++) {

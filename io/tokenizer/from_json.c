@@ -285,7 +285,7 @@ static void read_all(reader *self)
 void takt_builder_read_json(takt_builder *builder, const char *folder)
 {
     takt_input input = {.folder = folder, .name = "tokenizer.json"};
-    reader self = {.builder = builder, .stream = {builder, &input}, .is_measuring = true};
+    reader self = {.builder = builder, .stream = {builder, .input = &input}, .is_measuring = true};
     self.stream.window = takt_builder_take(builder, &builder->scratch, TAKT_JSON_WINDOW_BYTES, 1);
     self.text = takt_builder_take(builder, &builder->scratch, 2, TAKT_MAX_SPELLING_BYTES + 4);
     if (!TAKT_BUILD(builder, takt_input_open(&input, builder->error))) {

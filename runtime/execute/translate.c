@@ -13,11 +13,11 @@ static takt_kernel kernel_of(const takt_site *site, const takt_program *program,
     uint64_t count = operands[job->kind == TAKT_JOB_SUM_SQUARES].bytes / sizeof(float);
     switch (job->kind) {
     case TAKT_JOB_ZERO:
-        return (takt_kernel){TAKT_KERNEL_ZERO, .vector = {count}};
+        return (takt_kernel){TAKT_KERNEL_ZERO, .vector = {.count = count}};
     case TAKT_JOB_ADD:
-        return (takt_kernel){TAKT_KERNEL_ADD, .vector = {count}};
+        return (takt_kernel){TAKT_KERNEL_ADD, .vector = {.count = count}};
     case TAKT_JOB_SUM_SQUARES:
-        return (takt_kernel){TAKT_KERNEL_SUM_SQUARES, .vector = {count}};
+        return (takt_kernel){TAKT_KERNEL_SUM_SQUARES, .vector = {.count = count}};
     case TAKT_JOB_CLIP:
         return (takt_kernel){TAKT_KERNEL_CLIP,
                              .clip = {program->tile_count, site->config->microbatch_count,

@@ -293,8 +293,8 @@ static void project(const use *u, unsigned first, unsigned last, takt_tensor *y,
             takt_tensor b = factor_b(u, &p);
             takt_operation share = {grouped(u, FORWARD, p.m->outputs, lora->rank, false),
                                     {*y, lora->thin, b, self->bounds}};
-            takt_operation none = {{TAKT_KERNEL_ZERO, .vector = {(uint64_t)u->rows * p.m->outputs}},
-                                   {*y}};
+            takt_operation none = {
+                {TAKT_KERNEL_ZERO, .vector = {.count = (uint64_t)u->rows * p.m->outputs}}, {*y}};
             takt_layer_add_pair(u->layer, u->pass, &share, &none);
         }
         multiply_slices(u, FORWARD, p.m, *y, x, lora->rank > 0);
@@ -308,7 +308,7 @@ static void learn_b(const use *u, const part *p, takt_tensor dy)
     ADD(u, grouped(u, LEARN, p->m->outputs, p->lora->rank, false), db, dy, p->lora->thin,
         u->self->bounds);
     takt_tensor sum = {p->lora->b.gradient.id, p->offset};
-    takt_kernel add = {TAKT_KERNEL_ADD, .vector = {count * p->each}};
+    takt_kernel add = {TAKT_KERNEL_ADD, .vector = {.count = count * p->each}};
     db = transpose(u, db, count, p->each);
     ADD(u, add, sum, sum, db);
 }

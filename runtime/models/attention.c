@@ -110,15 +110,16 @@ static takt_tensor split_gates(const takt_decoder_builder *b, takt_attention *a,
 static takt_kernel gate_kernel(const takt_decoder_builder *b, const takt_attention *a,
                                takt_kernel_kind kind)
 {
-    return (takt_kernel){kind,
-                         .vector = {(uint64_t)b->rows * a->out.linear.inputs, .is_sigmoid = true}};
+    return (takt_kernel){
+        kind, .vector = {.count = (uint64_t)b->rows * a->out.linear.inputs, .is_sigmoid = true}};
 }
 
 /* The gradient of the projection. `both` already has that of the gates, as its second half. */
 static takt_tensor join_gates(const takt_decoder_builder *b, const takt_attention *a,
                               takt_tensor both, takt_tensor dqueries)
 {
-    takt_kernel copy = {TAKT_KERNEL_COPY, .vector = {(uint64_t)b->rows * a->out.linear.inputs}};
+    takt_kernel copy = {TAKT_KERNEL_COPY,
+                        .vector = {.count = (uint64_t)b->rows * a->out.linear.inputs}};
     TAKT_DECODER_ADD(b, copy, both, dqueries);
     return takt_decoder_transpose(b, both, 2, b->rows * a->heads[Q], b->shape->head_width);
 }

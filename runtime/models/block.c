@@ -35,7 +35,8 @@ static void drop(const takt_decoder_builder *b, const branch *at, takt_tensor y,
 
 static void add(const takt_decoder_builder *b, takt_tensor y, takt_tensor x, takt_tensor addend)
 {
-    takt_kernel kernel = {TAKT_KERNEL_ADD, .vector = {(uint64_t)b->rows * b->shape->hidden}};
+    takt_kernel kernel = {TAKT_KERNEL_ADD,
+                          .vector = {.count = (uint64_t)b->rows * b->shape->hidden}};
     TAKT_DECODER_ADD(b, kernel, y, x, addend);
 }
 

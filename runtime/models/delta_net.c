@@ -31,7 +31,8 @@ static takt_kernel delta_kernel(const takt_decoder_builder *b, takt_kernel_kind 
 static takt_kernel gating_kernel(const takt_decoder_builder *b, const takt_delta_net *d,
                                  takt_kernel_kind kind)
 {
-    return (takt_kernel){kind, .vector = {(uint64_t)b->rows * d->projections[GATE].linear.outputs}};
+    return (takt_kernel){
+        kind, .vector = {.count = (uint64_t)b->rows * d->projections[GATE].linear.outputs}};
 }
 
 static takt_weight declare(const takt_decoder_builder *b, takt_role role, float mean,

@@ -18,7 +18,8 @@ void takt_mixture_forward(const takt_decoder_builder *b, takt_experts *m, takt_t
                                                  .is_linear = !b->family->experts.were_fused});
     takt_experts_forward(b->layer, m, b->rows, y, x, addend);
     if (b->tally.value.id) {
-        takt_kernel add = {TAKT_KERNEL_ADD, .vector = {(uint64_t)2 * b->rows * shape->experts}};
+        takt_kernel add = {TAKT_KERNEL_ADD,
+                           .vector = {.count = (uint64_t)2 * b->rows * shape->experts}};
         TAKT_DECODER_ADD(b, add, b->tally.value, b->tally.value, m->scores);
     }
 }

@@ -9,8 +9,9 @@ enum {
 static takt_kernel gating_kernel(const takt_decoder_builder *b, const takt_mlp *m,
                                  takt_kernel_kind kind)
 {
-    return (takt_kernel){kind, .vector = {(uint64_t)b->rows * m->down.linear.inputs,
-                                          b->shape->activation == TAKT_ACTIVATION_GELU_TANH}};
+    return (takt_kernel){kind,
+                         .vector = {.count = (uint64_t)b->rows * m->down.linear.inputs,
+                                    .is_gelu = b->shape->activation == TAKT_ACTIVATION_GELU_TANH}};
 }
 
 void takt_mlp_forward(const takt_decoder_builder *b, takt_mlp *m, takt_tensor y, takt_tensor x,

@@ -60,7 +60,8 @@ takt_tensor takt_decoder_scaled(const takt_decoder_builder *b, takt_tensor x, do
         return x;
     }
     takt_tensor y = takt_decoder_activation(b, b->shape->hidden);
-    takt_kernel copy = {TAKT_KERNEL_COPY, .vector = {(uint64_t)b->rows * b->shape->hidden}};
+    takt_kernel copy = {TAKT_KERNEL_COPY,
+                        .vector = {.count = (uint64_t)b->rows * b->shape->hidden}};
     TAKT_DECODER_ADD(b, copy, y, x);
     takt_decoder_scale(b, y, factor);
     return y;
@@ -157,9 +158,9 @@ void takt_decoder_forward(const takt_decoder_builder *b, takt_decoder_projection
     if (projection->bias.value.id) {
         const uint32_t width = projection->linear.outputs;
         const uint64_t count = (uint64_t)b->rows * width;
-        takt_kernel repeat = {TAKT_KERNEL_GATHER, .gather = {b->rows, 1, width, width}};
+        takt_kernel repeat = {TAKT_KERNEL_GATHER, .gather = {b->rows, 1, width, .count = width}};
         takt_kernel share = {TAKT_KERNEL_SCALE, .scale = {count, projection->bias_share}};
-        takt_kernel add = {TAKT_KERNEL_ADD, .vector = {count}};
+        takt_kernel add = {TAKT_KERNEL_ADD, .vector = {.count = count}};
         TAKT_DECODER_ADD(b, repeat, y, projection->bias.value);
         if (b->tp > 1) {
             TAKT_DECODER_ADD(b, share, y);
@@ -213,7 +214,7 @@ takt_decoder_norm takt_decoder_normalize(const takt_decoder_builder *b, takt_rol
         &(takt_weight_spec){.name = tensor.name, .columns = norm.width, .mean = adds_one ? 0 : 1});
     norm.factors = norm.weight.value;
     if (adds_one) {
-        takt_kernel add = {TAKT_KERNEL_ADD, .vector = {norm.width}};
+        takt_kernel add = {TAKT_KERNEL_ADD, .vector = {.count = norm.width}};
         norm.factors = takt_layer_buffer(b->layer, takt_decoder_bytes(1, norm.width));
         TAKT_DECODER_ADD(b, add, norm.factors, norm.weight.value, ones(b, norm.width));
     }
@@ -245,8 +246,8 @@ takt_tensor takt_decoder_normalize_heads_back(const takt_decoder_builder *b,
     if (b->tp == 1) {
         takt_decoder_normalize_learn(b, norm, dy);
     } else {
-        takt_kernel zero = {TAKT_KERNEL_ZERO, .vector = {norm->width}};
-        takt_kernel add = {TAKT_KERNEL_ADD, .vector = {norm->width}};
+        takt_kernel zero = {TAKT_KERNEL_ZERO, .vector = {.count = norm->width}};
+        takt_kernel add = {TAKT_KERNEL_ADD, .vector = {.count = norm->width}};
         takt_collective sum = {TAKT_COLLECTIVE_ALL_REDUCE, TAKT_GROUP_TENSOR,
                                .bytes = takt_decoder_bytes(1, norm->width)};
         takt_decoder_norm share = *norm;

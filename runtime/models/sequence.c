@@ -70,7 +70,8 @@ takt_tensor takt_decoder_collect(const takt_decoder_builder *b, takt_tensor x, u
     }
     takt_tensor copies = takt_decoder_transpose(b, x, b->rows * heads, repeats, head_width);
     takt_tensor sum = takt_decoder_activation(b, heads * head_width);
-    takt_kernel add = {TAKT_KERNEL_ADD, .vector = {(uint64_t)b->rows * heads * head_width}};
+    takt_kernel add = {TAKT_KERNEL_ADD,
+                       .vector = {.count = (uint64_t)b->rows * heads * head_width}};
     takt_tensor so_far = copies;
     for (uint32_t i = 1; i < repeats; i++, so_far = sum) {
         copies.offset += add.vector.count * sizeof(float);

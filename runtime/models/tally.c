@@ -16,7 +16,7 @@ static takt_flow tally_of(const takt_decoder_builder *b, takt_flow flow)
 
 static takt_kernel over_tally(const takt_decoder_builder *b, takt_kernel_kind kind)
 {
-    return (takt_kernel){kind, .vector = {(uint64_t)b->rows * tally_width(b)}};
+    return (takt_kernel){kind, .vector = {.count = (uint64_t)b->rows * tally_width(b)}};
 }
 
 takt_flow takt_tally_output(takt_decoder_builder *b, takt_flow input)

@@ -203,7 +203,8 @@ static void anchor(const run *r, const run *frozen, const vocabulary *v, uint32_
     takt_kernel negated = loss_kernel(r, v, slice, TAKT_KERNEL_LOSS_BACKWARD);
     negated.loss.scale = -1;
     TAKT_DECODER_ADD(&r->b, negated, logits, frozen->running, r->targets, frozen->weights);
-    takt_kernel add = {TAKT_KERNEL_ADD, .vector = {(uint64_t)r->b.rows * v->slices[slice].outputs}};
+    takt_kernel add = {TAKT_KERNEL_ADD,
+                       .vector = {.count = (uint64_t)r->b.rows * v->slices[slice].outputs}};
     TAKT_DECODER_ADD(&r->b, add, r->logits[slice], r->logits[slice], logits);
 }
 
@@ -245,7 +246,7 @@ static void sweep_slice(const run *r, vocabulary *v, uint32_t slice)
     takt_tensor logits = project(r, &v->slices[slice]);
     takt_tensor before = TAKT_DECODER_NOTHING;
     if (slice > 0) {
-        takt_kernel copy = {TAKT_KERNEL_COPY, .vector = {(uint64_t)3 * b->rows}};
+        takt_kernel copy = {TAKT_KERNEL_COPY, .vector = {.count = (uint64_t)3 * b->rows}};
         before = takt_decoder_activation(b, 3);
         TAKT_DECODER_ADD(b, copy, before, r->running);
     }
@@ -295,7 +296,7 @@ static void sweep(run *r, run *frozen, vocabulary *v, takt_tensor loss)
     }
     end_sweep(r, v, target_rows);
     if (frozen) {
-        takt_kernel add = {TAKT_KERNEL_ADD, .vector = {count}};
+        takt_kernel add = {TAKT_KERNEL_ADD, .vector = {.count = count}};
         end_sweep(frozen, v, target_rows);
         TAKT_DECODER_ADD(b, add, r->dnormed, r->dnormed,
                          takt_decoder_scaled(b, frozen->dnormed, -1));
@@ -313,7 +314,7 @@ static selection select_rows(const takt_decoder_builder *b, takt_tensor weights)
     selection learnt = {.count = takt_layer_buffer(b->layer, sizeof(uint32_t))};
     learnt.picked = takt_decoder_activation(b, 1);
     learnt.places = takt_decoder_activation(b, 1);
-    takt_kernel kernel = {TAKT_KERNEL_SELECT, .vector = {b->rows}};
+    takt_kernel kernel = {TAKT_KERNEL_SELECT, .vector = {.count = b->rows}};
     TAKT_DECODER_ADD(b, kernel, learnt.count, learnt.picked, learnt.places, weights);
     return learnt;
 }

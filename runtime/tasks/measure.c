@@ -36,7 +36,8 @@ static takt_board_needs needs_of(const takt_plan *plan, const takt_rank_plan *ow
     for (uint32_t i = 0; i < plan->program_count; i++) {
         add_needs(&needs, &plan->programs[i], (uint32_t)(own - plan->step.ranks));
     }
-    takt_kernel norm = {TAKT_KERNEL_SUM_SQUARES, .vector = {TAKT_TILE_BYTES / sizeof(float)}};
+    takt_kernel norm = {TAKT_KERNEL_SUM_SQUARES,
+                        .vector = {.count = TAKT_TILE_BYTES / sizeof(float)}};
     needs.workspace_bytes =
         takt_max(needs.workspace_bytes, takt_board_workspace_bytes(&norm, needs.threads));
     return needs;
