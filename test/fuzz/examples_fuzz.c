@@ -33,7 +33,7 @@ void fuzz_one(fuzz_bytes input)
 {
     const char *path = fuzz_path(NULL, fuzz_next_byte(&input) % 2 ? "log.jsonl" : "log");
     takt_examples_settings settings = {
-        .files = {path},
+        .files = {.path = path},
         .model = "test/data/chat",
         .earlier = fuzz_path(NULL, "kept"),
         .folder = fuzz_path(NULL, "."),
