@@ -178,6 +178,33 @@ void takt_bell_wait(takt_bell *bell, uint32_t heard)
     sleep_on(bell, heard, NULL);
 }
 
+static void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+void takt_bell_wait_awake(takt_bell *bell, uint32_t heard)
+{
+    enum {
+        AWAKE_NS = 4000000,
+        SPINS_PER_YIELD = 128
+    };
+    for (uint64_t start = takt_clock_ns(); takt_clock_ns() - start < AWAKE_NS;
+         (void)sched_yield()) {
+        for (int spin = 0; spin < SPINS_PER_YIELD; spin++) {
+            if (takt_bell_listen(bell) != heard) {
+                return;
+            }
+            relax();
+        }
+    }
+    takt_bell_wait(bell, heard);
+}
+
 void takt_bell_wait_within(takt_bell *bell, uint32_t heard, uint32_t microseconds)
 {
     sleep_on(bell, heard,

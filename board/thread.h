@@ -51,7 +51,12 @@ uint32_t takt_bell_listen(takt_bell *bell);
 /* Returns once the bell has rung since `heard`, and may return sooner. */
 void takt_bell_wait(takt_bell *bell, uint32_t heard);
 
-/* The same, for at most this long. */
+/* The same, for a thread that computes. For the first milliseconds it keeps its core awake, and
+ * gives way to any thread that wants it. A hypervisor tends to wake a virtual CPU beside the one
+ * that called it, so threads that sleep between kernels end up as two halves of one core. */
+void takt_bell_wait_awake(takt_bell *bell, uint32_t heard);
+
+/* As takt_bell_wait, for at most this long. */
 void takt_bell_wait_within(takt_bell *bell, uint32_t heard, uint32_t microseconds);
 
 /* Makes no system call when nobody sleeps. */

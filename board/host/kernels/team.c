@@ -2,16 +2,6 @@
 
 #include <stdalign.h>
 
-/* A sleep and a wake cost tens of microseconds, and threads finish a kernel a few percent apart.
- * So a thread spins for a fraction of the time that it has just worked, which also bounds what
- * spinning wastes when threads outnumber cores. */
-enum {
-    LEAST_SPIN_NS = 10000,
-    MOST_SPIN_NS = 400000,
-    WORK_PER_SPIN = 8,
-    SPINS_PER_CLOCK = 32
-};
-
 typedef struct takt_team_state {
     /* The round's count of items in the high half, and the next item in the low half. A worker
      * that draws a valid item keeps the round from ending, and so may read `task` and `context`. */
@@ -30,32 +20,8 @@ typedef struct takt_team_helper {
     uint32_t worker;
 } takt_team_helper;
 
-static void relax(void)
+static void take_items(takt_team_state *state, uint32_t worker)
 {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("yield");
-#endif
-}
-
-static void spin_then_wait(takt_bell *bell, uint32_t heard, uint64_t deadline)
-{
-    do {
-        for (int spin = 0; spin < SPINS_PER_CLOCK; spin++) {
-            if (takt_bell_listen(bell) != heard) {
-                return;
-            }
-            relax();
-        }
-    } while (takt_clock_ns() < deadline);
-    takt_bell_wait(bell, heard);
-}
-
-/* Returns the time until which the thread may then spin. */
-static uint64_t take_items(takt_team_state *state, uint32_t worker)
-{
-    uint64_t start = takt_clock_ns();
     uint64_t ticket = atomic_load(&state->tickets);
     while ((uint32_t)ticket < ticket >> 32) {
         if (!atomic_compare_exchange_weak(&state->tickets, &ticket, ticket + 1)) {
@@ -67,8 +33,6 @@ static uint64_t take_items(takt_team_state *state, uint32_t worker)
         }
         ticket = atomic_load(&state->tickets);
     }
-    uint64_t end = takt_clock_ns();
-    return end + takt_min(LEAST_SPIN_NS + (end - start) / WORK_PER_SPIN, MOST_SPIN_NS);
 }
 
 static void help(void *context)
@@ -78,7 +42,8 @@ static void help(void *context)
     uint32_t heard = takt_bell_listen(&state->begun);
     while (!atomic_load(&state->closing)) {
         takt_thread_serve(&helper->thread, &state->begun);
-        spin_then_wait(&state->begun, heard, take_items(state, helper->worker));
+        take_items(state, helper->worker);
+        takt_bell_wait_awake(&state->begun, heard);
         heard = takt_bell_listen(&state->begun);
     }
 }
@@ -129,10 +94,10 @@ void takt_team_run(const takt_team *team, takt_team_task *task, const void *cont
     atomic_store(&state->unfinished, count);
     atomic_store(&state->tickets, (uint64_t)count << 32);
     takt_bell_ring(&state->begun);
-    uint64_t deadline = take_items(state, 0);
+    take_items(state, 0);
     uint32_t heard = takt_bell_listen(&state->finished);
     while (atomic_load(&state->unfinished) > 0) {
-        spin_then_wait(&state->finished, heard, deadline);
+        takt_bell_wait_awake(&state->finished, heard);
         heard = takt_bell_listen(&state->finished);
     }
 }
