@@ -310,7 +310,7 @@ TEST(attention_is_close_to_the_reference_and_has_the_same_bits_everywhere)
 {
     /* Sequences, length, heads, key-value heads, width. */
     static const uint32_t shapes[][5] = {
-        {2, 96, 2, 1, 64}, {1, 420, 2, 1, 18}, {1, 200, 1, 1, 256}, {1, 129, 3, 3, 100}};
+        {2, 96, 2, 1, 64}, {1, 540, 3, 1, 18}, {1, 250, 1, 1, 256}, {1, 129, 3, 3, 100}};
     uint64_t state = test_seed();
     for (size_t i = 0; i < 4 * TAKT_COUNT_OF(shapes); i++) {
         const uint32_t *shape = shapes[i / 4];
@@ -327,10 +327,10 @@ TEST(attention_is_close_to_the_reference_and_has_the_same_bits_everywhere)
 TEST(no_bit_of_attention_depends_on_a_key_that_the_query_does_not_see)
 {
     enum {
-        LENGTH = 300,
+        LENGTH = 330,
         WIDTH = 32,
         FIRST = 70,
-        END = 230
+        END = 300
     };
     uint64_t state = test_seed();
     kernel_case test = kernel_case_of_attention(

@@ -9,27 +9,34 @@ static size_t take(takt_int16_attention_layout *layout, uint64_t bytes)
 takt_int16_attention_layout takt_int16_attention_lay_out(const takt_kernel *kernel)
 {
     uint64_t width = kernel->attention.head_width;
-    uint64_t head_bytes = takt_round_up(width, PANEL_LINES) * BLOCK_KEYS * sizeof(float);
-    uint64_t score_bytes = sizeof(float) * BAND_LINES * SCORE_STRIDE;
+    uint64_t row_bytes = takt_run_depth(width) * sizeof(float);
     takt_int16_attention_layout layout = {.bytes = sizeof(takt_int16_scratch)};
-    layout.keys = take(&layout, takt_quantised_b_bytes(BLOCK_KEYS, width));
-    layout.columns = take(&layout, takt_quantised_b_bytes(width, BLOCK_KEYS));
-    layout.queries = take(&layout, sizeof(takt_int16_band));
-    layout.weights = take(&layout, sizeof(takt_int16_band));
     if (kernel->kind == TAKT_KERNEL_ATTENTION) {
-        layout.values = take(&layout, head_bytes);
-        layout.scores = take(&layout, score_bytes);
+        layout.keys = take(&layout, takt_quantised_a_bytes(BLOCK_KEYS, width));
+        layout.values = take(&layout, takt_quantised_a_bytes(width, BLOCK_KEYS));
+        layout.scores = take(&layout, sizeof(float) * BLOCK_KEYS * PANEL_LINES);
+        layout.panel = take(&layout, takt_panel_bytes(BLOCK_KEYS));
+        layout.selves = take(&layout, (BLOCK_KEYS / DEPTH_STEP + 1) * row_bytes);
+        layout.running_bytes =
+            sizeof(takt_int16_running) + takt_panel_bytes(width) + PANEL_LINES * row_bytes;
+        layout.most_panels = RUNNING_COLUMNS / takt_run_depth(width);
+        layout.running = take(&layout, layout.most_panels * layout.running_bytes);
         return layout;
     }
+    layout.keys = take(&layout, takt_quantised_b_bytes(BLOCK_KEYS, width));
     layout.values = take(&layout, takt_quantised_b_bytes(BLOCK_KEYS, width));
-    layout.scores = take(&layout, sizeof(float) * BAND_LINES * PANEL_LINES);
-    layout.dscores = take(&layout, score_bytes);
+    layout.columns = take(&layout, takt_quantised_b_bytes(width, BLOCK_KEYS));
+    layout.queries = take(&layout, sizeof(takt_int16_band));
     layout.dy = take(&layout, sizeof(takt_int16_band));
     layout.queries_down = take(&layout, takt_quantised_a_bytes(width, BAND_LINES));
     layout.dy_down = take(&layout, takt_quantised_a_bytes(width, BAND_LINES));
+    layout.scores = take(&layout, sizeof(float) * BAND_LINES * PANEL_LINES);
+    layout.dscores = take(&layout, sizeof(float) * BAND_LINES * SCORE_STRIDE);
     layout.panel = take(&layout, takt_panel_bytes(BAND_LINES));
-    layout.dk = take(&layout, head_bytes);
-    layout.dv = take(&layout, head_bytes);
+    layout.dpanel = take(&layout, takt_panel_bytes(BAND_LINES));
+    layout.weights = take(&layout, sizeof(takt_int16_band));
+    layout.dk = take(&layout, BLOCK_KEYS * row_bytes);
+    layout.dv = take(&layout, BLOCK_KEYS * row_bytes);
     return layout;
 }
 

@@ -6,10 +6,10 @@
 #include "board/quantised.h"
 
 enum {
-    BLOCK_PANELS = 32, /* that a thread keeps of a product's b: half of a second-level cache */
-    /* Attention meets a band of queries with a block of keys. These fix its bits. */
-    BLOCK_KEYS = 2 * BAND_LINES,
-    ITEM_QUERIES = 2 * BLOCK_KEYS,        /* that share the forward pass's quantised keys */
+    BLOCK_PANELS = 32,      /* that a thread keeps of a product's b: half of a second-level cache */
+    BLOCK_KEYS = RUN_TERMS, /* that attention takes at a time, which fixes its bits */
+    /* Over the width of a head: the most panels of queries that share its quantised keys. */
+    RUNNING_COLUMNS = 1536,
     SCORE_STRIDE = BLOCK_KEYS + SUM_LANES /* which spreads rows over the cache's sets */
 };
 
@@ -27,12 +27,20 @@ typedef struct takt_int16_share {
     float panels[];
 } takt_int16_share;
 
-/* The same for attention, as offsets in bytes. It starts with the scratch. */
+/* What the forward pass keeps of a panel of queries. The panel follows, and then y, transposed. */
+typedef struct takt_int16_running {
+    float maxima[PANEL_LINES], sums[PANEL_LINES];
+} takt_int16_running;
+
+/* One worker's share for attention, as offsets in bytes. It starts with the scratch. */
 typedef struct takt_int16_attention_layout {
-    size_t keys, values; /* panels, with a line for each key; forward, the values are normalized */
-    size_t columns; /* panels, with a line for each column of the keys, or forward the values */
-    size_t queries, weights, scores;
-    size_t dy, queries_down, dy_down, dscores, panel, dk, dv; /* backward */
+    /* Forward: bands, with a line for each key, and for each column of the values.
+     * Backward: panels, with a line for each key. */
+    size_t keys, values;
+    size_t scores, panel;                               /* the weights, and then quantised */
+    size_t selves, running, running_bytes, most_panels; /* forward */
+    /* Backward. `columns` are the keys' panels with a line for each column. */
+    size_t columns, queries, dy, queries_down, dy_down, dscores, dpanel, weights, dk, dv;
     size_t bytes;
 } takt_int16_attention_layout;
 

@@ -141,6 +141,13 @@ INLINE bool find_lifts(float *lifts, const float *most)
     return some != 0;
 }
 
+/* NaN unless `by_norm` is finite. */
+INLINE vec scale_of(vec by_most, vec by_norm)
+{
+    vec scale = vec_max(vec_splat(FLT_MIN), vec_max(by_most, by_norm));
+    return scale + scale * 0;
+}
+
 /* A run that is not finite gets NaN. */
 static void find_scales(float *scales, float *inverses, runs x, bool down, float *copy,
                         float largest)
@@ -165,9 +172,7 @@ static void find_scales(float *scales, float *inverses, runs x, bool down, float
             }
         }
         vec by_norm = vec_sqrt(sums[0]) / (vec_load(lifts + line) * (float)LARGEST_NORM);
-        vec by_most = vec_load(found.most + line) / largest;
-        vec scale = vec_max(vec_splat(FLT_MIN), vec_max(by_most, by_norm));
-        scale += scale * 0;
+        vec scale = scale_of(vec_load(found.most + line) / largest, by_norm);
         vec_store(scales + line, scale);
         vec_store(inverses + line, 1 / scale);
     }
@@ -212,32 +217,38 @@ static void round_along(float *pairs, float *selves, runs x, const float *invers
     }
 }
 
-/* From [depth, SUM_LANES] into [depth / 2, SUM_LANES], in rows that are `stride` apart. */
+/* From [depth, LANES] into [depth / 2, LANES], each in rows so far apart. Returns the selves. */
+INLINE vec_bits round_lanes(float *pairs, size_t stride, const float *terms, size_t term_stride,
+                            size_t depth, vec inverse)
+{
+    vec_bits self = {0};
+    for (size_t k = 0; k < depth; k += 2 * (size_t)LANES) {
+        const float *from = terms + k * term_stride;
+        vec_bits made[LANES];
+        UNROLLED
+        for (size_t i = 0; i < LANES; i++) {
+            made[i] = pair_of(vec_load(from + i * term_stride),
+                              vec_load(from + (i + LANES) * term_stride), inverse);
+            vec_store(pairs + (k / 2 + i) * stride, (vec)made[i]);
+            if (HAS_WINOGRAD && i % 2 == 1) {
+                self += (vec_bits)vec_dot(made[i - 1], made[i]);
+            }
+        }
+    }
+    return self;
+}
+
+/* The same for SUM_LANES lines, whose terms lie together. */
 static void round_down(float *pairs, size_t stride, float *selves, const float *terms, size_t depth,
                        const float *inverses)
 {
     for (size_t line = 0; line < SUM_LANES; line += LANES) {
-        vec inverse = vec_load(inverses + line);
-        vec_bits self = {0};
-        for (size_t k = 0; k < depth; k += 2 * (size_t)LANES) {
-            const float *from = terms + k * SUM_LANES + line;
-            vec_bits made[LANES];
-            UNROLLED
-            for (size_t i = 0; i < LANES; i++) {
-                made[i] = pair_of(vec_load(from + i * SUM_LANES),
-                                  vec_load(from + (i + LANES) * SUM_LANES), inverse);
-                vec_store(pairs + (k / 2 + i) * stride + line, (vec)made[i]);
-                if (HAS_WINOGRAD && i % 2 == 1) {
-                    self += (vec_bits)vec_dot(made[i - 1], made[i]);
-                }
-            }
-        }
-        vec_store(selves + line, (vec)self);
+        vec_store(selves + line, (vec)round_lanes(pairs + line, stride, terms + line, SUM_LANES,
+                                                  depth, vec_load(inverses + line)));
     }
 }
 
-/* A piece: in place if it is whole and plain, else widened, with zeros around.
- */
+/* A piece: in place if it is whole and plain, else widened, with zeros around. */
 static runs runs_of(const factor *of, size_t line, size_t term, float *widened)
 {
     size_t depth = takt_run_depth(of->terms - term);

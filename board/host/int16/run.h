@@ -15,8 +15,9 @@
 #include "board/host/int16/sweep.h"
 #include "board/host/int16/matmul.h"
 #include "board/host/kernels/generic/heads.h"
-#include "board/host/int16/meeting.h"
+#include "board/host/int16/head_parts.h"
 #include "board/host/int16/attention.h"
+#include "board/host/int16/meeting.h"
 #include "board/host/int16/attention_backward.h"
 /* clang-format on */
 

@@ -6,7 +6,7 @@
 typedef struct sweep {
     const takt_int16_band *band;
     const takt_int16_panel *panel;
-    size_t first_row; /* in the band */
+    size_t first_row, first_pair; /* in the band, whose selves are those of the pairs used */
     size_t rows, columns, pairs;
     float *c;
     const float *addend; /* may be null, or c */
@@ -49,7 +49,7 @@ static void multiply_sweep(const sweep *job, const tiles *by)
         height = job->rows - row + SHORT_ROWS > STRIP_ROWS ? STRIP_ROWS : SHORT_ROWS;
         tile_function *multiply = height == STRIP_ROWS ? by->tall : by->low;
         size_t rows = takt_min(height, job->rows - row);
-        part.a = job->band->pairs[job->first_row + row];
+        part.a = job->band->pairs[job->first_row + row] + job->first_pair;
         part.a_scales = job->band->scales + job->first_row + row;
         for (size_t column = 0; column < job->columns; column += STRIP_COLUMNS) {
             part.b = *job->panel->pairs + column;
