@@ -246,7 +246,7 @@ ROW("--recompute", "MODE", "TAKT_RECOMPUTE", config, recompute, CHOICE(TAKT_RECO
 GROUP("Memory", MODEL_COMMANDS) \
 ROW("--weight-copies", "MODE", "TAKT_WEIGHT_COPIES", config, weight_copies, \
     CHOICE(TAKT_WEIGHT_COPIES_WORDS), TAKT_WEIGHT_COPIES_AUTO, FREE, \
-    "whether int16 quantises weights once a step; auto does where a limit leaves room") \
+    "whether int16 quantises weights once a step; auto does where memory allows") \
 ROW("--swap", "LIST", "TAKT_SWAP", config, swap, LIST(TAKT_SWAP_WORDS), TAKT_SWAP_AUTO, FREE, \
     "what to keep on disk") \
 ROW("--swap-dir", "DIR", "TAKT_SWAP_DIR", config, swap_folders, TEXTS(TAKT_SWAP_FOLDERS), {0}, \

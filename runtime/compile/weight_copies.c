@@ -8,12 +8,14 @@ enum {
     FEWEST_MICROBATCHES = 3 /* with fewer, making the copies takes as long as they save */
 };
 
+/* Copies add a quarter to the state of a weight that learns, and multiply a frozen one's bytes. So
+ * those have them only where a limit says that the memory is there to be used. */
 bool takt_may_copy_weights(const takt_config *local)
 {
     return TAKT_WITH_INT16 && TAKT_WITH_PLANNER && local->dtype == TAKT_DTYPE_INT16 &&
            local->weight_copies == TAKT_WEIGHT_COPIES_AUTO && !local->frozen &&
            local->microbatch_count >= FEWEST_MICROBATCHES &&
-           (local->memory_limit_bytes || local->total_memory_bytes);
+           (local->lora.rank == 0 || local->memory_limit_bytes || local->total_memory_bytes);
 }
 
 bool takt_plan_is_at_ease(const takt_plan *plan)

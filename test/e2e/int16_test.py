@@ -74,17 +74,20 @@ class Int16(TaktTest):
     def plan(self, *arguments):
         return strict_json(self.takt("plan --json", LARGE, arguments).out)
 
-    def test_weights_are_copied_only_where_a_limit_leaves_room(self):
+    def test_weights_are_copied_only_where_there_is_room(self):
         def arena(plan):
             return plan["ranks"][0]["arena_bytes"]
 
-        lean, full = self.plan(), self.plan("--weight-copies on")
+        lean, full = self.plan("--weight-copies off"), self.plan()
         self.assertEqual((lean["copies_weights"], full["copies_weights"]), (False, True))
         self.assertLess(arena(lean), arena(self.plan("--dtype fp32")))
         for limit, copies in ((arena(lean), False), (arena(full) - 1, False), (arena(full) * 5 // 4, True)):
             plan = self.plan("--memory", limit)
             self.assertEqual(plan["copies_weights"], copies, limit)
             self.assertLessEqual(arena(plan), limit)
+        frozen = ("plan --json", ADAPTED[:2], "--seq 130")
+        for limit, copies in (("", False), ("--memory 1G", True)):
+            self.assertEqual(strict_json(self.takt(frozen, limit).out)["copies_weights"], copies)
         self.assertIn(
             "#define TAKT_WEIGHT_COPIES ", self.takt("plan --format header --freeze --memory 4G", LARGE).out
         )

@@ -267,8 +267,8 @@
  * TAKT_RECOMPUTE_FULL, TAKT_RECOMPUTE_ADVANCE, TAKT_RECOMPUTE_BUBBLE, TAKT_RECOMPUTE_AUTO */
 // #define TAKT_RECOMPUTE TAKT_RECOMPUTE_AUTO
 
-/* --weight-copies: whether int16 quantises weights once a step; auto does where a limit leaves
- * room; one of TAKT_WEIGHT_COPIES_AUTO, TAKT_WEIGHT_COPIES_OFF, TAKT_WEIGHT_COPIES_ON */
+/* --weight-copies: whether int16 quantises weights once a step; auto does where memory allows;
+ * one of TAKT_WEIGHT_COPIES_AUTO, TAKT_WEIGHT_COPIES_OFF, TAKT_WEIGHT_COPIES_ON */
 // #define TAKT_WEIGHT_COPIES TAKT_WEIGHT_COPIES_AUTO
 
 /* --swap: what to keep on disk; any of TAKT_SWAP_ACTIVATIONS, TAKT_SWAP_OPTIMIZER,
