@@ -125,4 +125,11 @@ TAKT_FEATURE(TAKT_WITH_BF16);
 #endif
 TAKT_FEATURE(TAKT_WITH_INT16);
 
+/* Not a choice: whether the library is being built for the CUDA board. */
+#ifdef TAKT_CUDA
+#define TAKT_FOR_GPU 1
+#else
+#define TAKT_FOR_GPU 0
+#endif
+
 #endif

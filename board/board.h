@@ -53,9 +53,11 @@ typedef struct takt_interval {
 
 typedef struct takt_board_job {
     takt_board_job_kind kind;
-    bool signals;   /* a job of another lane of the board will wait for this one */
-    bool skipped;   /* a kernel whose results do not matter in this step: it ends without running */
-    bool rehearses; /* in a dry run, where a counted kernel should meet every shape that it may */
+    bool signals; /* a job of another lane of the board will wait for this one */
+    bool skipped; /* a kernel whose results do not matter in this step: it need not run */
+    /* A tile of the norm or of the optimizer. The lane's next job is another, and waits for no lane
+     * of the board, so this one may wait for it and share its launch. */
+    bool joins;
     uint16_t dying; /* a bit for each operand that nothing will read again */
     /* The counts that other lanes must reach first. Those jobs have been submitted. */
     uint64_t after[TAKT_BOARD_LANES];

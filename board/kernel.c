@@ -6,6 +6,7 @@
 #include "arena/blocks.h"
 #include "arena/mix.h"
 #include "arena/size.h"
+#include "board/gpu.h"
 #include "board/quantised.h"
 #include "takt_features.h"
 
@@ -593,6 +594,11 @@ takt_kernel_descriptor takt_kernel_describe(const takt_kernel *kernel)
     if (kernel->counted) {
         made.uses[takt_kernel_count_operand(kernel)] = in(1);
         made.impossible |= !takt_kernel_can_count(kernel);
+    }
+    if (TAKT_FOR_GPU) {
+        takt_gpu_describe(kernel, &made);
+    } else {
+        made.impossible |= kernel->fused || kernel->halves;
     }
     made.impossible |= !takt_stored_is_plain(kernel->stored) &&
                        kernel->kind != TAKT_KERNEL_MATMUL && kernel->kind != TAKT_KERNEL_EMBED &&

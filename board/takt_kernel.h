@@ -295,6 +295,7 @@ typedef struct takt_kernel {
         struct {
             uint64_t count;
             bool is_gelu, is_sigmoid; /* of TAKT_KERNEL_SWIGLU and its backward pass */
+            uint32_t width;           /* see `fused` */
         } vector;
         struct {
             uint64_t count;
@@ -321,11 +322,13 @@ typedef struct takt_kernel {
             uint32_t rows, width;
             float epsilon;
             bool has_addend;
+            bool has_copy; /* see `fused` */
         } norm;
         struct {
             uint32_t sequences, length, heads, head_width;
             bool inverse, has_positions;
             uint32_t still_width; /* the last so many of a head do not turn, nor have angles */
+            uint32_t still_heads; /* see `fused` */
         } rotary;
         struct {
             uint32_t sequences, length, heads, kv_heads, head_width;
@@ -386,7 +389,26 @@ typedef struct takt_kernel {
      * count. */
     uint32_t first_row;
     bool counted;
+    /* Where takt_layer_info.fuses is set, these kinds have a second form, which saves a launch:
+     * - NORM has one more operand, copy (out), which gets x.
+     * - NORM_BACKWARD, with an addend, goes on with dweight (in out) as in NORM_BACKWARD_WEIGHT,
+     *   and with `has_copy` then with copy (out), which gets dx.
+     * - SWIGLU and its backward pass have one operand for gate and up, and one for their gradients.
+     *   Each row holds `width` of the first and then of the second.
+     * - ATTENTION and its backward pass, if takt_attention_may_fuse, have one operand for q, k and
+     *   v, and one for their gradients. Each position holds all its heads, in that order.
+     * - ROTARY's x has `still_heads` more at each position, after those that turn. */
+    bool fused;
+    /* takt sets this, on a GPU in bf16: a bit for each operand that is kept as bf16. */
+    uint16_t halves;
 } takt_kernel;
+
+#define TAKT_FUSED_HEAD_WIDTH 128 /* at most */
+
+static inline bool takt_attention_may_fuse(const takt_kernel *kernel)
+{
+    return kernel->attention.head_width <= TAKT_FUSED_HEAD_WIDTH && kernel->attention.cap == 0;
+}
 
 #ifdef __cplusplus
 }

@@ -41,6 +41,8 @@ typedef struct takt_layer_info {
     uint32_t rank;
     uint32_t tally_count; /* in an evaluation under takt_config.tallies; else 0 */
     bool anchors; /* a step of adapters under takt_config.anchors; see takt_layer_begin_twins */
+    bool adapts;  /* adapters have frozen the model's weights */
+    bool fuses;   /* on a GPU in bf16; see takt_kernel.fused and takt_linear_join */
 } takt_layer_info;
 
 /* Something that a checkpoint must agree on, such as {"--hidden", "512"}. */
@@ -182,9 +184,11 @@ typedef struct takt_linear {
     takt_tensor x;
     uint32_t rows, first_output;
     uint32_t adapter, factor_b, thin; /* the ids of tensors, or 0 */
-    uint32_t weight_copies[2];        /* quantised, for the forward and the backward product */
+    uint32_t weight_copies[2];        /* for the forward and the backward product; in bf16, one */
+    uint32_t factor_copies[2];        /* the adapter's A and B, in bf16 */
     uint32_t saved, saved_count, saved_first_row; /* x, quantised under that count of rows */
     uint8_t splits;
+    bool is_fixed;
 } takt_linear;
 
 takt_linear takt_layer_linear(takt_layer *layer, const takt_linear_spec *spec);
@@ -200,6 +204,13 @@ typedef struct takt_row_range {
 } takt_row_range;
 void takt_layer_linear_parts(takt_layer *layer, const takt_linear_spec *spec,
                              const takt_row_range *ranges, uint32_t count, takt_linear *parts);
+
+/* Makes one map of several that read the same x. Each row of its y holds their outputs in order.
+ * They must be the layer's latest weights, and no other layer may share them. Call it in the
+ * forward pass. False, with nothing done, unless info->fuses, they all learn, and their sizes suit
+ * a GPU. */
+bool takt_linear_join(takt_layer *layer, const takt_linear *parts, uint32_t count,
+                      takt_linear *joined);
 
 /* y = x W' + addend. The addend may be y, or no operand. */
 void takt_linear_forward(takt_layer *layer, takt_pass pass, takt_linear *linear, uint32_t rows,

@@ -25,6 +25,7 @@ typedef struct takt_plan_summary {
     uint64_t read_bytes, written_bytes;
     uint64_t frozen_bytes, streamed_bytes; /* in the model's files, and of those not in memory */
     bool copies_weights;                   /* see takt_weight_copies */
+    uint64_t launches, moved_bytes;        /* the most of any rank; see below */
 } takt_plan_summary;
 
 typedef struct takt_rank_summary {
@@ -36,6 +37,8 @@ typedef struct takt_rank_summary {
     uint64_t swap_written_bytes; /* in a step */
     uint64_t swap_read_bytes;
     uint64_t longest_job_ns; /* predicted; takt_statistics.progress stands still for as long */
+    /* On a GPU, else 0: a step's kernels and calls of cuBLAS, and what they read and write. */
+    uint64_t launches, moved_bytes;
 } takt_rank_summary;
 
 typedef struct takt_stage_summary {

@@ -131,11 +131,16 @@ const char *takt_board_isa(const takt_board *board)
 void takt_board_submit(takt_board *board, takt_board_lane lane, const takt_board_job *job)
 {
     takt_cuda_lane *own = &board->lanes[lane];
-    uint64_t number = atomic_load(&own->submitted);
+    uint64_t number = atomic_load(&own->submitted) + own->held;
     assert(number - takt_counter_read(&own->ended) < TAKT_LANE_DEPTH);
-    own->ring[number % TAKT_LANE_DEPTH] = *job;
-    atomic_store(&own->submitted, number + 1);
-    takt_bell_ring(&board->bell);
+    takt_board_job *kept = &own->ring[number % TAKT_LANE_DEPTH];
+    *kept = *job;
+    kept->joins = job->joins && own->held + 1 < TAKT_GPU_TILES;
+    own->held = kept->joins ? own->held + 1 : 0;
+    if (!kept->joins) {
+        atomic_store(&own->submitted, number + 1);
+        takt_bell_ring(&board->bell);
+    }
 }
 
 uint64_t takt_board_ended(takt_board *board, takt_board_lane lane)

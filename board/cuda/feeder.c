@@ -38,7 +38,7 @@ static cudaError_t record_last(takt_cuda_lane *lane)
 
 static bool is_idle(const takt_board *board)
 {
-    bool idle = !board->request.running && board->groups.stage == 0 && !board->count.copying;
+    bool idle = !board->request.running && board->groups.stage == 0;
     for (unsigned i = 0; i < TAKT_BOARD_LANES; i++) {
         idle &= board->lanes[i].enqueued == takt_counter_read(&board->lanes[i].ended);
     }
@@ -72,16 +72,37 @@ static cudaError_t begin_job(takt_board *board, takt_cuda_lane *lane, const takt
     return result;
 }
 
+/* A skipped kernel runs too, so that every step has the same launches. */
+static takt_status enqueue_kernel(takt_board *board, takt_cuda_lane *lane,
+                                  const takt_board_job *job)
+{
+    takt_kernel_kind kind = job->kernel.kind;
+    if (lane->enqueued < lane->launched) {
+        return TAKT_OK;
+    }
+    if (!job->joins || (kind != TAKT_KERNEL_SUM_SQUARES && kind != TAKT_KERNEL_ADAMW)) {
+        return takt_cuda_kernels_enqueue(&board->kernels, &job->kernel, &job->call,
+                                         &board->fault.error);
+    }
+    takt_cuda_tile tiles[TAKT_GPU_TILES];
+    uint32_t count = 0;
+    for (const takt_board_job *next = job; next && next->kernel.kind == kind;) {
+        tiles[count++] = takt_cuda_tile_of(&next->kernel, next->call.operands);
+        next = next->joins ? &lane->ring[(lane->enqueued + count) % TAKT_LANE_DEPTH] : NULL;
+    }
+    lane->launched = lane->enqueued + count;
+    return takt_cuda_kernels_enqueue_tiles(&board->kernels, &job->kernel, &job->call, tiles, count,
+                                           &board->fault.error);
+}
+
 static takt_status enqueue_job(takt_board *board, takt_cuda_lane *lane, const takt_board_job *job)
 {
-    bool continues = job->kind == TAKT_BOARD_KERNEL
-                         ? board->count.copying
-                         : lane == &board->lanes[TAKT_BOARD_LINK] && board->groups.stage > 0;
+    bool continues = lane == &board->lanes[TAKT_BOARD_LINK] && board->groups.stage > 0;
     if (!continues && takt_cuda_check(board, begin_job(board, lane, job), "go on") != TAKT_OK) {
         return TAKT_SYSTEM;
     }
     if (job->kind == TAKT_BOARD_KERNEL) {
-        return takt_cuda_enqueue_kernel(board, job);
+        return enqueue_kernel(board, lane, job);
     }
     if (job->kind != TAKT_BOARD_UPLOAD && job->kind != TAKT_BOARD_DOWNLOAD) {
         return takt_cuda_transfer(board, job);
@@ -95,11 +116,14 @@ static takt_status enqueue_job(takt_board *board, takt_cuda_lane *lane, const ta
 /* A wait for an event that has not been recorded yet would be no wait at all. */
 static const takt_board_job *next_job(const takt_board *board, const takt_cuda_lane *lane)
 {
-    if (lane->enqueued == atomic_load(&lane->submitted) ||
-        lane->enqueued - takt_counter_read(&lane->ended) >= AHEAD) {
+    if (lane->enqueued == atomic_load(&lane->submitted)) {
         return NULL;
     }
     const takt_board_job *job = &lane->ring[lane->enqueued % TAKT_LANE_DEPTH];
+    bool is_tile = job->joins || lane->enqueued < lane->launched; /* many make one launch */
+    if (!is_tile && lane->enqueued - takt_counter_read(&lane->ended) >= AHEAD) {
+        return NULL;
+    }
     for (unsigned i = 0; i < TAKT_BOARD_LANES; i++) {
         if (job->after[i] > board->lanes[i].enqueued) {
             return NULL;
@@ -218,8 +242,7 @@ static takt_status run(takt_board *board)
             watched_ns = takt_clock_ns();
             status = takt_cuda_groups_watch(board);
         }
-        nap_us = moved || board->count.copying ? SHORTEST_NAP_US
-                                               : takt_min32(nap_us + nap_us / 4, LONGEST_NAP_US);
+        nap_us = moved ? SHORTEST_NAP_US : takt_min32(nap_us + nap_us / 4, LONGEST_NAP_US);
         if (status == TAKT_OK && !moved) {
             uint32_t lull_us = board->groups.connected ? IDLE_NAP_US : MEETING_NAP_US;
             takt_bell_wait_within(&board->bell, heard, is_idle(board) ? lull_us : nap_us);

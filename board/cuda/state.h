@@ -5,8 +5,7 @@
  *     board.c      the port                    feeder.c     streams and events
  *     traits.c     sizes and costs             transfer.c   the link lane's jobs
  *     watch.c      deadlines                   groups.c     communicators
- *     control.c    ranks on other machines     device.c     the GPU and its memory
- *     counted.c    kernels that stop at a count */
+ *     control.c    ranks on other machines     device.c     the GPU and its memory */
 #ifndef TAKT_BOARD_CUDA_STATE_H
 #define TAKT_BOARD_CUDA_STATE_H
 
@@ -37,12 +36,14 @@ typedef struct takt_cuda_lane {
     _Atomic uint64_t submitted;
     takt_counter ended;
 
-    cudaStream_t stream; /* the feeder's, like the next two */
+    cudaStream_t stream; /* the feeder's, like the next three */
     takt_cuda_marks *marks;
     uint64_t enqueued;
+    uint64_t launched; /* tiles up to here have gone with an earlier one */
 
     uint64_t seen; /* the ticking thread's: `ended` at its last look, and for how long */
     uint64_t stalled_ns;
+    uint32_t held; /* tiles in the ring that do not count as submitted until their launch is full */
 } takt_cuda_lane;
 
 /* The feeder's. */
@@ -68,13 +69,6 @@ typedef struct takt_cuda_request {
     bool running;
 } takt_cuda_request;
 
-/* The latest count that was copied back. */
-typedef struct takt_cuda_count {
-    const void *source; /* null once the value may be out of date */
-    uint32_t value;
-    bool copying;
-} takt_cuda_count;
-
 struct takt_board {
     takt_board_needs needs;
     takt_cuda_layout layout;
@@ -94,11 +88,10 @@ struct takt_board {
     atomic_bool closing;
     _Atomic uint64_t connections; /* grows while communicators are made */
 
-    void *allocation; /* the feeder's, like the next six */
+    void *allocation; /* the feeder's, like the next five */
     bool pinned;
     takt_cuda_kernels kernels;
     takt_cuda_groups groups;
-    takt_cuda_count count;
     cudaEvent_t epoch; /* with a trace: events are timed from this one, */
     uint64_t epoch_ns; /* which was recorded then */
 
@@ -133,9 +126,6 @@ takt_status takt_cuda_groups_watch(takt_board *board);
 ncclComm_t takt_cuda_comm_of(const takt_board *board, const takt_board_group *group);
 /* `orderly` tries a clean stop for a while before it aborts. */
 void takt_cuda_groups_close(takt_board *board, bool orderly);
-
-/* TAKT_PENDING while its count is on its way. */
-takt_status takt_cuda_enqueue_kernel(takt_board *board, const takt_board_job *job);
 
 /* Enqueues as much of a link job as NCCL takes now. TAKT_PENDING until that is all of it. */
 takt_status takt_cuda_transfer(takt_board *board, const takt_board_job *job);

@@ -30,7 +30,9 @@ uint64_t takt_board_cost_ns(const takt_kernel *kernel, uint32_t threads)
 {
     takt_machine_speeds gpu = takt_board_speeds(NULL);
     (void)threads;
-    return LAUNCH_NS + takt_kernel_time_ns(kernel, &gpu);
+    takt_gpu_effort effort = takt_gpu_effort_of(kernel, true);
+    return effort.launches * LAUNCH_NS +
+           takt_max(takt_kernel_time_ns(kernel, &gpu), effort.bytes / gpu.bytes_per_ns);
 }
 
 uint64_t takt_board_workspace_bytes(const takt_kernel *kernel, uint32_t threads)

@@ -1,4 +1,5 @@
 /* Figures about a plan. */
+#include "runtime/compile/launches.h"
 #include "runtime/model/config.h"
 #include "runtime/strategy/plan.h"
 #include "takt_report.h"
@@ -25,6 +26,9 @@ void takt_plan_summarize(const takt_plan *plan, takt_plan_summary *summary)
          rank++) {
         summary->read_bytes += (rank->swap_read_bytes + rank->streamed_bytes) * peers;
         summary->written_bytes += rank->swap_written_bytes * peers;
+        takt_gpu_effort effort = takt_plan_effort(plan, rank);
+        summary->launches = takt_max(summary->launches, effort.launches);
+        summary->moved_bytes = takt_max(summary->moved_bytes, effort.bytes);
     }
     for (unsigned kind = 0; kind < TAKT_SWAP_KINDS; kind++) {
         summary->swap |= strategy->swap_share[kind] > 0 ? swap_bits[kind] : 0;
@@ -58,7 +62,10 @@ void takt_rank_summarize(const takt_plan *plan, uint32_t rank, takt_rank_summary
 {
     takt_layout layout = takt_config_layout(&plan->config);
     const takt_rank_plan *own = &plan->step.ranks[takt_layout_coordinates(&layout, rank).pp];
+    takt_gpu_effort effort = takt_plan_effort(plan, own);
     *summary = (takt_rank_summary){
+        .launches = effort.launches,
+        .moved_bytes = effort.bytes,
         .jobs = own->job_count,
         .packed_bytes = own->region_bytes[TAKT_REGION_MEMORY],
         .live_peak_bytes = own->live_peak_bytes,

@@ -24,7 +24,6 @@ static bool run_program(takt_executor *executor, const takt_program *program, ui
             return false;
         }
         takt_board_job job = takt_translate(&site, program, bound);
-        job.rehearses = true;
         (void)takt_executor_submit(executor, lane, &job);
     }
     return has_room(executor, TAKT_BOARD_COMPUTE, 0) && has_room(executor, TAKT_BOARD_LINK, 0);

@@ -41,8 +41,8 @@ static const struct {
     [TAKT_RATE_DISK_LATENCY] = {"disk_latency_ns", 100000, 100000},
     [TAKT_RATE_DISK_WRITE] = {"disk_write_ns_per_mib", 2500000, 2500000},
     [TAKT_RATE_DISK_READ] = {"disk_read_ns_per_mib", 1500000, 1500000},
-    [TAKT_RATE_SWEEP] = {"sweep_ns_per_mib", 50000, 4000},
-    [TAKT_RATE_UPDATE] = {"update_ns_per_mib", 300000, 8000},
+    [TAKT_RATE_SWEEP] = {"sweep_ns_per_mib", 50000, 900},
+    [TAKT_RATE_UPDATE] = {"update_ns_per_mib", 300000, 5700},
 };
 
 uint64_t takt_rate_nominal_ns(takt_rate rate)

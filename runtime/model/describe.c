@@ -6,6 +6,7 @@
 #include "arena/sort.h"
 #include "board/board.h"
 #include "runtime/model/config.h"
+#include "runtime/model/halving.h"
 #include "runtime/model/in_file.h"
 #include "runtime/model/layer.h"
 
@@ -33,6 +34,8 @@ static takt_status describe_layers(takt_description *out, const takt_graph *plan
         .layout = &layout,
         .rank = rank,
         .anchors = config->anchors && !graph->evaluates,
+        .adapts = config->lora.rank > 0,
+        .fuses = takt_config_halves(config),
     };
     graph->replicas = layout.dp * layout.sp;
     graph->has_peers = graph->replicas * layout.tp > 1;
@@ -141,6 +144,12 @@ static takt_status chain_slices(takt_description *description, takt_error *error
     return TAKT_OK;
 }
 
+static bool is_joined(const takt_graph *graph, uint32_t weight)
+{
+    return graph->weights[weight].joins ||
+           (weight + 1 < graph->weight_count && graph->weights[weight + 1].joins);
+}
+
 /* Makes the tensor whose slices start at `use` share those that start at `owner`. */
 static takt_status share_tensor(takt_description *description, uint32_t owner, uint32_t use,
                                 takt_error *error)
@@ -149,6 +158,11 @@ static takt_status share_tensor(takt_description *description, uint32_t owner, u
     do {
         const takt_weight_entry *a = &description->weights[owner];
         const takt_weight_entry *b = &description->weights[use];
+        if (TAKT_FOR_GPU && (is_joined(graph, owner) || is_joined(graph, use))) {
+            return takt_fail(error, TAKT_INVALID,
+                             "layers %u and %u of the model share %s, so neither may join it",
+                             graph->weights[owner].layer, graph->weights[use].layer, a->name);
+        }
         if (!is_same_tensor(a, b) || memcmp(&a->part, &b->part, sizeof a->part) != 0) {
             return takt_fail(error, TAKT_INVALID,
                              "layers %u and %u of the model share %s, but differ in its shape, "
@@ -308,6 +322,9 @@ takt_status takt_describe(takt_description *description, const takt_config *conf
     }
     if (status == TAKT_OK) {
         status = check_trains(&description->graph, config, error);
+    }
+    if (takt_config_halves(config) && status == TAKT_OK) {
+        takt_halve_buffers(description, config);
     }
     if (TAKT_WITH_MODEL_FOLDERS && status == TAKT_OK) {
         takt_find_lookups(description, config->microbatch_size);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "runtime/model/halving.h"
 #include "runtime/model/in_file.h"
 
 /* Far beyond any machine, and small enough that sums of sizes cannot overflow. */
@@ -27,13 +28,13 @@ static takt_tensor add_tensor(takt_layer *layer, takt_role role, uint32_t index,
         return (takt_tensor){0};
     }
     const takt_graph *model = layer->model;
-    takt_layer_require_fit(layer,
-                           !model || (graph->tensor_count < model->tensor_count &&
-                                      model->tensors[graph->tensor_count].role == role &&
-                                      (role != TAKT_ROLE_PLANE ||
-                                       (model->tensors[graph->tensor_count].index == index &&
-                                        model->tensors[graph->tensor_count].bytes == bytes)) &&
-                                      model->tensors[graph->tensor_count].bytes >= bytes));
+    takt_layer_require_fit(
+        layer, !model || (graph->tensor_count < model->tensor_count &&
+                          model->tensors[graph->tensor_count].role == role &&
+                          (role != TAKT_ROLE_PLANE ||
+                           (model->tensors[graph->tensor_count].index == index &&
+                            model->tensors[graph->tensor_count].bytes == bytes)) &&
+                          takt_tensor_full_bytes(&model->tensors[graph->tensor_count]) >= bytes));
     if (graph->tensors) {
         graph->tensors[graph->tensor_count] =
             (takt_graph_tensor){.role = role, .index = index, .bytes = bytes};

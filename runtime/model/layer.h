@@ -32,7 +32,7 @@ struct takt_layer {
 #define TAKT_LAYER_REFUSE(layer, ...)                                                              \
     ((layer)->status = takt_fail((layer)->error, TAKT_INVALID, __VA_ARGS__))
 
-/* For one kernel to fill from a weight, as its first operand, once in a step. */
+/* For kernels to fill from weights, in order and as their first operand, once in a step. */
 takt_tensor takt_layer_derived(takt_layer *layer, uint64_t bytes);
 
 /* Replaces the operands by their twins. False if the operation is to have no twin. */

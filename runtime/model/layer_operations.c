@@ -4,6 +4,7 @@
 #include "board/board.h"
 #include "board/kernel.h"
 #include "runtime/model/costs.h"
+#include "runtime/model/halving.h"
 #include "runtime/model/layer.h"
 
 /* Null if a pass may do this to a tensor, else the rule that forbids it. */
@@ -54,7 +55,7 @@ static bool touch_fits(const takt_layer *layer, takt_touch touch, bool exactly)
 }
 
 /* Null, or the rule that the operand breaks. */
-static const char *add_touch(takt_layer *layer, const entry *added, unsigned operand)
+static const char *add_touch(takt_layer *layer, entry *added, unsigned operand)
 {
     takt_graph *graph = &layer->out->graph;
     takt_tensor place = added->operands[operand];
@@ -63,6 +64,9 @@ static const char *add_touch(takt_layer *layer, const entry *added, unsigned ope
                         place.offset, use.bytes};
     if (place.id == 0 || place.id > layer->current.tensor_count) {
         return "it is no tensor of this layer";
+    }
+    if (TAKT_FOR_GPU && layer->model) {
+        takt_halve_touch(layer->model, &touch, &added->kernel, operand);
     }
     takt_layer_require_fit(layer,
                            !layer->model || touch_fits(layer, touch, added->collective != 0));
@@ -93,7 +97,7 @@ static void enter_pass(takt_layer *layer, takt_pass pass)
     }
 }
 
-static void add_entry(takt_layer *layer, takt_pass pass, const entry *added)
+static void add_entry(takt_layer *layer, takt_pass pass, entry *added)
 {
     takt_graph *graph = &layer->out->graph;
     enter_pass(layer, pass);
@@ -167,6 +171,7 @@ static entry kernel_entry(takt_layer *layer, const takt_operation *operation)
         added.operands[takt_kernel_count_operand(&added.kernel)] = layer->count;
     }
     added.kernel.dtype = layer->keeps_fp32 ? TAKT_DTYPE_FP32 : layer->config->dtype;
+    added.kernel.halves = 0;
     if (added.kernel.kind == TAKT_KERNEL_DROPOUT && layer->out->graph.evaluates) {
         added.kernel.dropout.probability = 0; /* a model may have one of its own */
     }

@@ -3,8 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "runtime/model/halving.h"
 #include "runtime/model/layer.h"
 #include "runtime/model/quantised.h"
+#include "runtime/model/rounded.h"
 
 /* A factor's tensors follow each other. */
 enum {
@@ -88,7 +90,7 @@ void takt_layer_linear_slices(takt_layer *layer, const takt_linear_spec *spec, u
         slice.first_row += i * slice_rows;
         slice.row_count = i + 1 < slice_count ? slice_rows : rows - i * slice_rows;
         slices[i] = (takt_linear){takt_layer_weight(layer, &slice), slice.row_count, linear.inputs,
-                                  .first_output = i * slice_rows};
+                                  .first_output = i * slice_rows, .is_fixed = whole->fixed};
     }
     if (layer->status == TAKT_OK &&
         takt_targets_take(layer->targets, module_of(spec), spec->is_head)) {
@@ -110,8 +112,8 @@ void takt_layer_linear_parts(takt_layer *layer, const takt_linear_spec *spec,
     for (uint32_t i = 0; i < count; i++) {
         part.first_row = ranges[i].first;
         part.row_count = ranges[i].count;
-        parts[i] =
-            (takt_linear){takt_layer_weight(layer, &part), part.row_count, .inputs = shared.inputs};
+        parts[i] = (takt_linear){takt_layer_weight(layer, &part), part.row_count,
+                                 .inputs = shared.inputs, .is_fixed = part.fixed};
     }
     if (layer->status != TAKT_OK ||
         !takt_targets_take(layer->targets, module_of(spec), spec->is_head)) {
@@ -153,26 +155,55 @@ typedef struct matrix {
     uint32_t outputs, inputs;
 } matrix;
 
+/* On a GPU in bf16, products read a copy of the matrix, once there is one. */
+static matrix or_copy(matrix m, uint32_t copy)
+{
+    m.weight.value = TAKT_FOR_GPU && copy ? (takt_tensor){.id = copy} : m.weight.value;
+    return m;
+}
+
 static matrix own(const use *u)
 {
-    return (matrix){u->linear->weight, u->linear->outputs, u->linear->inputs};
+    return or_copy((matrix){u->linear->weight, u->linear->outputs, u->linear->inputs},
+                   u->linear->weight_copies[0]);
 }
 
 static matrix factor_a(const use *u)
 {
     uint32_t id = u->linear->adapter;
-    return (matrix){{.value = {.id = id + VALUE}, .gradient = {.id = id + GRADIENT}},
-                    u->rank,
-                    u->linear->inputs};
+    return or_copy((matrix){{.value = {.id = id + VALUE}, .gradient = {.id = id + GRADIENT}},
+                            u->rank,
+                            u->linear->inputs},
+                   u->linear->factor_copies[0]);
 }
 
 static matrix factor_b(const use *u)
 {
     uint32_t id = u->linear->factor_b;
     uint64_t offset = (uint64_t)u->linear->first_output * u->rank * sizeof(float);
-    return (matrix){{.value = {id + VALUE, offset}, .gradient = {id + GRADIENT, offset}},
-                    u->linear->outputs,
-                    u->rank};
+    return or_copy((matrix){{.value = {id + VALUE, offset}, .gradient = {id + GRADIENT, offset}},
+                            u->linear->outputs,
+                            u->rank},
+                   u->linear->factor_copies[1]);
+}
+
+/* Frozen weights get none: those are kept small, and may stream. */
+static void round_once(const use *u, matrix m, uint32_t *copy)
+{
+    if (*copy == 0 && !u->layer->keeps_fp32 && m.inputs % HALVED_STEP == 0) {
+        takt_linear whole = {m.weight, m.outputs, .inputs = m.inputs};
+        *copy = takt_layer_round_weights(u->layer, u->pass, &whole, 1);
+    }
+}
+
+static void round_matrices(const use *u, takt_linear *linear)
+{
+    if (u->rank == 0) {
+        round_once(u, own(u), &linear->weight_copies[0]);
+    } else if (linear->adapter) {
+        round_once(u, factor_a(u), &linear->factor_copies[0]);
+        round_once(u, factor_b(u), &linear->factor_copies[1]);
+    }
 }
 
 static takt_operation forward(const use *u, matrix m, takt_tensor y, takt_tensor x,
@@ -295,6 +326,9 @@ void takt_linear_forward(takt_layer *layer, takt_pass pass, takt_linear *linear,
     use u = use_of(layer, pass, linear);
     linear->rows = rows;
     linear->x = x;
+    if (takt_config_halves(layer->config)) {
+        round_matrices(&u, linear);
+    }
     save_x(&u, linear);
     const takt_operation frozen = share_a(
         &u, share_weight(&u, forward(&u, own(&u), y, x, addend), &linear->weight_copies[0]));

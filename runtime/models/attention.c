@@ -11,16 +11,26 @@ enum {
     PROJECTIONS
 };
 
+static int projection_count(const takt_attention *a)
+{
+    return TAKT_FOR_GPU && a->is_joined ? 1 : PROJECTIONS;
+}
+
 static void rotate(const takt_decoder_builder *b, const takt_attention *a,
                    const takt_tensor *tensors, bool inverse)
 {
-    for (int i = Q; a->table.id && i <= K; i++) {
+    for (int i = Q; a->table.id && i <= K && i < projection_count(a); i++) {
         uint32_t heads = takt_decoder_spread_heads(b, a->heads[i]);
         takt_kernel kernel = {
             TAKT_KERNEL_ROTARY,
             .rotary = {b->info->sequences, b->info->length, heads, b->shape->head_width, inverse,
                        .has_positions = true,
                        .still_width = b->shape->head_width - takt_shape_rotated_width(b->shape)}};
+        if (projection_count(a) == 1) {
+            kernel.fused = true;
+            kernel.rotary.heads += a->heads[K];
+            kernel.rotary.still_heads = a->heads[V];
+        }
         TAKT_DECODER_ADD(b, kernel, tensors[i], a->table, a->positions);
     }
 }
@@ -33,12 +43,14 @@ static takt_kernel attention_kernel(const takt_decoder_builder *b, const takt_at
                         shape->sliding_window < b->info->length;
     const double scale =
         shape->query_scalar ? 1 / sqrt(shape->query_scalar) : shape->attention_multiplier;
-    return (takt_kernel){
-        kind, .attention = {b->info->sequences, b->info->length,
-                            takt_decoder_spread_heads(b, a->heads[Q]),
-                            takt_decoder_spread_heads(b, a->heads[K]), shape->head_width,
-                            .has_reach = true, .window = slides ? shape->sliding_window : 0,
-                            .scale = (float)scale, .cap = (float)shape->attention_cap}};
+    return (takt_kernel){kind,
+                         .attention = {b->info->sequences, b->info->length,
+                                       takt_decoder_spread_heads(b, a->heads[Q]),
+                                       takt_decoder_spread_heads(b, a->heads[K]), shape->head_width,
+                                       .has_reach = true,
+                                       .window = slides ? shape->sliding_window : 0,
+                                       .scale = (float)scale, .cap = (float)shape->attention_cap},
+                         .fused = a->is_joined};
 }
 
 /* A buffer for whole sequences of what this rank gets of these heads. */
@@ -124,20 +136,33 @@ static takt_tensor join_gates(const takt_decoder_builder *b, const takt_attentio
     return takt_decoder_transpose(b, both, 2, b->rows * a->heads[Q], b->shape->head_width);
 }
 
+/* Only if the projections go to attention as they are, but for their rotation. */
+static bool may_join(const takt_decoder_builder *b, const takt_attention *a)
+{
+    takt_kernel attention = attention_kernel(b, a, TAKT_KERNEL_ATTENTION);
+    return !b->family->qk_norms && !b->family->gates_attention && b->sp == 1 &&
+           takt_attention_may_fuse(&attention);
+}
+
 void takt_attention_forward(const takt_decoder_builder *b, takt_attention *a, takt_tensor y,
                             takt_tensor x, takt_tensor addend)
 {
     static const takt_role roles[PROJECTIONS] = {TAKT_ROLE_QUERY, TAKT_ROLE_KEY, TAKT_ROLE_VALUE};
     const takt_llama_shape *shape = b->shape;
     const uint32_t keys = shape->kv_heads * shape->head_width;
-    *a = (takt_attention){0};
+    *a = (takt_attention){
+        .heads = {shape->heads / b->tp, shape->kv_heads / b->tp, shape->kv_heads / b->tp}};
+    const bool joins = takt_decoder_fuses(b) && may_join(b, a);
     if (b->family->fuses) {
         const uint32_t rows[PROJECTIONS] = {shape->heads * shape->head_width, keys, keys};
         takt_decoder_declare_fused(b, TAKT_ROLE_QKV, PROJECTIONS, rows, a->projections);
     }
-    for (int i = Q; i < PROJECTIONS; i++) {
-        a->heads[i] = (i == Q ? shape->heads : shape->kv_heads) / b->tp;
-        if (!b->family->fuses) {
+    for (int i = Q; joins && !b->family->fuses && i < PROJECTIONS; i++) {
+        a->projections[i] = takt_decoder_declare(b, roles[i], roles[i] + 1, false);
+    }
+    a->is_joined = joins && takt_decoder_join(b, a->projections, PROJECTIONS);
+    for (int i = Q; i < projection_count(a); i++) {
+        if (!joins && !b->family->fuses) {
             a->projections[i] = takt_decoder_declare(b, roles[i], roles[i] + 1, false);
         }
         takt_tensor projected = takt_decoder_activation(b, a->projections[i].linear.outputs);
@@ -157,8 +182,10 @@ void takt_attention_forward(const takt_decoder_builder *b, takt_attention *a, ta
     rotate(b, a, a->values, false);
     a->log_sum = spread_buffer(b, a->heads[Q], 1);
     a->mixed = spread_buffer(b, a->heads[Q], shape->head_width);
-    TAKT_DECODER_ADD(b, attention_kernel(b, a, TAKT_KERNEL_ATTENTION), a->mixed, a->log_sum,
-                     a->values[Q], a->values[K], a->values[V], a->positions);
+    takt_operation attend = {attention_kernel(b, a, TAKT_KERNEL_ATTENTION),
+                             {a->mixed, a->log_sum, a->values[Q], a->values[K], a->values[V]}};
+    attend.operands[2 + projection_count(a)] = a->positions;
+    takt_layer_add(b->layer, b->pass, &attend);
     a->out =
         takt_decoder_declare(b, TAKT_ROLE_ATTENTION_OUTPUT, TAKT_ROLE_ATTENTION_OUTPUT_BIAS, true);
     takt_tensor mixed = takt_decoder_collect(b, a->mixed, a->heads[Q]);
@@ -185,14 +212,20 @@ void takt_attention_backward(const takt_decoder_builder *b, takt_attention *a, t
     }
     dmixed = takt_decoder_spread(b, dmixed, a->heads[Q]);
     takt_tensor dvalues[PROJECTIONS];
-    for (int i = Q; i < PROJECTIONS; i++) {
-        dvalues[i] = spread_buffer(b, a->heads[i], b->shape->head_width);
+    takt_kernel kernel = attention_kernel(b, a, TAKT_KERNEL_ATTENTION_BACKWARD);
+    if (projection_count(a) == 1) {
+        dvalues[Q] = takt_decoder_activation(b, a->projections[Q].linear.outputs);
+        TAKT_DECODER_ADD(b, kernel, dvalues[Q], dmixed, a->mixed, a->log_sum, a->values[Q],
+                         a->positions);
+    } else {
+        for (int i = Q; i < PROJECTIONS; i++) {
+            dvalues[i] = spread_buffer(b, a->heads[i], b->shape->head_width);
+        }
+        TAKT_DECODER_ADD(b, kernel, dvalues[Q], dvalues[K], dvalues[V], dmixed, a->mixed,
+                         a->log_sum, a->values[Q], a->values[K], a->values[V], a->positions);
     }
-    TAKT_DECODER_ADD(b, attention_kernel(b, a, TAKT_KERNEL_ATTENTION_BACKWARD), dvalues[Q],
-                     dvalues[K], dvalues[V], dmixed, a->mixed, a->log_sum, a->values[Q],
-                     a->values[K], a->values[V], a->positions);
     rotate(b, a, dvalues, true);
-    for (int i = Q; i < PROJECTIONS; i++) {
+    for (int i = Q; i < projection_count(a); i++) {
         takt_tensor dprojected = takt_decoder_collect(b, dvalues[i], a->heads[i]);
         if (b->family->qk_norms && i != V) {
             dprojected = normalize_back(b, a, i, dprojected);
@@ -207,7 +240,7 @@ void takt_attention_backward(const takt_decoder_builder *b, takt_attention *a, t
 void takt_attention_learn(const takt_decoder_builder *b, takt_attention *a)
 {
     takt_decoder_learn(b, &a->out);
-    for (int i = Q; i < PROJECTIONS; i++) {
+    for (int i = Q; i < projection_count(a); i++) {
         takt_decoder_learn(b, &a->projections[i]);
     }
 }

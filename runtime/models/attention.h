@@ -14,6 +14,7 @@ typedef struct takt_attention {
     takt_tensor gates;     /* of the output, in a family that has them; it has no sequence group */
     takt_tensor table;     /* nothing, in a layer without rotation */
     takt_tensor positions; /* each in its example, and so also how far back attention reaches */
+    bool is_joined;        /* the first projection and the first values stand for all three */
 } takt_attention;
 
 void takt_attention_forward(const takt_decoder_builder *b, takt_attention *a, takt_tensor y,

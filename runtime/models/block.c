@@ -18,6 +18,10 @@ typedef struct branch {
     takt_flow input, output;
     /* What the part reads and writes in the current pass. */
     takt_tensor source, result, addend;
+    /* With fused kernels. The part starts and ends in products, which gain from these two: */
+    bool adds_in_place;  /* the norm puts the addend where the result will be */
+    bool copies_dy;      /* the output's gradient is copied, and so rounded once for all */
+    takt_tensor dy_copy; /* if the branch after it has done that */
 } branch;
 
 static void drop(const takt_decoder_builder *b, const branch *at, takt_tensor y, takt_tensor x,
@@ -40,19 +44,29 @@ static void add(const takt_decoder_builder *b, takt_tensor y, takt_tensor x, tak
     TAKT_DECODER_ADD(b, kernel, y, x, addend);
 }
 
-static void enter(const takt_decoder_builder *b, branch *at)
+/* Whether the part's result joins the residual stream as it is, but for a tensor group's sum. */
+static bool is_bare(const takt_decoder_builder *b)
 {
     const double multiplier = b->shape->residual_multiplier;
-    const bool has_after = b->family->has_norms_after;
+    return !b->family->has_norms_after && b->info->dropout == 0 &&
+           (multiplier == 0 || multiplier == 1);
+}
+
+static void enter(const takt_decoder_builder *b, branch *at)
+{
     at->source = at->input.value;
-    if (!b->family->lacks_norms_before) {
+    at->addend = is_bare(b) && b->tp == 1 ? at->input.value : TAKT_DECODER_NOTHING;
+    if (takt_decoder_fuses(b) && at->adds_in_place && at->addend.id) {
+        at->addend = at->output.value;
+        at->before =
+            takt_decoder_normalize_and_copy(b, at->before_role, at->input.value, at->addend);
+        at->source = at->before.y;
+    } else if (!b->family->lacks_norms_before) {
         at->before = takt_decoder_normalize(b, at->before_role, 1, at->input.value);
         at->source = at->before.y;
     }
-    at->result = has_after ? takt_decoder_activation(b, b->shape->hidden) : at->output.value;
-    bool is_direct =
-        !has_after && b->info->dropout == 0 && b->tp == 1 && (multiplier == 0 || multiplier == 1);
-    at->addend = is_direct ? at->input.value : TAKT_DECODER_NOTHING;
+    at->result = b->family->has_norms_after ? takt_decoder_activation(b, b->shape->hidden)
+                                            : at->output.value;
 }
 
 static void leave(const takt_decoder_builder *b, branch *at)
@@ -89,16 +103,26 @@ static void enter_back(const takt_decoder_builder *b, branch *at)
         at->source = takt_decoder_activation(b, hidden);
         takt_decoder_normalize_learn(b, &at->after, dy);
         takt_decoder_normalize_back(b, &at->after, at->source, dy, TAKT_DECODER_NOTHING);
+    } else if (takt_decoder_fuses(b) && at->copies_dy) {
+        at->source = at->dy_copy.id ? at->dy_copy : takt_decoder_copy(b, dy);
     }
     bool is_direct = b->family->lacks_norms_before && b->tp == 1;
     at->result = is_direct ? at->input.gradient : takt_decoder_activation(b, hidden);
     at->addend = is_direct ? at->output.gradient : TAKT_DECODER_NOTHING;
 }
 
-static void leave_back(const takt_decoder_builder *b, const branch *at)
+/* `earlier` is the branch that goes back next, or null. */
+static void leave_back(const takt_decoder_builder *b, const branch *at, branch *earlier)
 {
     takt_decoder_sum_parts(b, at->result);
-    if (!b->family->lacks_norms_before) {
+    if (takt_decoder_fuses(b) && !b->family->lacks_norms_before && !b->info->adapts) {
+        takt_tensor copy = TAKT_DECODER_NOTHING;
+        if (earlier && is_bare(b)) {
+            copy = earlier->dy_copy = takt_decoder_activation(b, b->shape->hidden);
+        }
+        takt_decoder_normalize_back_and_learn(b, &at->before, at->input.gradient, at->result,
+                                              at->output.gradient, copy);
+    } else if (!b->family->lacks_norms_before) {
         takt_decoder_normalize_learn(b, &at->before, at->result);
         takt_decoder_normalize_back(b, &at->before, at->input.gradient, at->result,
                                     at->output.gradient);
@@ -151,6 +175,13 @@ static void feed(const takt_decoder_builder *b, const branch *at, feed_forward *
     }
 }
 
+/* A bias is written where the result will be, so no addend can wait there. */
+static void choose_fusions(const takt_decoder_builder *b, branch *at, takt_role bias)
+{
+    at->copies_dy = true;
+    at->adds_in_place = !b->family->lacks_norms_before && takt_decoder_tensor(b, bias).columns == 0;
+}
+
 void takt_decoder_block(takt_decoder_builder *b)
 {
     const uint32_t hidden = b->shape->hidden;
@@ -161,6 +192,12 @@ void takt_decoder_block(takt_decoder_builder *b)
     first.output.value = takt_decoder_activation(b, hidden);
     first.output.gradient = takt_decoder_activation(b, hidden);
     second.input = first.output;
+    if (takt_decoder_fuses(b)) {
+        choose_fusions(b, &first, TAKT_ROLE_ATTENTION_OUTPUT_BIAS);
+        if (takt_family_feed_forward(b->shape, b->info->index - 1) == TAKT_FEED_FORWARD_MLP) {
+            choose_fusions(b, &second, TAKT_ROLE_DOWN_BIAS);
+        }
+    }
     mixer mixing;
     feed_forward feeding;
 
@@ -174,10 +211,10 @@ void takt_decoder_block(takt_decoder_builder *b)
     b->pass = TAKT_PASS_INPUT;
     enter_back(b, &second);
     feed(b, &second, &feeding);
-    leave_back(b, &second);
+    leave_back(b, &second, &first);
     enter_back(b, &first);
     mix(b, &first, &mixing);
-    leave_back(b, &first);
+    leave_back(b, &first, NULL);
     takt_tally_back(b, first.input);
 
     b->pass = TAKT_PASS_WEIGHT;

@@ -8,6 +8,7 @@
 typedef struct takt_mlp {
     takt_decoder_projection projections[2], down;
     takt_tensor values[2];
+    bool is_joined; /* the first of each list stands for both */
 } takt_mlp;
 
 void takt_mlp_forward(const takt_decoder_builder *b, takt_mlp *m, takt_tensor y, takt_tensor x,

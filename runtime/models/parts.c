@@ -54,15 +54,21 @@ void takt_decoder_scale(const takt_decoder_builder *b, takt_tensor x, double fac
     }
 }
 
+takt_tensor takt_decoder_copy(const takt_decoder_builder *b, takt_tensor x)
+{
+    takt_tensor y = takt_decoder_activation(b, b->shape->hidden);
+    takt_kernel copy = {TAKT_KERNEL_COPY,
+                        .vector = {.count = (uint64_t)b->rows * b->shape->hidden}};
+    TAKT_DECODER_ADD(b, copy, y, x);
+    return y;
+}
+
 takt_tensor takt_decoder_scaled(const takt_decoder_builder *b, takt_tensor x, double factor)
 {
     if (factor == 0 || factor == 1) {
         return x;
     }
-    takt_tensor y = takt_decoder_activation(b, b->shape->hidden);
-    takt_kernel copy = {TAKT_KERNEL_COPY,
-                        .vector = {.count = (uint64_t)b->rows * b->shape->hidden}};
-    TAKT_DECODER_ADD(b, copy, y, x);
+    takt_tensor y = takt_decoder_copy(b, x);
     takt_decoder_scale(b, y, factor);
     return y;
 }
@@ -151,6 +157,17 @@ void takt_decoder_declare_fused(const takt_decoder_builder *b, takt_role role, u
     }
 }
 
+bool takt_decoder_join(const takt_decoder_builder *b, takt_decoder_projection *parts,
+                       uint32_t count)
+{
+    takt_linear linears[3];
+    for (uint32_t i = 0; i < count; i++) {
+        linears[i] = parts[i].linear;
+    }
+    /* A bias is a weight between them, which takt_linear_join does not take. */
+    return takt_linear_join(b->layer, linears, count, &parts[0].linear);
+}
+
 /* The bias, repeated for each row, is the product's addend. */
 void takt_decoder_forward(const takt_decoder_builder *b, takt_decoder_projection *projection,
                           takt_tensor y, takt_tensor x, takt_tensor addend)
@@ -203,8 +220,8 @@ static takt_kernel norm_kernel(const takt_decoder_builder *b, const takt_decoder
                                         (float)b->shape->norm_epsilon, has_addend}};
 }
 
-takt_decoder_norm takt_decoder_normalize(const takt_decoder_builder *b, takt_role role,
-                                         uint32_t parts, takt_tensor x)
+static takt_decoder_norm normalize(const takt_decoder_builder *b, takt_role role, uint32_t parts,
+                                   takt_tensor x, takt_tensor copy)
 {
     takt_role_tensor tensor = takt_decoder_tensor(b, role);
     const bool adds_one = takt_role_adds_one(b->shape, role);
@@ -220,9 +237,33 @@ takt_decoder_norm takt_decoder_normalize(const takt_decoder_builder *b, takt_rol
     }
     norm.y = takt_decoder_activation(b, parts * norm.width);
     norm.scale = takt_decoder_activation(b, parts);
-    TAKT_DECODER_ADD(b, norm_kernel(b, &norm, TAKT_KERNEL_NORM, false), norm.y, norm.scale, x,
-                     norm.factors);
+    takt_kernel kernel = norm_kernel(b, &norm, TAKT_KERNEL_NORM, false);
+    kernel.fused = copy.id != 0;
+    TAKT_DECODER_ADD(b, kernel, norm.y, norm.scale, x, norm.factors, copy);
     return norm;
+}
+
+takt_decoder_norm takt_decoder_normalize(const takt_decoder_builder *b, takt_role role,
+                                         uint32_t parts, takt_tensor x)
+{
+    return normalize(b, role, parts, x, TAKT_DECODER_NOTHING);
+}
+
+takt_decoder_norm takt_decoder_normalize_and_copy(const takt_decoder_builder *b, takt_role role,
+                                                  takt_tensor x, takt_tensor copy)
+{
+    return normalize(b, role, 1, x, copy);
+}
+
+void takt_decoder_normalize_back_and_learn(const takt_decoder_builder *b,
+                                           const takt_decoder_norm *norm, takt_tensor dx,
+                                           takt_tensor dy, takt_tensor addend, takt_tensor copy)
+{
+    takt_kernel kernel = norm_kernel(b, norm, TAKT_KERNEL_NORM_BACKWARD, true);
+    kernel.fused = true;
+    kernel.norm.has_copy = copy.id != 0;
+    TAKT_DECODER_ADD(b, kernel, dx, dy, norm->x, norm->scale, norm->factors, addend,
+                     norm->weight.gradient, copy);
 }
 
 void takt_decoder_normalize_back(const takt_decoder_builder *b, const takt_decoder_norm *norm,

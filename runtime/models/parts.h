@@ -3,6 +3,7 @@
 #define TAKT_RUNTIME_MODELS_PARTS_H
 
 #include "runtime/models/roles.h"
+#include "takt_features.h"
 #include "takt_llama.h"
 
 typedef struct takt_decoder_builder {
@@ -35,6 +36,12 @@ typedef struct takt_decoder_norm {
 #define TAKT_DECODER_ADD(builder, kernel, ...)                                                     \
     takt_layer_add((builder)->layer, (builder)->pass, &(takt_operation){(kernel), {__VA_ARGS__}})
 
+/* Inline, so that other boards link none of what it guards. */
+static inline bool takt_decoder_fuses(const takt_decoder_builder *b)
+{
+    return TAKT_FOR_GPU && b->info->fuses;
+}
+
 /* Of fp32 [rows, width]; a size that overflows is one that takt refuses. */
 uint64_t takt_decoder_bytes(uint64_t rows, uint64_t width);
 takt_tensor takt_decoder_activation(const takt_decoder_builder *b, uint32_t width);
@@ -61,6 +68,11 @@ takt_decoder_projection takt_decoder_declare(const takt_decoder_builder *b, takt
 void takt_decoder_declare_fused(const takt_decoder_builder *b, takt_role role, uint32_t count,
                                 const uint32_t *rows, takt_decoder_projection *parts);
 
+/* Up to 3 that were just declared. If it returns true, the first stands for them all; see
+ * takt_linear_join. */
+bool takt_decoder_join(const takt_decoder_builder *b, takt_decoder_projection *parts,
+                       uint32_t count);
+
 /* In this order, each in the builder's pass. `addend` may be nothing. */
 void takt_decoder_forward(const takt_decoder_builder *b, takt_decoder_projection *projection,
                           takt_tensor y, takt_tensor x, takt_tensor addend);
@@ -75,6 +87,9 @@ void takt_decoder_add_rows(const takt_decoder_builder *b, takt_tensor sum, takt_
 /* Multiplies fp32 [rows, hidden] in place, or into a new buffer. A factor of 0 stands for 1. */
 void takt_decoder_scale(const takt_decoder_builder *b, takt_tensor x, double factor);
 takt_tensor takt_decoder_scaled(const takt_decoder_builder *b, takt_tensor x, double factor);
+
+/* The same without a factor. */
+takt_tensor takt_decoder_copy(const takt_decoder_builder *b, takt_tensor x);
 
 /* y[i, j, width] = x[first + i row_stride + j column_stride], of x[count], in a new buffer. */
 typedef struct takt_decoder_view {
@@ -95,6 +110,14 @@ takt_tensor takt_decoder_own_tokens(const takt_decoder_builder *b, takt_tensor a
 
 takt_decoder_norm takt_decoder_normalize(const takt_decoder_builder *b, takt_role role,
                                          uint32_t parts, takt_tensor x);
+
+/* The fused forms, for one part. `copy` gets x, or dx; the backward pass may have none. */
+takt_decoder_norm takt_decoder_normalize_and_copy(const takt_decoder_builder *b, takt_role role,
+                                                  takt_tensor x, takt_tensor copy);
+void takt_decoder_normalize_back_and_learn(const takt_decoder_builder *b,
+                                           const takt_decoder_norm *norm, takt_tensor dx,
+                                           takt_tensor dy, takt_tensor addend, takt_tensor copy);
+
 void takt_decoder_normalize_back(const takt_decoder_builder *b, const takt_decoder_norm *norm,
                                  takt_tensor dx, takt_tensor dy, takt_tensor addend);
 void takt_decoder_normalize_learn(const takt_decoder_builder *b, const takt_decoder_norm *norm,

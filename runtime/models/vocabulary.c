@@ -12,14 +12,15 @@
 #include "runtime/models/tally.h"
 
 enum {
-    SLICE_TOKENS = 4096,
+    /* A GPU is filled only by products of thousands of rows and columns. */
+    SLICE_TOKENS = TAKT_FOR_GPU ? 16384 : 4096,
     MAX_SLICES = 64,
-    RUN_LOGITS = 1 << 23,
-    LEAST_RUN_ROWS = 256,
+    RUN_LOGITS = 1 << (TAKT_FOR_GPU ? 27 : 23),
+    LEAST_RUN_ROWS = TAKT_FOR_GPU ? 1024 : 256,
     /* From these sizes of the vocabulary on, only one slice of a run's logits exists at a time. */
     SWEPT_TOKENS = 1 << 16,  /* under a frozen head, where that costs nothing */
     REMADE_TOKENS = 1 << 18, /* under any other, which projects each slice twice */
-    SWEPT_LOGITS = 1 << 22
+    SWEPT_LOGITS = 1 << (TAKT_FOR_GPU ? 25 : 22)
 };
 
 typedef struct vocabulary {

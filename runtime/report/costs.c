@@ -1,7 +1,7 @@
 /* A run's measured costs, as the JSON that the planner takes. */
 #include <inttypes.h>
 
-#include "board/kernel.h"
+#include "board/board.h"
 #include "runtime/report/report.h"
 #include "runtime/tasks/view.h"
 
@@ -65,7 +65,7 @@ takt_status takt_profile_write(const takt_runtime *runtime, const takt_sink *sin
         takt_text_format(&text,
                          ", \"shape\": \"%s\", \"ns\": %" PRIu64 ", \"nominal_ns\": %" PRIu64 "}",
                          takt_kernel_shape(kernel).text, total->ns / total->count,
-                         takt_kernel_cost_ns(kernel, view.config->threads));
+                         takt_board_cost_ns(kernel, view.config->threads));
     }
     takt_text_format(&text, "\n  ]\n}\n");
     takt_text_flush(&text);

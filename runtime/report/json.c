@@ -186,6 +186,10 @@ static void write_step_figures(const takt_plan *plan, takt_text *text)
                      ", \"frozen_bytes\": %" PRIu64 ", \"streamed_bytes\": %" PRIu64 ",\n",
                      summary.read_bytes, summary.written_bytes, summary.frozen_bytes,
                      summary.streamed_bytes);
+    if (TAKT_FOR_GPU) {
+        takt_text_format(text, "\"launches\": %" PRIu64 ", \"moved_bytes\": %" PRIu64 ",\n",
+                         summary.launches, summary.moved_bytes);
+    }
     uint32_t pp = strategy->schedule.rank_count;
     uint64_t busy = 0;
     for (uint32_t rank = 0; rank < pp; rank++) {

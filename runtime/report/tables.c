@@ -65,12 +65,18 @@ static void write_step(const takt_plan *plan, takt_text *text)
                          takt_words_bytes(summary.streamed_bytes).text);
     }
     if (summary.copies_weights) {
-        takt_text_format(text, "weights   quantised once in a step\n");
+        takt_text_format(text, "weights   %s once in a step\n",
+                         TAKT_FOR_GPU ? "rounded" : "quantised");
     }
     takt_words speed = rate < 10 ? takt_words_ratio((uint64_t)(rate * 1000), 1000, 2)
                                  : as_count(rate < 1e18 ? (uint64_t)rate : 0);
     takt_text_format(text, "step      %" PRIu64 " tokens at %s a second, %s\n", tokens, speed.text,
                      config->costs_json ? "by the profile" : "by estimate");
+    if (TAKT_FOR_GPU) {
+        takt_text_format(text, "launches  %" PRIu64 " on the busiest GPU, which move %s in %s s\n",
+                         summary.launches, takt_words_bytes(summary.moved_bytes).text,
+                         takt_words_ratio(summary.step_ns, 1000000000, 3).text);
+    }
     if (summary.read_bytes + summary.written_bytes > 0) {
         takt_text_format(
             text, "traffic   %s read and %s written in %s s\n",

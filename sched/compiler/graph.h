@@ -51,6 +51,7 @@ typedef struct takt_graph_tensor {
     uint32_t index; /* of the weight, the plane or the constant */
     uint64_t bytes;
     bool is_twin; /* a second copy of the tensor before it; of an input or output, a second flow */
+    bool is_halved; /* it is kept in bf16, and its bytes and its touches count so */
     /* Set by takt_graph_analyze: one bit for each pass that touches it. */
     uint8_t passes;
     bool rebuilt;
@@ -98,6 +99,7 @@ typedef struct takt_graph_weight {
     uint32_t owner;
     uint64_t bytes; /* of one replica's shard; the layer sees `replicas` of them, back to back */
     bool continues; /* the next rows of the same tensor as the weight before it */
+    bool joins;     /* its whole gradient follows that of the weight before it, in one buffer */
     bool trainable; /* the same in all uses */
     bool decays;
     /* It stays as the model's file stores it. No replica has a shard of it, and it has no tiles. */

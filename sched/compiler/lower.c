@@ -82,11 +82,15 @@ static takt_touch resolve(takt_lowering *lowering, takt_touch touch, bool rebuil
                            : takt_lower_whole_value(lowering, tensor->index);
         break;
     case TAKT_ROLE_GRADIENT:
-        /* A kernel that is needed for something else may add to a fixed weight's gradient too. */
-        touch.target =
-            graph->weights[tensor->index].trainable
-                ? takt_lower_whole_gradient(lowering, tensor->index)
-                : takt_lower_accumulator(lowering, own, TAKT_PURPOSE_ACTIVATIONS, tensor->bytes);
+        if (graph->weights[tensor->index].trainable) {
+            takt_touch whole = takt_lower_whole_gradient(lowering, tensor->index);
+            touch.target = whole.target;
+            touch.offset += whole.offset;
+        } else {
+            /* A kernel that is needed for something else may add to a fixed weight's too. */
+            touch.target =
+                takt_lower_accumulator(lowering, own, TAKT_PURPOSE_ACTIVATIONS, tensor->bytes);
+        }
         break;
     case TAKT_ROLE_PLANE:
         touch.target = lowering->inputs - 1;
@@ -163,12 +167,16 @@ static void lower_operation(takt_lowering *lowering, uint32_t index, bool rebuil
 }
 
 /* It goes where it is first needed, and counts as the first microbatch's, which is never skipped.
- */
+ * Operations that each write a part of the tensor follow each other. */
 static void lower_if_new(takt_lowering *lowering, uint32_t index)
 {
     const takt_graph *graph = lowering->graph;
+    const takt_touch *written = &graph->touches[graph->operations[index].first_touch];
     uint16_t microbatch = lowering->label.microbatch;
-    if (*tensor_entry(lowering, graph->touches[graph->operations[index].first_touch].target) == 0) {
+    if (written->offset == 0) {
+        lowering->derives = *tensor_entry(lowering, written->target) == 0;
+    }
+    if (lowering->derives) {
         lowering->label.microbatch = 0;
         lower_operation(lowering, index, false);
         lowering->label.microbatch = microbatch;

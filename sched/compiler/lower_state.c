@@ -123,14 +123,15 @@ static void lower_norm(takt_lowering *lowering, uint32_t index)
 {
     const takt_graph_weight *weight = &lowering->graph->weights[index];
     uint32_t sums = takt_lower_sums(lowering);
-    uint32_t gradient = takt_lower_gradient(lowering, index);
+    takt_touch gradient = takt_lower_gradient(lowering, index);
     for (uint32_t tile = 0; tile < takt_tile_count(weight->bytes); tile++) {
         uint64_t bytes = takt_tile_bytes(weight->bytes, tile);
         takt_lower_job(lowering, TAKT_JOB_SUM_SQUARES, index, tile,
                        takt_rate_cost(lowering->plan->rates.sweep, bytes));
         takt_lower_touch(lowering, sums, TAKT_WRITES, (weight->first_tile + tile) * sizeof(double),
                          sizeof(double));
-        takt_lower_touch(lowering, gradient, TAKT_READS, tile * TAKT_TILE_BYTES, bytes);
+        takt_lower_touch(lowering, gradient.target, TAKT_READS,
+                         gradient.offset + tile * TAKT_TILE_BYTES, bytes);
     }
 }
 
@@ -153,12 +154,12 @@ void takt_lower_starting_layer(takt_lowering *lowering, uint32_t layer)
 static void lower_scatter(takt_lowering *lowering, uint32_t index)
 {
     uint64_t bytes = lowering->graph->weights[index].bytes;
-    uint32_t whole = takt_lower_whole_gradient(lowering, index);
+    takt_touch whole = takt_lower_whole_gradient(lowering, index);
     uint32_t shard = takt_lower_buffer(lowering, &lowering->gradients[index],
                                        TAKT_PURPOSE_GRADIENTS, bytes, false);
-    takt_lower_link_job(lowering, TAKT_JOB_SCATTER, index, 0, bytes * lowering->graph->replicas);
+    takt_lower_link_job(lowering, TAKT_JOB_SCATTER, index, 0, whole.bytes);
     takt_lower_touch(lowering, shard, TAKT_WRITES, 0, bytes);
-    takt_lower_touch(lowering, whole, TAKT_READS, 0, bytes * lowering->graph->replicas);
+    takt_lower_touch(lowering, whole.target, TAKT_READS, whole.offset, whole.bytes);
 }
 
 /* A norm that had to wait for other ranks would hold up the backward passes behind it. */
@@ -181,7 +182,8 @@ void takt_lower_finished_layer(takt_lowering *lowering, uint32_t layer)
     }
 }
 
-/* Adds a later use's gradient to its owner's. The order is that of the uses, on any layout. */
+/* Adds a later use's gradient to its owner's. The order is that of the uses, on any layout. A
+ * shared weight's gradient has a buffer to itself. */
 static void lower_shared_gradient(takt_lowering *lowering, uint32_t index)
 {
     const takt_graph_weight *weight = &lowering->graph->weights[index];
@@ -190,7 +192,7 @@ static void lower_shared_gradient(takt_lowering *lowering, uint32_t index)
     label_weight(lowering, index);
     if (from != to && from == lowering->rank) {
         takt_lower_transfer(lowering, true, to, WEIGHT_STAMP | index,
-                            takt_lower_gradient(lowering, index), weight->bytes);
+                            takt_lower_gradient(lowering, index).target, weight->bytes);
     }
     if (to != lowering->rank) {
         return;
@@ -200,8 +202,8 @@ static void lower_shared_gradient(takt_lowering *lowering, uint32_t index)
                                               TAKT_PURPOSE_GRADIENTS, weight->bytes, false);
         takt_lower_transfer(lowering, false, from, WEIGHT_STAMP | index, arriving, weight->bytes);
     }
-    uint32_t addend = takt_lower_gradient(lowering, index);
-    uint32_t sum = takt_lower_gradient(lowering, weight->owner);
+    uint32_t addend = takt_lower_gradient(lowering, index).target;
+    uint32_t sum = takt_lower_gradient(lowering, weight->owner).target;
     takt_lower_job(lowering, TAKT_JOB_ADD, 0, 0,
                    takt_rate_cost(lowering->plan->rates.sweep, 2 * weight->bytes));
     takt_lower_touch(lowering, sum, TAKT_WRITES, 0, weight->bytes);
@@ -237,7 +239,7 @@ static void lower_update(takt_lowering *lowering, uint32_t index, uint32_t resul
 {
     uint64_t weight_bytes = lowering->graph->weights[index].bytes;
     label_weight(lowering, index);
-    uint32_t gradient = takt_lower_gradient(lowering, index);
+    takt_touch gradient = takt_lower_gradient(lowering, index);
     for (uint32_t tile = 0; tile < takt_tile_count(weight_bytes); tile++) {
         uint64_t bytes = takt_tile_bytes(weight_bytes, tile);
         takt_lower_job(lowering, TAKT_JOB_UPDATE, index, tile,
@@ -246,7 +248,8 @@ static void lower_update(takt_lowering *lowering, uint32_t index, uint32_t resul
         for (unsigned plane = 0; plane < TAKT_STATE_PLANES; plane++) {
             touch_state(lowering, index, plane, tile, TAKT_READS | TAKT_WRITES);
         }
-        takt_lower_touch(lowering, gradient, TAKT_READS, tile * TAKT_TILE_BYTES, bytes);
+        takt_lower_touch(lowering, gradient.target, TAKT_READS,
+                         gradient.offset + tile * TAKT_TILE_BYTES, bytes);
         takt_lower_touch(lowering, result, TAKT_READS, 0, TAKT_RESULT_BYTES);
     }
 }

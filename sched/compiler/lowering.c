@@ -1,5 +1,7 @@
 #include "sched/compiler/lowering.h"
 
+#include "takt_features.h"
+
 void takt_lower_job(takt_lowering *lowering, takt_job_kind kind, uint32_t subject, uint32_t part,
                     uint64_t cost)
 {
@@ -177,10 +179,15 @@ uint32_t takt_lower_value(takt_lowering *lowering, uint32_t weight)
                              held->owner == holder);
 }
 
-uint32_t takt_lower_gradient(takt_lowering *lowering, uint32_t weight)
+takt_touch takt_lower_gradient(takt_lowering *lowering, uint32_t weight)
 {
-    return takt_lower_accumulator(lowering, &lowering->gradients[weight], TAKT_PURPOSE_GRADIENTS,
-                                  lowering->graph->weights[weight].bytes);
+    if (lowering->graph->replicas <= 1) {
+        return takt_lower_whole_gradient(lowering, weight);
+    }
+    uint64_t bytes = lowering->graph->weights[weight].bytes;
+    return (takt_touch){takt_lower_accumulator(lowering, &lowering->gradients[weight],
+                                               TAKT_PURPOSE_GRADIENTS, bytes),
+                        .bytes = bytes};
 }
 
 uint32_t takt_lower_whole_value(takt_lowering *lowering, uint32_t weight)
@@ -201,15 +208,23 @@ uint32_t takt_lower_whole_value(takt_lowering *lowering, uint32_t weight)
     return *entry - 1;
 }
 
-uint32_t takt_lower_whole_gradient(takt_lowering *lowering, uint32_t weight)
+takt_touch takt_lower_whole_gradient(takt_lowering *lowering, uint32_t weight)
 {
     const takt_graph *graph = lowering->graph;
-    if (graph->replicas <= 1) {
-        return takt_lower_gradient(lowering, weight);
+    uint64_t replicas = takt_max32(graph->replicas, 1);
+    takt_touch whole = {.bytes = graph->weights[weight].bytes * replicas};
+    uint32_t first = weight;
+    while (TAKT_FOR_GPU && graph->weights[first].joins) {
+        whole.offset += graph->weights[--first].bytes * replicas;
     }
-    return takt_lower_accumulator(lowering, &lowering->wholes[(size_t)2 * weight + 1],
-                                  TAKT_PURPOSE_GRADIENTS,
-                                  graph->weights[weight].bytes * graph->replicas);
+    uint64_t all = whole.offset + whole.bytes;
+    while (TAKT_FOR_GPU && ++weight < graph->weight_count && graph->weights[weight].joins) {
+        all += graph->weights[weight].bytes * replicas;
+    }
+    uint32_t *entry =
+        replicas > 1 ? &lowering->wholes[(size_t)2 * first + 1] : &lowering->gradients[first];
+    whole.target = takt_lower_accumulator(lowering, entry, TAKT_PURPOSE_GRADIENTS, all);
+    return whole;
 }
 
 uint32_t takt_lower_sums(takt_lowering *lowering)

@@ -29,6 +29,7 @@ typedef struct takt_lowering {
 
     takt_job label; /* the action, stage, layer, pass and microbatch that new jobs carry */
     uint64_t clock;
+    bool derives; /* the latest derived tensor that was met was new */
     uint32_t next_transfer;
     uint32_t first_held_send; /* jobs of these kinds from here on have not been retired */
     uint32_t first_held_scatter;
@@ -71,13 +72,13 @@ static inline bool takt_lower_looks_up(const takt_lowering *lowering, uint32_t w
 /* For such a use: a buffer for the present microbatch's. */
 uint32_t takt_lower_rows(takt_lowering *lowering, uint32_t *entry, uint32_t weight);
 
-/* This replica's shard of a weight, and of its gradient. */
+/* This replica's shard of a weight, and of its gradient, which may be a part of a buffer. */
 uint32_t takt_lower_value(takt_lowering *lowering, uint32_t weight);
-uint32_t takt_lower_gradient(takt_lowering *lowering, uint32_t weight);
+takt_touch takt_lower_gradient(takt_lowering *lowering, uint32_t weight);
 
 /* The same as the layer's operations see them. With one replica they are the shards. */
 uint32_t takt_lower_whole_value(takt_lowering *lowering, uint32_t weight);
-uint32_t takt_lower_whole_gradient(takt_lowering *lowering, uint32_t weight);
+takt_touch takt_lower_whole_gradient(takt_lowering *lowering, uint32_t weight);
 
 /* The tiles' sums of squares, then the microbatches' losses, as doubles. */
 uint32_t takt_lower_sums(takt_lowering *lowering);

@@ -199,6 +199,18 @@ static inline bool takt_plan_streams(const takt_step_plan *plan, uint32_t weight
 /* Whether a layer drops its activations for a microbatch and has any to rebuild. */
 bool takt_plan_drops(const takt_step_plan *plan, uint32_t layer, uint32_t microbatch);
 
+/* Whether two neighbours on the compute lane are tiles that one launch may do. A store waits for
+ * nothing, so the first cannot hold up what the second waits for. */
+static inline bool takt_jobs_join(const takt_job *job, const takt_job *next)
+{
+    bool joins = next->kind == job->kind &&
+                 (job->kind == TAKT_JOB_SUM_SQUARES || job->kind == TAKT_JOB_UPDATE);
+    for (unsigned lane = 0; lane < TAKT_LANE_STORE; lane++) {
+        joins &= next->after[lane] == 0;
+    }
+    return joins;
+}
+
 takt_lane takt_job_lane(takt_job_kind kind);
 
 /* A constant name such as "swap in", and a job in words, such as "receive for 1F3 from stage 0". */

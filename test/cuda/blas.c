@@ -3,6 +3,7 @@
 
 #include <cublas_v2.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "arena/size.h"
@@ -215,15 +216,34 @@ static void add_block(const product *job, size_t first_row, size_t first_term)
     }
 }
 
-static void multiply(const void *arguments)
+static void add_blocks(const product *job)
 {
-    const product *job = arguments;
-    memset(job->workspace, 0xff, LEAST_WORKSPACE_BYTES);
     for (size_t row = 0; row < (size_t)job->c.rows; row += BLOCK_ROWS) {
         for (size_t term = 0; term < job->depth; term += BLOCK_DEPTH) {
             add_block(job, row, term);
         }
     }
+}
+
+/* A result in bf16 is summed in fp32, and rounded once. */
+static void multiply(const void *arguments)
+{
+    const product *job = arguments;
+    memset(job->workspace, 0xff, LEAST_WORKSPACE_BYTES);
+    if (!job->c.bf16) {
+        add_blocks(job);
+        return;
+    }
+    size_t rows = (size_t)job->c.rows;
+    float *sums = calloc(rows * (size_t)job->c.columns, sizeof *sums);
+    product wide = *job;
+    wide.c = (matrix){sums, job->c.rows, job->c.columns, .pitch = job->c.rows};
+    add_blocks(&wide);
+    for (size_t at = 0; at < rows * (size_t)job->c.columns; at++) {
+        ((uint16_t *)job->c.values)[at / rows * (size_t)job->c.pitch + at % rows] =
+            stand_in_round(sums[at]);
+    }
+    free(sums);
 }
 
 static matrix matrix_of(const void *values, cudaDataType type, cublasOperation_t operation,
@@ -272,7 +292,8 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
     if (computeType != CUBLAS_COMPUTE_32F || algo != CUBLAS_GEMM_DEFAULT) {
         return refuse("takt does not ask for this compute type or algorithm");
     }
-    if (Atype != Btype || (Atype != CUDA_R_32F && Atype != CUDA_R_16BF) || Ctype != CUDA_R_32F) {
+    if (Atype != Btype || (Atype != CUDA_R_32F && Atype != CUDA_R_16BF) ||
+        (Ctype != CUDA_R_32F && (Ctype != Atype || *(const float *)beta != 0))) {
         return refuse("takt does not ask for these data types");
     }
     product job = {matrix_of(A, Atype, transa, m, k, lda),
@@ -282,7 +303,7 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
                    *(const float *)alpha,
                    *(const float *)beta,
                    handle->workspace};
-    const int shape[] = {m, n, k, (int)transa, (int)transb, (int)Atype, job.beta != 0};
+    const int shape[] = {m, n, k, (int)transa, (int)transb, (int)Atype, (int)Ctype, job.beta != 0};
     if (!is_sound(&job.c, &job, handle) || !is_sound(&job.a, &job, handle) ||
         !is_sound(&job.b, &job, handle) || !stand_in_use("cublasGemmEx", shape, sizeof shape)) {
         return CUBLAS_STATUS_INVALID_VALUE;

@@ -320,7 +320,8 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void
                           .grid = {gridDim.x, gridDim.y, gridDim.z},
                           .block = {blockDim.x, blockDim.y, blockDim.z},
                           .shared_bytes = sharedMem};
-    memcpy(launch.argument, args[0], sizeof(takt_cuda_arguments));
+    const takt_cuda_arguments *common = args[0];
+    memcpy(launch.argument, common, common->tile_count ? sizeof launch.argument : sizeof *common);
     const char *refusal = sharedMem > limit_of(func)->shared_bytes
                               ? "has more shared memory than its function allows"
                               : shim_refusal(&launch);

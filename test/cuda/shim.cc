@@ -82,12 +82,15 @@ static void yield(machine &m)
 static void run_threads()
 {
     machine &m = *self;
-    auto kernel = __builtin_bit_cast(void (*)(takt_cuda_arguments), m.launch->function);
-    takt_cuda_arguments arguments;
-    memcpy(&arguments, m.launch->argument, sizeof arguments);
+    const void *function = m.launch->function;
+    const auto &all = *reinterpret_cast<const takt_cuda_tile_arguments *>(m.launch->argument);
     for (;; take_next(m)) {
         m.started[m.current] = true;
-        kernel(arguments);
+        if (all.common.tile_count > 0) {
+            __builtin_bit_cast(void (*)(takt_cuda_tile_arguments), function)(all);
+        } else {
+            __builtin_bit_cast(void (*)(takt_cuda_arguments), function)(all.common);
+        }
         if (m.copy_counts[m.current] != 0) {
             shim_breach("a thread ended before its copies");
         }

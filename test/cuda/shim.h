@@ -1,6 +1,6 @@
 /* Runs the board's real kernel source on the CPU, with a fiber for each CUDA thread that waits.
  *
- * The board launches only through cudaLaunchKernel, with one argument of a fixed size, after
+ * The board launches only through cudaLaunchKernel, with one argument that tells its size, after
  * cudaFuncGetAttributes and cudaFuncSetAttribute(cudaFuncAttributeMaxDynamicSharedMemorySize).
  * A stand-in runtime captures the launch there and runs it when its stream gets to it. */
 #ifndef TAKT_TEST_CUDA_SHIM_H
@@ -16,7 +16,7 @@ extern "C" {
 #endif
 
 enum {
-    SHIM_ARGUMENT_BYTES = sizeof(takt_cuda_arguments),
+    SHIM_ARGUMENT_BYTES = sizeof(takt_cuda_tile_arguments),
     SHIM_DEFAULT_SHARED_BYTES = 48 << 10, /* until cudaFuncSetAttribute raises it */
     SHIM_MOST_SHARED_BYTES = 99 << 10     /* on the smallest chip from sm_80 on */
 };

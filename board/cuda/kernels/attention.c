@@ -1,4 +1,6 @@
 /* Chooses attention's method, and lays out its workspace. */
+#include <string.h>
+
 #include "arena/size.h"
 #include "board/cuda/kernels/launch.h"
 
@@ -14,19 +16,51 @@ static uint64_t padded_rows(const takt_kernel *kernel)
     return kernel->attention.sequences * takt_round_up(kernel->attention.length, CUDA_FLASH_ROWS);
 }
 
-static void round_heads(takt_cuda_work *work, unsigned index, unsigned operand, uint32_t heads,
+/* Makes q, k and v of one operand, whose pitch the kernels know by `fused`. */
+static void split_operand(takt_cuda_arguments *arguments, unsigned operand)
+{
+    const takt_kernel *kernel = &arguments->kernel;
+    void **operands = arguments->operands + operand;
+    unsigned own = kernel->halves >> operand & 1;
+    uint64_t head_bytes = kernel->attention.head_width * sizeof(float) >> own;
+    memmove(operands + 3, operands + 1, (TAKT_KERNEL_OPERANDS - operand - 3) * sizeof *operands);
+    char *k = operands[0] ? (char *)operands[0] + kernel->attention.heads * head_bytes : NULL;
+    operands[1] = k;
+    operands[2] = k ? k + kernel->attention.kv_heads * head_bytes : NULL;
+    unsigned before = kernel->halves & ((1U << operand) - 1);
+    unsigned after = (unsigned)kernel->halves >> (operand + 1) << (operand + 3);
+    arguments->kernel.halves = (uint16_t)(before | 7 * own << operand | after);
+}
+
+/* Gives the kernels one input, which has so many heads, as whole tiles of bf16. */
+static void offer_heads(takt_cuda_work *work, unsigned index, unsigned operand, uint32_t heads,
                         uint32_t width)
 {
-    uint64_t values =
-        takt_size_multiply(padded_rows(&work->arguments.kernel), (uint64_t)heads * width);
+    takt_cuda_arguments *own = &work->arguments;
+    const takt_kernel *kernel = &own->kernel;
+    bool is_halved = kernel->halves >> operand & 1;
+    bool is_joined = kernel->fused && index != CUDA_SCRATCH_DY;
+    uint32_t pitch =
+        (is_joined ? kernel->attention.heads + 2 * kernel->attention.kv_heads : heads) *
+        kernel->attention.head_width;
+    if (is_halved && kernel->attention.head_width == width &&
+        kernel->attention.length % CUDA_FLASH_ROWS == 0) {
+        own->scratch[index] = own->operands[operand];
+        own->pitches[index] = pitch;
+        return;
+    }
+    uint64_t values = takt_size_multiply(padded_rows(kernel), (uint64_t)heads * width);
     takt_cuda_take(work, index, values, sizeof(uint16_t));
-    takt_cuda_work rounding = *work;
-    rounding.arguments.operands[0] = work->arguments.scratch[index];
-    rounding.arguments.operands[1] = work->arguments.operands[operand];
-    rounding.arguments.kernel.attention.heads = heads;
-    rounding.arguments.count = width;
-    takt_cuda_launch_threads(&rounding, ENTRY_round_heads, values / CUDA_OCTET);
-    work->status = rounding.status;
+    own->pitches[index] = heads * width;
+    const takt_cuda_arguments kept = *own;
+    own->operands[0] = kept.scratch[index];
+    own->operands[1] = kept.operands[operand];
+    own->kernel.attention.heads = heads;
+    own->kernel.halves = (uint16_t)(1 | is_halved << 1);
+    own->pitches[0] = pitch;
+    own->count = width;
+    takt_cuda_launch_threads(work, ENTRY_round_heads, values / CUDA_QUAD);
+    *own = kept;
 }
 
 static method prepare_flash(takt_cuda_work *work, bool forward)
@@ -35,11 +69,11 @@ static method prepare_flash(takt_cuda_work *work, bool forward)
     bool narrow = kernel->attention.head_width <= CUDA_FLASH_NARROW;
     uint32_t width = narrow ? CUDA_FLASH_NARROW : CUDA_FLASH_WIDE;
     unsigned q = forward ? 2 : 6;
-    round_heads(work, CUDA_SCRATCH_Q, q, kernel->attention.heads, width);
-    round_heads(work, CUDA_SCRATCH_K, q + 1, kernel->attention.kv_heads, width);
-    round_heads(work, CUDA_SCRATCH_V, q + 2, kernel->attention.kv_heads, width);
+    offer_heads(work, CUDA_SCRATCH_Q, q, kernel->attention.heads, width);
+    offer_heads(work, CUDA_SCRATCH_K, q + 1, kernel->attention.kv_heads, width);
+    offer_heads(work, CUDA_SCRATCH_V, q + 2, kernel->attention.kv_heads, width);
     if (!forward) {
-        round_heads(work, CUDA_SCRATCH_DY, 3, kernel->attention.heads, width);
+        offer_heads(work, CUDA_SCRATCH_DY, 3, kernel->attention.heads, width);
     }
     uint64_t blocks = padded_rows(kernel) / CUDA_FLASH_ROWS;
     return narrow ? (method){ENTRY_narrow_forward, ENTRY_narrow_queries, ENTRY_narrow_keys,
@@ -61,7 +95,13 @@ void takt_cuda_enqueue_attention(takt_cuda_work *work)
 {
     takt_kernel *kernel = &work->arguments.kernel;
     bool forward = kernel->kind == TAKT_KERNEL_ATTENTION;
-    if (kernel->attention.head_width > CUDA_FLASH_WIDE || kernel->attention.cap != 0) {
+    if (kernel->fused && !forward) {
+        split_operand(&work->arguments, 0);
+    }
+    if (kernel->fused) {
+        split_operand(&work->arguments, forward ? 2 : 6);
+    }
+    if (!takt_attention_may_fuse(kernel)) {
         kernel->dtype = TAKT_DTYPE_FP32;
     }
     method way =

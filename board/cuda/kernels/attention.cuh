@@ -93,6 +93,14 @@ DEVICE head_rows head_of(void *operand, const attention_shape &shape, uint32_t h
     return {static_cast<float *>(operand) + first, uint64_t(heads) * shape.head_width};
 }
 
+/* From one position to the next in q, k, v or a gradient of theirs, which has so many heads. */
+DEVICE uint64_t projection_pitch(const takt_cuda_arguments &arguments, uint32_t heads)
+{
+    const attention_shape &shape = arguments.kernel.attention;
+    return uint64_t(arguments.kernel.fused ? shape.heads + 2 * shape.kv_heads : heads) *
+           shape.head_width;
+}
+
 /* What the backward pass needs of a query; zero in the padding. */
 struct alignas(8) row_sums {
     float log_sum;

@@ -1,6 +1,7 @@
-/* Attention on tensor cores. It reads bf16 copies laid out as [sequence, head, position, width],
- * padded with zeros to whole tiles, so that its loops need no bounds. Each warp owns 16 positions,
- * and the block fetches the next step of other positions while it works on the present one. */
+/* Attention on tensor cores. It reads bf16 in whole tiles, so that its loops need no bounds: the
+ * operands themselves where they are such, and else copies that are padded with zeros. Each warp
+ * owns 16 positions, and the block fetches the next step of other positions while it works on the
+ * present one. */
 #include "board/cuda/kernels/attention.cuh"
 
 constexpr int ROWS = CUDA_FLASH_ROWS;
@@ -24,40 +25,53 @@ template <int WIDTH> struct alignas(16) flash_memory {
 static_assert(sizeof(flash_memory<CUDA_FLASH_NARROW>) <= CUDA_FLASH_NARROW_BYTES, "");
 static_assert(sizeof(flash_memory<CUDA_FLASH_WIDE>) <= CUDA_FLASH_WIDE_BYTES, "");
 
-/* Operand 0 gets the copy of operand 1. `count` is the padded width. */
+/* Operand 0 gets the copy of operand 1, whose pitch is the first. `count` is the padded width. */
 ENTRY(round_heads)
 {
     const attention_shape &shape = arguments.kernel.attention;
-    uint64_t value = thread_number() * CUDA_OCTET;
-    uint64_t row = value / arguments.count;
+    place at = place_in_rows(arguments.count);
+    uint64_t row = at.row / shape.heads;
     uint64_t position = row % padded_length(shape);
-    uint64_t head = row / padded_length(shape); /* counted through all sequences */
-    head_rows from = head_of(arguments.operands[1], shape, shape.heads, head / shape.heads,
-                             uint32_t(head % shape.heads));
     bool present = position < shape.length;
-    round_octet(OPERAND(uint16_t, 0) + value, from.values + (present ? position : 0) * from.stride,
-                value % arguments.count, present ? shape.head_width : 0);
+    uint64_t source = row / padded_length(shape) * shape.length + (present ? position : 0);
+    tensor from =
+        TENSOR(1) + (source * arguments.pitches[0] + at.row % shape.heads * shape.head_width);
+    store_quad(TENSOR(0) + at.row * arguments.count, at.column, arguments.count,
+               load_quad(from, at.column, present ? shape.head_width : 0));
 }
 
-template <int WIDTH>
-DEVICE const uint16_t *copy_of(const takt_cuda_arguments &arguments, int index, uint64_t sequence,
-                               uint32_t head, uint32_t position)
-{
-    const attention_shape &shape = arguments.kernel.attention;
-    bool is_key = index == CUDA_SCRATCH_K || index == CUDA_SCRATCH_V;
-    uint64_t heads_before = sequence * (is_key ? shape.kv_heads : shape.heads) + head;
-    return SCRATCH(uint16_t, index) + (heads_before * padded_length(shape) + position) * WIDTH;
-}
-
-template <int COUNT, int PITCH>
-DEVICE void fetch(uint16_t (&to)[COUNT][PITCH], const uint16_t *from)
+/* Starts to copy COUNT positions of one head of an input. */
+template <int INDEX, int COUNT, int PITCH>
+DEVICE void fetch(uint16_t (&to)[COUNT][PITCH], const takt_cuda_arguments &arguments,
+                  uint64_t sequence, uint32_t head, uint32_t position)
 {
     constexpr int OCTETS = PITCH / CUDA_OCTET - 1;
     constexpr int AT_ONCE = CUDA_FLASH_THREADS / OCTETS;
+    uint64_t pitch = arguments.pitches[INDEX];
+    uint64_t row = sequence * padded_length(arguments.kernel.attention) + position;
+    const uint16_t *from = SCRATCH(uint16_t, INDEX) + (row + threadIdx.x / OCTETS) * pitch +
+                           (head * OCTETS + threadIdx.x % OCTETS) * CUDA_OCTET;
     EACH (i, COUNT / AT_ONCE) {
         start_copy(&to[threadIdx.x / OCTETS + i * AT_ONCE][threadIdx.x % OCTETS * CUDA_OCTET],
-                   from + threadIdx.x * CUDA_OCTET + i * CUDA_FLASH_THREADS * CUDA_OCTET);
+                   from + i * AT_ONCE * pitch);
     }
+}
+
+/* Where a block is on its walk. Keys meet the later queries of each head in their group, and
+ * queries meet the earlier keys of one head. */
+struct walk {
+    uint32_t head, position;
+};
+
+/* Fetches q and dy, or else k and v. */
+template <bool QUERIES, int COUNT, int PITCH>
+DEVICE void fetch_both(uint16_t (&to)[2][COUNT][PITCH], const takt_cuda_arguments &arguments,
+                       uint64_t sequence, walk at)
+{
+    fetch<QUERIES ? CUDA_SCRATCH_Q : CUDA_SCRATCH_K>(to[0], arguments, sequence, at.head,
+                                                     at.position);
+    fetch<QUERIES ? CUDA_SCRATCH_DY : CUDA_SCRATCH_V>(to[1], arguments, sequence, at.head,
+                                                      at.position);
 }
 
 /* A warp's results are arrays of 16 x 8 matrices side by side. These place element i of one. */
@@ -147,18 +161,22 @@ DEVICE void hide_past(float (&scores)[MATRICES][4], uint32_t key, Lookup first_k
 
 /* Stores the upper or the lower eight of the warp's rows. */
 template <int MATRICES>
-DEVICE void store_half(head_rows head, const float (&output)[MATRICES][4], int half, float factor,
-                       const attention_shape &shape, uint32_t first)
+DEVICE void store_half(tensor all, uint64_t pitch, const float (&output)[MATRICES][4], int half,
+                       float factor, const attention_shape &shape, tile_place tile)
 {
-    uint32_t position = first + row_of(2 * half);
+    uint32_t position = tile.first + row_of(2 * half);
     if (position >= shape.length) {
         return;
     }
-    float *row = head.values + position * head.stride;
+    tensor head = all + ((tile.sequence * shape.length + position) * pitch +
+                         uint64_t(tile.head) * shape.head_width);
+    float *row = static_cast<float *>(head.values);
     EACH (matrix, MATRICES) {
         uint32_t column = column_of(matrix, 0);
         float2 pair = {output[matrix][2 * half] * factor, output[matrix][2 * half + 1] * factor};
-        if (column < shape.head_width && is_aligned(row, sizeof pair)) {
+        if (column < shape.head_width && head.is_halved) {
+            static_cast<uint32_t *>(head.values)[column / 2] = round_pair(pair.x, pair.y);
+        } else if (column < shape.head_width && is_aligned(row, sizeof pair)) {
             store_vector(row + column, pair);
         } else if (column < shape.head_width) {
             row[column] = pair.x;
@@ -204,14 +222,9 @@ template <int WIDTH> DEVICE void flash_forward(const takt_cuda_arguments &argume
         first_keys[threadIdx.x] = first_key(view, tile.first + threadIdx.x);
     }
     uint32_t step = first_key(view, tile.first) / STEP;
-    const uint16_t *k =
-        copy_of<WIDTH>(arguments, CUDA_SCRATCH_K, tile.sequence, kv_head, step * STEP);
-    const uint16_t *v =
-        copy_of<WIDTH>(arguments, CUDA_SCRATCH_V, tile.sequence, kv_head, step * STEP);
-    fetch(memory.own[0],
-          copy_of<WIDTH>(arguments, CUDA_SCRATCH_Q, tile.sequence, tile.head, tile.first));
-    fetch(memory.stages[step % 2].other[0], k);
-    fetch(memory.stages[step % 2].other[1], v);
+    fetch<CUDA_SCRATCH_Q>(memory.own[0], arguments, tile.sequence, tile.head, tile.first);
+    fetch_both<false>(memory.stages[step % 2].other, arguments, tile.sequence,
+                      {kv_head, step * STEP});
     float scale = score_scale(shape) * LOG2_E;
     float y[WIDTH / 8][4] = {};
     float maxima[2] = {-FLT_MAX, -FLT_MAX};
@@ -223,8 +236,8 @@ template <int WIDTH> DEVICE void flash_forward(const takt_cuda_arguments &argume
         finish_copies();
         __syncthreads();
         if (step + 1 < steps) {
-            fetch(memory.stages[(step + 1) % 2].other[0], k += STEP * WIDTH);
-            fetch(memory.stages[(step + 1) % 2].other[1], v += STEP * WIDTH);
+            fetch_both<false>(memory.stages[(step + 1) % 2].other, arguments, tile.sequence,
+                              {kv_head, (step + 1) * STEP});
         }
         float scores[STEP / 8][4] = {};
         meet(scores, memory.own[0], memory.stages[step % 2].other[0]);
@@ -240,31 +253,13 @@ template <int WIDTH> DEVICE void flash_forward(const takt_cuda_arguments &argume
     float *log_sums = OPERAND(float, 1) + (tile.sequence * shape.heads + tile.head) * shape.length;
     EACH (half, 2) {
         float sum = over_lanes<adding, 4>(sums[half]);
-        store_half(head_of(arguments.operands[0], shape, shape.heads, tile.sequence, tile.head), y,
-                   half, 1 / sum, shape, tile.first);
+        store_half(TENSOR(0), uint64_t(shape.heads) * shape.head_width, y, half, 1 / sum, shape,
+                   tile);
         uint32_t position = tile.first + row_of(2 * half);
         if (threadIdx.x % 4 == 0 && position < shape.length) {
             log_sums[position] = maxima[half] * LN_2 + logf(sum);
         }
     }
-}
-
-/* Where a backward block is on its walk. Keys meet the later queries of each head in their group,
- * and queries meet the earlier keys of one head. */
-struct walk {
-    uint32_t head, position;
-};
-
-/* Fetches q and dy, or else k and v. */
-template <bool QUERIES, int COUNT, int PITCH>
-DEVICE void fetch_both(uint16_t (&to)[2][COUNT][PITCH], const takt_cuda_arguments &arguments,
-                       uint64_t sequence, walk at)
-{
-    constexpr int WIDTH = PITCH - CUDA_OCTET;
-    fetch(to[0], copy_of<WIDTH>(arguments, QUERIES ? CUDA_SCRATCH_Q : CUDA_SCRATCH_K, sequence,
-                                at.head, at.position));
-    fetch(to[1], copy_of<WIDTH>(arguments, QUERIES ? CUDA_SCRATCH_DY : CUDA_SCRATCH_V, sequence,
-                                at.head, at.position));
 }
 
 template <bool KEYS, typename Stage>
@@ -338,13 +333,11 @@ template <int WIDTH, bool KEYS> DEVICE void flash_backward(const takt_cuda_argum
             mix(dv, scores, stage.other[1]);
         }
     }
-    uint32_t heads = KEYS ? shape.kv_heads : shape.heads;
+    uint64_t pitch = projection_pitch(arguments, KEYS ? shape.kv_heads : shape.heads);
     EACH (half, 2) {
-        store_half(head_of(arguments.operands[KEYS], shape, heads, tile.sequence, tile.head),
-                   gradient, half, score_scale(shape), shape, tile.first);
+        store_half(TENSOR(KEYS), pitch, gradient, half, score_scale(shape), shape, tile);
         if (KEYS) {
-            store_half(head_of(arguments.operands[2], shape, heads, tile.sequence, tile.head), dv,
-                       half, 1, shape, tile.first);
+            store_half(TENSOR(2), pitch, dv, half, 1, shape, tile);
         }
     }
 }

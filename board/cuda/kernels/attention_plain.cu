@@ -300,13 +300,13 @@ ENTRY(attention_deltas)
     float delta = 0;
     for (uint64_t column = threadIdx.x % CUDA_DELTA_LANES * CUDA_QUAD; column < width;
          column += CUDA_DELTA_LANES * CUDA_QUAD) {
-        quad dy = load_quad(OPERAND(float, 3) + first, column, width);
+        quad dy = load_quad(TENSOR(3) + first, column, width);
         if (arguments.kernel.dtype == TAKT_DTYPE_BF16) {
             EACH (i, CUDA_QUAD) {
                 dy.at[i] = __uint_as_float(round_pair(0, dy.at[i]));
             }
         }
-        delta += dot(dy, load_quad(OPERAND(float, 4) + first, column, width));
+        delta += dot(dy, load_quad(TENSOR(4) + first, column, width));
     }
     delta = over_lanes<adding, CUDA_DELTA_LANES>(delta);
     if (threadIdx.x % CUDA_DELTA_LANES == 0) {

@@ -72,6 +72,58 @@ DEVICE void store_quad(float *row, uint64_t column, uint64_t width, quad values)
     }
 }
 
+/* An operand that is fp32, or bf16 if it is among the kernel's halves. */
+struct tensor {
+    void *values;
+    bool is_halved;
+};
+
+#define TENSOR(index)                                                                              \
+    (tensor{arguments.operands[index], bool(arguments.kernel.halves >> (index)&1)})
+
+DEVICE tensor operator+(tensor from, uint64_t elements)
+{
+    return {static_cast<char *>(from.values) + (elements << (from.is_halved ? 1 : 2)),
+            from.is_halved};
+}
+
+DEVICE quad load_quad(tensor row, uint64_t column, uint64_t width)
+{
+    if (!row.is_halved) {
+        return load_quad(static_cast<const float *>(row.values), column, width);
+    }
+    const uint16_t *from = static_cast<const uint16_t *>(row.values) + column;
+    if (column + CUDA_QUAD <= width && is_aligned(from, sizeof(uint2))) {
+        uint2 pairs = load_vector<uint2>(from);
+        return {{__uint_as_float(pairs.x << 16), __uint_as_float(pairs.x & 0xffff0000),
+                 __uint_as_float(pairs.y << 16), __uint_as_float(pairs.y & 0xffff0000)}};
+    }
+    quad values;
+    EACH (i, CUDA_QUAD) {
+        values.at[i] = column + i < width ? __uint_as_float(uint32_t(from[i]) << 16) : 0;
+    }
+    return values;
+}
+
+DEVICE void store_quad(tensor row, uint64_t column, uint64_t width, quad values)
+{
+    if (!row.is_halved) {
+        store_quad(static_cast<float *>(row.values), column, width, values);
+        return;
+    }
+    uint16_t *to = static_cast<uint16_t *>(row.values) + column;
+    if (column + CUDA_QUAD <= width && is_aligned(to, sizeof(uint2))) {
+        store_vector(to, uint2{round_pair(values.at[0], values.at[1]),
+                               round_pair(values.at[2], values.at[3])});
+        return;
+    }
+    EACH (i, CUDA_QUAD) {
+        if (column + i < width) {
+            to[i] = uint16_t(round_pair(values.at[i], 0));
+        }
+    }
+}
+
 DEVICE quad operator+(quad a, quad b)
 {
     EACH (i, CUDA_QUAD) {
@@ -113,13 +165,10 @@ DEVICE float slope_of_cap(float y, float cap)
     return cap != 0 ? multiply_add(-y / cap, y / cap, 1.0F) : 1;
 }
 
-/* Rounds eight elements of the row, with zeros from `width` on, into 16 aligned bytes. */
-DEVICE void round_octet(uint16_t *to, const float *row, uint64_t column, uint64_t width)
+/* Whether a counted kernel has this row. Any other has all. */
+DEVICE bool has_row(const takt_cuda_arguments &arguments, uint64_t row)
 {
-    quad a = load_quad(row, column, width);
-    quad b = load_quad(row, column + CUDA_QUAD, width);
-    store_vector(to, uint4{round_pair(a.at[0], a.at[1]), round_pair(a.at[2], a.at[3]),
-                           round_pair(b.at[0], b.at[1]), round_pair(b.at[2], b.at[3])});
+    return !arguments.row_count || arguments.kernel.first_row + row < *arguments.row_count;
 }
 
 /* A thread's quad, where the launch has one thread for each quad of each row. */
@@ -137,6 +186,17 @@ DEVICE place place_in_rows(uint64_t width)
 #define EACH_QUAD_OF_ROW(column, width)                                                            \
     for (uint64_t column = threadIdx.x * CUDA_QUAD; column < (width);                              \
          column += blockDim.x * CUDA_QUAD)
+
+template <typename Number>
+DEVICE double sum_in_order(const Number *values, uint64_t count, uint64_t stride)
+{
+    double sum = 0;
+    UNROLL_SOME
+    for (uint64_t i = 0; i < count; i++) {
+        sum += values[i * stride];
+    }
+    return sum;
+}
 
 struct adding {
     template <typename Number> DEVICE Number join(Number a, Number b)

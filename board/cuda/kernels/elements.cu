@@ -2,12 +2,12 @@
 #include "arena/mix.h"
 #include "board/cuda/kernels/common.cuh"
 
-DEVICE quad load_own(const float *vector, uint64_t count)
+template <typename Vector> DEVICE quad load_own(Vector vector, uint64_t count)
 {
     return load_quad(vector, thread_number() * CUDA_QUAD, count);
 }
 
-DEVICE void store_own(float *vector, uint64_t count, quad values)
+template <typename Vector> DEVICE void store_own(Vector vector, uint64_t count, quad values)
 {
     store_quad(vector, thread_number() * CUDA_QUAD, count, values);
 }
@@ -20,14 +20,13 @@ ENTRY(zero)
 ENTRY(copy)
 {
     uint64_t count = arguments.kernel.vector.count;
-    store_own(OPERAND(float, 0), count, load_own(OPERAND(float, 1), count));
+    store_own(TENSOR(0), count, load_own(TENSOR(1), count));
 }
 
 ENTRY(scale)
 {
     uint64_t count = arguments.kernel.scale.count;
-    store_own(OPERAND(float, 0), count,
-              load_own(OPERAND(float, 0), count) * arguments.kernel.scale.factor);
+    store_own(TENSOR(0), count, load_own(TENSOR(0), count) * arguments.kernel.scale.factor);
 }
 
 ENTRY(add)
@@ -50,35 +49,6 @@ ENTRY(gather)
     }
 }
 
-DEVICE void round_matrix(uint16_t *to, const float *from, uint64_t rows, uint64_t width,
-                         uint64_t octet)
-{
-    /* Rows that need no padding are taken as one, which saves the division. */
-    uint64_t row = 0;
-    if (width % CUDA_OCTET == 0) {
-        width *= rows;
-    } else {
-        row = octet / divide_up(width, CUDA_OCTET);
-    }
-    uint64_t column = (octet - row * divide_up(width, CUDA_OCTET)) * CUDA_OCTET;
-    if (row < rows && column < width) {
-        round_octet(to + octet * CUDA_OCTET, from + row * width, column, width);
-    }
-}
-
-/* Both factors of a product, an octet to a thread. `count` is the octets of the first. */
-ENTRY(round_factors)
-{
-    const auto &shape = arguments.kernel.matmul;
-    if (thread_number() < arguments.count) {
-        round_matrix(SCRATCH(uint16_t, 0), OPERAND(float, 1), shape.transpose_a ? shape.k : shape.m,
-                     shape.transpose_a ? shape.m : shape.k, thread_number());
-    } else {
-        round_matrix(SCRATCH(uint16_t, 1), OPERAND(float, 2), shape.transpose_b ? shape.n : shape.k,
-                     shape.transpose_b ? shape.k : shape.n, thread_number() - arguments.count);
-    }
-}
-
 /* `count` is the heads of all positions. */
 ENTRY(rotary)
 {
@@ -88,8 +58,9 @@ ENTRY(rotary)
     if (at.row >= arguments.count) {
         return;
     }
-    float *x = OPERAND(float, 0) + at.row * shape.head_width;
     uint64_t row = at.row / shape.heads;
+    uint64_t passed = arguments.kernel.fused ? row * shape.still_heads : 0;
+    tensor x = TENSOR(0) + (at.row + passed) * shape.head_width;
     uint64_t position = shape.has_positions ? OPERAND(uint32_t, 2)[row] : row;
     const float *angles = OPERAND(float, 1) + position % shape.length * 2 * half;
     quad cosine = load_quad(angles, at.column, half);
@@ -107,24 +78,49 @@ DEVICE float gate_argument(const takt_cuda_arguments &arguments, float x, float 
     return arguments.kernel.vector.is_gelu ? x * (LINEAR + power * LINEAR * 0.044715F * x * x) : x;
 }
 
+/* A row of gates and of what they let through, or of their gradients. */
+struct gate_row {
+    tensor gate, up;
+};
+
+/* Here and in the next two, `count` is the width of a row. The plain form has one. */
+template <int PLAIN, int FUSED>
+DEVICE gate_row gates_of(const takt_cuda_arguments &arguments, uint64_t row)
+{
+    tensor both = TENSOR(FUSED) + 2 * row * arguments.count;
+    return arguments.kernel.fused ? gate_row{both, both + arguments.count}
+                                  : gate_row{TENSOR(PLAIN), TENSOR(PLAIN + 1)};
+}
+
 ENTRY(swiglu)
 {
-    uint64_t count = arguments.kernel.vector.count;
-    quad gate = load_own(OPERAND(float, 1), count);
-    quad up = load_own(OPERAND(float, 2), count);
+    uint64_t width = arguments.count;
+    place at = place_in_rows(width);
+    if (at.row * width >= arguments.kernel.vector.count) {
+        return;
+    }
+    gate_row from = gates_of<1, 1>(arguments, at.row);
+    quad gate = load_quad(from.gate, at.column, width);
+    quad up = load_quad(from.up, at.column, width);
     EACH (i, CUDA_QUAD) {
         float above = arguments.kernel.vector.is_sigmoid ? 1 : gate.at[i];
         gate.at[i] = above / (1 + expf(-gate_argument(arguments, gate.at[i], 1)));
     }
-    store_own(OPERAND(float, 0), count, gate * up);
+    store_quad(TENSOR(0) + at.row * width, at.column, width, gate * up);
 }
 
 ENTRY(swiglu_backward)
 {
-    uint64_t count = arguments.kernel.vector.count;
-    quad dy = load_own(OPERAND(float, 2), count);
-    quad gate = load_own(OPERAND(float, 3), count);
-    quad up = load_own(OPERAND(float, 4), count);
+    uint64_t width = arguments.count;
+    place at = place_in_rows(width);
+    if (at.row * width >= arguments.kernel.vector.count) {
+        return;
+    }
+    gate_row from = gates_of<3, 2>(arguments, at.row);
+    quad dy = load_quad((arguments.kernel.fused ? TENSOR(1) : TENSOR(2)) + at.row * width,
+                        at.column, width);
+    quad gate = load_quad(from.gate, at.column, width);
+    quad up = load_quad(from.up, at.column, width);
     quad sigmoid, slope;
     EACH (i, CUDA_QUAD) {
         float fall = expf(-gate_argument(arguments, gate.at[i], 1));
@@ -136,8 +132,9 @@ ENTRY(swiglu_backward)
             gate.at[i] = 1;
         }
     }
-    store_own(OPERAND(float, 0), count, dy * sigmoid * up * slope);
-    store_own(OPERAND(float, 1), count, dy * sigmoid * gate);
+    gate_row to = gates_of<0, 0>(arguments, at.row);
+    store_quad(to.gate, at.column, width, dy * sigmoid * up * slope);
+    store_quad(to.up, at.column, width, dy * sigmoid * gate);
 }
 
 /* The mask as docs/kernels.md defines it. `count` is the positions of all sequences. */
@@ -166,29 +163,4 @@ ENTRY(dropout)
         y = y + load_quad(OPERAND(float, 2) + first, at.column, shape.width);
     }
     store_quad(OPERAND(float, 0) + first, at.column, shape.width, y);
-}
-
-ENTRY(adamw)
-{
-    const auto &rule = arguments.kernel.adamw;
-    const takt_clip_result *clip = OPERAND(takt_clip_result, 4);
-    if (!clip->finite) {
-        return;
-    }
-    float keep = rule.decays ? arguments.numbers->rates.keep : rule.keep;
-    float step_size = rule.scheduled ? arguments.numbers->rates.step_size : rule.step_size;
-    float root_scale = rule.scheduled ? arguments.numbers->rates.root_scale : rule.root_scale;
-    quad weight = load_own(OPERAND(float, 0), rule.count);
-    quad moment1 = load_own(OPERAND(float, 1), rule.count);
-    quad moment2 = load_own(OPERAND(float, 2), rule.count);
-    quad g = load_own(OPERAND(float, 3), rule.count) * clip->factor;
-    moment1 = moment1 * rule.beta1 + g * rule.rest1;
-    moment2 = moment2 * rule.beta2 + g * rule.rest2 * g;
-    EACH (i, CUDA_QUAD) {
-        float spread = sqrtf(moment2.at[i]) * root_scale + rule.epsilon;
-        weight.at[i] = weight.at[i] * keep - moment1.at[i] / spread * step_size;
-    }
-    store_own(OPERAND(float, 0), rule.count, weight);
-    store_own(OPERAND(float, 1), rule.count, moment1);
-    store_own(OPERAND(float, 2), rule.count, moment2);
 }

@@ -11,7 +11,11 @@ enum {
     CUDA_OCTET = 8,         /* bf16 values in one */
     CUDA_REDUCE_BYTES = 64, /* of shared memory, for a sum over a block */
     CUDA_NORM_ROWS = 16,    /* in one partial sum of a norm weight's gradient */
-    CUDA_SQUARES_BLOCKS = 1024,
+    CUDA_NORM_COLUMNS = 32, /* of that gradient in one block, in the fused form */
+    CUDA_QUADS_BYTES = CUDA_BLOCK * CUDA_QUAD * 4, /* of shared memory, for a quad a thread */
+    CUDA_SQUARES_QUADS = 4 * CUDA_BLOCK,           /* in a partial sum, */
+    CUDA_SQUARES_BLOCKS = 1024,                    /* of which a tile has at most so many */
+    CUDA_MOST_TILES = 64,
     CUDA_DELTA_LANES = 8, /* share one row of attention's output */
 
     /* A block of a grouped product makes a square of this side, from as many terms at a time. */
@@ -36,20 +40,19 @@ enum {
     CUDA_FLASH_ROWS = 64,
     CUDA_FLASH_THREADS = 128,
     CUDA_FLASH_NARROW = 64,
-    CUDA_FLASH_WIDE = 128,
+    CUDA_FLASH_WIDE = TAKT_FUSED_HEAD_WIDTH,
     CUDA_FLASH_NARROW_BYTES = 55 << 10,
     CUDA_FLASH_WIDE_BYTES = 69 << 10
 };
 
-/* Where attention keeps its bf16 copies, and each row's log_sum and sum of y dy. */
+/* Where attention finds its inputs in bf16, and each row's log_sum and sum of y dy. */
 enum {
     CUDA_SCRATCH_Q,
     CUDA_SCRATCH_K,
     CUDA_SCRATCH_V,
     CUDA_SCRATCH_DY,
     CUDA_SCRATCH_ROWS,
-    CUDA_SCRATCH_COUNT,
-    CUDA_SCRATCH_WIDENED = 2 /* a product's b, after the bf16 copies of both factors */
+    CUDA_SCRATCH_COUNT
 };
 
 /* And what the delta rule keeps; delta.cu says what each is. */
@@ -60,15 +63,31 @@ enum {
     CUDA_DELTA_SHARES
 };
 
-/* The one argument of every entry. */
+/* The one argument of an entry. */
 typedef struct takt_cuda_arguments {
     void *operands[TAKT_KERNEL_OPERANDS];
     void *scratch[CUDA_SCRATCH_COUNT]; /* parts of the workspace */
     takt_kernel kernel;
     const takt_step_numbers *numbers;
     uint64_t first_sequence;
-    uint64_t count; /* an entry that reads it says of what */
+    uint64_t count;                      /* an entry that reads it says of what */
+    const uint32_t *row_count;           /* of a counted kernel; else null */
+    uint32_t pitches[CUDA_SCRATCH_ROWS]; /* of attention's inputs, from one position to the next */
+    uint32_t tile_count;                 /* if not 0, this is the start of what follows */
 } takt_cuda_arguments;
+
+/* What differs between the tiles of the norm, or of the optimizer. */
+typedef struct takt_cuda_tile {
+    void *operands[4];
+    uint64_t count;
+    float keep;
+    bool decays;
+} takt_cuda_tile;
+
+typedef struct takt_cuda_tile_arguments {
+    takt_cuda_arguments common;
+    takt_cuda_tile tiles[CUDA_MOST_TILES];
+} takt_cuda_tile_arguments;
 
 /* Kernels that are one launch: the entry, its kind, its bytes of shared memory, and its grid over
  * so many rows of such a width. `quads` gives a thread to each quad, and the rows in `count`;
@@ -79,9 +98,6 @@ typedef struct takt_cuda_arguments {
     ROW(widen, TAKT_KERNEL_WIDEN, 0, quads, 1, kernel->vector.count)                               \
     ROW(scale, TAKT_KERNEL_SCALE, 0, quads, 1, kernel->scale.count)                                \
     ROW(add, TAKT_KERNEL_ADD, 0, quads, 1, kernel->vector.count)                                   \
-    ROW(swiglu, TAKT_KERNEL_SWIGLU, 0, quads, 1, kernel->vector.count)                             \
-    ROW(swiglu_backward, TAKT_KERNEL_SWIGLU_BACKWARD, 0, quads, 1, kernel->vector.count)           \
-    ROW(adamw, TAKT_KERNEL_ADAMW, 0, quads, 1, kernel->adamw.count)                                \
     ROW(gather, TAKT_KERNEL_GATHER, 0, quads,                                                      \
         (uint64_t)kernel->gather.rows * kernel->gather.columns, kernel->gather.width)              \
     ROW(rotary, TAKT_KERNEL_ROTARY, 0, quads,                                                      \
@@ -92,8 +108,6 @@ typedef struct takt_cuda_arguments {
         (uint64_t)kernel->dropout.sequences * kernel->dropout.length, kernel->dropout.width)       \
     ROW(embed, TAKT_KERNEL_EMBED, 0, quads, kernel->embed.rows, kernel->embed.width)               \
     ROW(norm, TAKT_KERNEL_NORM, CUDA_REDUCE_BYTES, rows, kernel->norm.rows, kernel->norm.width)    \
-    ROW(norm_backward, TAKT_KERNEL_NORM_BACKWARD, CUDA_REDUCE_BYTES, rows, kernel->norm.rows,      \
-        kernel->norm.width)                                                                        \
     ROW(loss_fold, TAKT_KERNEL_LOSS_FOLD, CUDA_REDUCE_BYTES, rows, kernel->loss.rows,              \
         kernel->loss.count)                                                                        \
     ROW(loss_fade, TAKT_KERNEL_LOSS_FADE, 0, rows, kernel->loss.rows, kernel->loss.count)          \
@@ -117,13 +131,16 @@ typedef struct takt_cuda_arguments {
 #define TAKT_CUDA_STAGES(ENTRY)                                                                    \
     ENTRY(add_float_parts, 0)                                                                      \
     ENTRY(add_double_parts, 0)                                                                     \
-    ENTRY(widen_factor, 0)                                                                         \
-    ENTRY(round_factors, 0)                                                                        \
+    ENTRY(stage_factor, CUDA_QUADS_BYTES)                                                          \
+    ENTRY(swiglu, 0)                                                                               \
+    ENTRY(swiglu_backward, 0)                                                                      \
+    ENTRY(norm_backward, CUDA_QUADS_BYTES)                                                         \
+    ENTRY(adamw, 0)                                                                                \
     ENTRY(embed_backward, 0)                                                                       \
     ENTRY(norm_weight_parts, 0)                                                                    \
     ENTRY(norm_weight_join, 0)                                                                     \
     ENTRY(squares_parts, CUDA_REDUCE_BYTES)                                                        \
-    ENTRY(squares_join, CUDA_REDUCE_BYTES)                                                         \
+    ENTRY(squares_join, 0)                                                                         \
     ENTRY(clip, 0)                                                                                 \
     ENTRY(grouped, CUDA_GROUPED_BYTES)                                                             \
     ENTRY(route_scores, 0)                                                                         \

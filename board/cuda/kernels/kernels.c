@@ -25,13 +25,28 @@ static void enqueue_norm_weight(takt_cuda_work *work, uint64_t rows, uint64_t wi
     takt_cuda_launch_threads(work, ENTRY_norm_weight_join, width);
 }
 
-static void enqueue_sum_squares(takt_cuda_work *work, uint64_t count)
+static void enqueue_norm_backward(takt_cuda_work *work, const takt_kernel *kernel)
 {
-    uint64_t parts = takt_divide_up(quads(count), (uint64_t)4 * CUDA_BLOCK);
-    parts = work->arguments.count = takt_min(parts, CUDA_SQUARES_BLOCKS);
-    takt_cuda_take(work, 0, CUDA_SQUARES_BLOCKS, sizeof(double));
-    takt_cuda_launch_rows(work, ENTRY_squares_parts, parts, count);
-    takt_cuda_launch_rows(work, ENTRY_squares_join, 1, parts);
+    work->arguments.count =
+        kernel->fused ? takt_divide_up(kernel->norm.width, CUDA_NORM_COLUMNS) : 0;
+    takt_cuda_launch_rows(work, ENTRY_norm_backward, work->arguments.count + kernel->norm.rows,
+                          kernel->norm.width);
+}
+
+/* The plain form is one row. */
+static void enqueue_gating(takt_cuda_work *work, takt_cuda_entry entry, const takt_kernel *kernel)
+{
+    uint64_t width = takt_max(kernel->fused ? kernel->vector.width : kernel->vector.count, 1);
+    work->arguments.count = width;
+    launch_quads(work, entry, kernel->vector.count / width, width);
+}
+
+static void enqueue_one_tile(takt_cuda_work *work, const takt_kernel *kernel)
+{
+    takt_cuda_tile tile = takt_cuda_tile_of(kernel, work->arguments.operands);
+    work->tiles = &tile;
+    takt_cuda_enqueue_tiles(work, 1);
+    work->tiles = NULL;
 }
 
 /* Each group may end in a square that is not full. */
@@ -77,8 +92,18 @@ static bool enqueue(takt_cuda_work *work, const takt_kernel *kernel)
     case TAKT_KERNEL_NORM_BACKWARD_WEIGHT:
         enqueue_norm_weight(work, kernel->norm.rows, kernel->norm.width);
         return true;
+    case TAKT_KERNEL_NORM_BACKWARD:
+        enqueue_norm_backward(work, kernel);
+        return true;
+    case TAKT_KERNEL_SWIGLU:
+        enqueue_gating(work, ENTRY_swiglu, kernel);
+        return true;
+    case TAKT_KERNEL_SWIGLU_BACKWARD:
+        enqueue_gating(work, ENTRY_swiglu_backward, kernel);
+        return true;
     case TAKT_KERNEL_SUM_SQUARES:
-        enqueue_sum_squares(work, kernel->vector.count);
+    case TAKT_KERNEL_ADAMW:
+        enqueue_one_tile(work, kernel);
         return true;
     case TAKT_KERNEL_CONVOLVE:
     case TAKT_KERNEL_CONVOLVE_BACKWARD:
@@ -122,13 +147,43 @@ uint64_t takt_cuda_workspace_bytes(const takt_kernel *kernel)
     return work.workspace_bytes;
 }
 
-takt_status takt_cuda_kernels_enqueue(takt_cuda_kernels *kernels, const takt_kernel *kernel,
-                                      const takt_board_call *call, takt_error *error)
+takt_gpu_effort takt_gpu_effort_of(const takt_kernel *kernel, bool adds_in_place)
+{
+    takt_cuda_work work = {.arguments.kernel = *kernel};
+    work.arguments.operands[3] = adds_in_place || kernel->kind != TAKT_KERNEL_MATMUL ? NULL : &work;
+    (void)enqueue(&work, kernel);
+    work.effort.bytes =
+        takt_size_add(work.effort.bytes, takt_kernel_describe(kernel).traffic_bytes);
+    return work.effort;
+}
+
+static takt_cuda_work work_of(takt_cuda_kernels *kernels, const takt_kernel *kernel,
+                              const takt_board_call *call, takt_error *error)
 {
     takt_cuda_work work = {.kernels = kernels, .arguments.kernel = *kernel, .error = error};
     memcpy(work.arguments.operands, call->operands, sizeof call->operands);
     work.arguments.numbers = call->numbers;
     work.arguments.first_sequence = call->first_sequence;
+    work.arguments.row_count =
+        kernel->counted ? call->operands[takt_kernel_count_operand(kernel)] : NULL;
+    return work;
+}
+
+takt_status takt_cuda_kernels_enqueue_tiles(takt_cuda_kernels *kernels, const takt_kernel *kernel,
+                                            const takt_board_call *call,
+                                            const takt_cuda_tile *tiles, uint32_t count,
+                                            takt_error *error)
+{
+    takt_cuda_work work = work_of(kernels, kernel, call, error);
+    work.tiles = tiles;
+    takt_cuda_enqueue_tiles(&work, count);
+    return work.status;
+}
+
+takt_status takt_cuda_kernels_enqueue(takt_cuda_kernels *kernels, const takt_kernel *kernel,
+                                      const takt_board_call *call, takt_error *error)
+{
+    takt_cuda_work work = work_of(kernels, kernel, call, error);
     if (!enqueue(&work, kernel)) {
         return takt_fail(error, TAKT_INVALID,
                          "the CUDA board cannot run the kernel %s; use the host board",

@@ -19,6 +19,13 @@ takt_status takt_cuda_kernels_open(takt_cuda_kernels *kernels, takt_error *error
 takt_status takt_cuda_kernels_enqueue(takt_cuda_kernels *kernels, const takt_kernel *kernel,
                                       const takt_board_call *call, takt_error *error);
 
+/* Up to CUDA_MOST_TILES of the norm or of the optimizer. The kernel and the call are the first's.
+ */
+takt_status takt_cuda_kernels_enqueue_tiles(takt_cuda_kernels *kernels, const takt_kernel *kernel,
+                                            const takt_board_call *call,
+                                            const takt_cuda_tile *tiles, uint32_t count,
+                                            takt_error *error);
+
 /* May wait for the whole device. Safe on kernels that are zeroed, closed or failed to open. */
 void takt_cuda_kernels_close(takt_cuda_kernels *kernels);
 

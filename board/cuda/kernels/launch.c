@@ -1,6 +1,7 @@
 #include "board/cuda/kernels/launch.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "arena/size.h"
 #include "arena/status.h"
@@ -54,7 +55,7 @@ takt_status takt_cuda_load_entries(takt_error *error)
     return TAKT_OK;
 }
 
-void takt_cuda_take(takt_cuda_work *work, unsigned index, uint64_t count, uint64_t size)
+void takt_cuda_reserve(takt_cuda_work *work, unsigned index, uint64_t count, uint64_t size)
 {
     uint64_t offset = work->workspace_bytes;
     uint64_t bytes = takt_round_up(takt_size_multiply(count, size), TAKT_CUDA_WORKSPACE_ALIGNMENT);
@@ -72,9 +73,16 @@ void takt_cuda_take(takt_cuda_work *work, unsigned index, uint64_t count, uint64
     work->arguments.scratch[index] = (char *)work->kernels->workspace + offset;
 }
 
+void takt_cuda_take(takt_cuda_work *work, unsigned index, uint64_t count, uint64_t size)
+{
+    work->effort.bytes = takt_size_add(work->effort.bytes, takt_size_multiply(count, 2 * size));
+    takt_cuda_reserve(work, index, count, size);
+}
+
 void takt_cuda_launch(takt_cuda_work *work, takt_cuda_entry entry, uint64_t blocks,
                       uint32_t threads)
 {
+    work->effort.launches++;
     if (!takt_cuda_work_is_live(work)) {
         return;
     }
@@ -85,7 +93,14 @@ void takt_cuda_launch(takt_cuda_work *work, takt_cuda_entry entry, uint64_t bloc
                                  takt_kernel_name(&work->arguments.kernel));
         return;
     }
+    static_assert(sizeof(takt_cuda_tile_arguments) <= 4096, "older drivers take no more");
+    takt_cuda_tile_arguments all;
     void *arguments[] = {&work->arguments};
+    if (work->arguments.tile_count > 0) {
+        all = (takt_cuda_tile_arguments){.common = work->arguments};
+        memcpy(all.tiles, work->tiles, work->arguments.tile_count * sizeof *all.tiles);
+        arguments[0] = &all;
+    }
     cudaError_t result =
         cudaLaunchKernel(launched.address, (dim3){(unsigned)blocks, 1, 1}, (dim3){threads, 1, 1},
                          arguments, launched.shared_bytes, work->kernels->stream);

@@ -6,6 +6,7 @@
 #include <cuda_runtime_api.h>
 
 #include "board/cuda/kernels/entries.h"
+#include "board/gpu.h"
 #include "takt_status.h"
 
 enum {
@@ -30,11 +31,13 @@ typedef enum takt_cuda_entry {
 } takt_cuda_entry;
 
 /* One kernel on its way to the stream, which may take several launches. After a failure the rest
- * do nothing. Without `kernels` all do nothing, and the workspace is only measured. */
+ * do nothing. Without `kernels` all do nothing, and the work is only measured. */
 typedef struct takt_cuda_work {
     takt_cuda_kernels *kernels;
     takt_cuda_arguments arguments;
-    uint64_t workspace_bytes; /* taken so far */
+    const takt_cuda_tile *tiles; /* arguments.tile_count of them */
+    uint64_t workspace_bytes;    /* taken so far */
+    takt_gpu_effort effort;      /* so far, without the operands' own bytes */
     takt_status status;
     takt_error *error;
 } takt_cuda_work;
@@ -46,7 +49,9 @@ static inline bool takt_cuda_work_is_live(const takt_cuda_work *work)
     return work->kernels && work->status == TAKT_OK;
 }
 
-/* Points scratch[index] at the next `count` x `size` bytes of the workspace. */
+/* Points scratch[index] at the next `count` x `size` bytes of the workspace. The second also counts
+ * them as written and read. */
+void takt_cuda_reserve(takt_cuda_work *work, unsigned index, uint64_t count, uint64_t size);
 void takt_cuda_take(takt_cuda_work *work, unsigned index, uint64_t count, uint64_t size);
 
 void takt_cuda_launch(takt_cuda_work *work, takt_cuda_entry entry, uint64_t blocks,
@@ -58,6 +63,10 @@ void takt_cuda_launch_threads(takt_cuda_work *work, takt_cuda_entry entry, uint6
 /* A block for each row, of about one thread for each quad. */
 void takt_cuda_launch_rows(takt_cuda_work *work, takt_cuda_entry entry, uint64_t rows,
                            uint64_t width);
+
+/* For TAKT_KERNEL_SUM_SQUARES and TAKT_KERNEL_ADAMW. All else is the work's own kernel's. */
+takt_cuda_tile takt_cuda_tile_of(const takt_kernel *kernel, void *const *operands);
+void takt_cuda_enqueue_tiles(takt_cuda_work *work, uint32_t count);
 
 void takt_cuda_enqueue_product(takt_cuda_work *work);
 void takt_cuda_enqueue_attention(takt_cuda_work *work);

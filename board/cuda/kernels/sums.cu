@@ -32,98 +32,15 @@ ENTRY(embed_backward)
     store_quad(gradient, at.column, shape.width, load_quad(gradient, at.column, shape.width) + sum);
 }
 
-ENTRY(norm)
-{
-    uint64_t width = arguments.kernel.norm.width;
-    const float *x = OPERAND(float, 2) + blockIdx.x * width;
-    float sum = 0;
-    EACH_QUAD_OF_ROW (column, width) {
-        quad values = load_quad(x, column, width);
-        sum += dot(values, values);
-    }
-    float mean = over_block<adding>(sum) / float(width);
-    /* Squares that overflow would otherwise turn the row into harmless zeros. */
-    float scale = mean > FLT_MAX ? NAN : 1 / sqrtf(mean + arguments.kernel.norm.epsilon);
-    if (threadIdx.x == 0) {
-        OPERAND(float, 1)[blockIdx.x] = scale;
-    }
-    EACH_QUAD_OF_ROW (column, width) {
-        store_quad(OPERAND(float, 0) + blockIdx.x * width, column, width,
-                   load_quad(x, column, width) * scale *
-                       load_quad(OPERAND(float, 3), column, width));
-    }
-}
-
-/* With g = dy weight and n = x scale: dx = scale (g - n mean(g n)). */
-ENTRY(norm_backward)
-{
-    uint64_t width = arguments.kernel.norm.width;
-    uint64_t first = blockIdx.x * width;
-    const float *dy = OPERAND(float, 1) + first;
-    const float *x = OPERAND(float, 2) + first;
-    const float *weight = OPERAND(float, 4);
-    float scale = OPERAND(float, 3)[blockIdx.x];
-    float sum = 0;
-    EACH_QUAD_OF_ROW (column, width) {
-        sum += dot(load_quad(dy, column, width) * load_quad(weight, column, width),
-                   load_quad(x, column, width));
-    }
-    float pull = -over_block<adding>(sum) * scale * scale / float(width);
-    EACH_QUAD_OF_ROW (column, width) {
-        quad g = load_quad(dy, column, width) * load_quad(weight, column, width);
-        quad dx = (load_quad(x, column, width) * pull + g) * scale;
-        if (arguments.kernel.norm.has_addend) {
-            dx = dx + load_quad(OPERAND(float, 5) + first, column, width);
-        }
-        store_quad(OPERAND(float, 0) + first, column, width, dx);
-    }
-}
-
-/* In both steps `count` is the partial sums of a column. */
-ENTRY(norm_weight_parts)
-{
-    uint64_t width = arguments.kernel.norm.width;
-    place at = place_in_rows(width);
-    if (at.row >= arguments.count) {
-        return;
-    }
-    quad sum = {};
-    for (uint64_t row = at.row * CUDA_NORM_ROWS;
-         row < (at.row + 1) * CUDA_NORM_ROWS && row < arguments.kernel.norm.rows; row++) {
-        quad dy = load_quad(OPERAND(float, 1) + row * width, at.column, width);
-        quad x = load_quad(OPERAND(float, 2) + row * width, at.column, width);
-        sum = sum + dy * (x * OPERAND(float, 3)[row]);
-    }
-    store_quad(SCRATCH(float, 0) + at.row * width, at.column, width, sum);
-}
-
-template <typename Number>
-DEVICE double sum_in_order(const Number *values, uint64_t count, uint64_t stride)
-{
-    double sum = 0;
-    UNROLL_SOME
-    for (uint64_t i = 0; i < count; i++) {
-        sum += values[i * stride];
-    }
-    return sum;
-}
-
-ENTRY(norm_weight_join)
-{
-    uint64_t width = arguments.kernel.norm.width;
-    uint64_t column = thread_number();
-    if (column < width) {
-        double sum = sum_in_order(SCRATCH(float, 0) + column, arguments.count, width);
-        OPERAND(float, 0)[column] += float(sum);
-    }
-}
-
 struct running_loss {
     float maximum, sum, target_logit;
 };
 
 ENTRY(loss_fold)
 {
+    if (!has_row(arguments, blockIdx.x)) {
+        return;
+    }
     const auto &shape = arguments.kernel.loss;
     uint64_t count = shape.count;
     const float *logits = OPERAND(float, 1) + blockIdx.x * count;
@@ -186,7 +103,8 @@ DEVICE double loss_scale(const takt_cuda_arguments &arguments)
 ENTRY(loss_sum)
 {
     double sum = 0;
-    for (uint64_t row = threadIdx.x; row < arguments.kernel.loss.rows; row += blockDim.x) {
+    for (uint64_t row = threadIdx.x; row < arguments.kernel.loss.rows && has_row(arguments, row);
+         row += blockDim.x) {
         running_loss state = OPERAND(running_loss, 1)[row];
         double loss = (double(state.maximum) - state.target_logit) + log(double(state.sum));
         const auto &shape = arguments.kernel.loss;
@@ -204,6 +122,9 @@ ENTRY(loss_sum)
 
 ENTRY(loss_backward)
 {
+    if (!has_row(arguments, blockIdx.x)) {
+        return;
+    }
     const auto &shape = arguments.kernel.loss;
     uint64_t count = shape.count;
     float *logits = OPERAND(float, 0) + blockIdx.x * count;
@@ -227,6 +148,9 @@ ENTRY(loss_backward)
 
 ENTRY(loss_fade)
 {
+    if (!has_row(arguments, blockIdx.x)) {
+        return;
+    }
     uint64_t count = arguments.kernel.loss.count;
     float *y = OPERAND(float, 0) + blockIdx.x * count;
     running_loss now = OPERAND(running_loss, 1)[blockIdx.x];
@@ -239,6 +163,9 @@ ENTRY(loss_fade)
 
 ENTRY(loss_target)
 {
+    if (!has_row(arguments, blockIdx.x)) {
+        return;
+    }
     const auto &shape = arguments.kernel.loss;
     uint64_t count = shape.count;
     float *y = OPERAND(float, 0) + blockIdx.x * count;
@@ -287,42 +214,4 @@ ENTRY(select)
     if (threadIdx.x == 0) {
         *OPERAND(uint32_t, 0) = total;
     }
-}
-
-/* In both steps `count` is the partial sums, one from each block of the first. */
-ENTRY(squares_parts)
-{
-    uint64_t count = arguments.kernel.vector.count;
-    double sum = 0;
-    for (uint64_t at = thread_number() * CUDA_QUAD; at < count;
-         at += arguments.count * blockDim.x * CUDA_QUAD) {
-        quad values = load_quad(OPERAND(float, 1), at, count);
-        sum += dot(values, values);
-    }
-    sum = over_block<adding>(sum);
-    if (threadIdx.x == 0) {
-        SCRATCH(double, 0)[blockIdx.x] = sum;
-    }
-}
-
-ENTRY(squares_join)
-{
-    double sum = 0;
-    for (uint64_t part = threadIdx.x; part < arguments.count; part += blockDim.x) {
-        sum += SCRATCH(double, 0)[part];
-    }
-    sum = over_block<adding>(sum);
-    if (threadIdx.x == 0) {
-        *OPERAND(double, 0) = sum;
-    }
-}
-
-ENTRY(clip)
-{
-    const auto &shape = arguments.kernel.clip;
-    double norm = sqrt(sum_in_order(OPERAND(double, 1), shape.square_count, 1));
-    double loss = sum_in_order(OPERAND(double, 1) + shape.square_count, shape.loss_count, 1);
-    double factor = shape.limit / (norm + 1e-6);
-    *OPERAND(takt_clip_result, 0) = {loss, norm, shape.limit > 0 && factor < 1 ? float(factor) : 1,
-                                     fabs(loss) <= DBL_MAX && norm <= DBL_MAX};
 }
