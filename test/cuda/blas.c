@@ -308,6 +308,9 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
         !is_sound(&job.b, &job, handle) || !stand_in_use("cublasGemmEx", shape, sizeof shape)) {
         return CUBLAS_STATUS_INVALID_VALUE;
     }
+    const uint64_t what[] = {(uintptr_t)A, (uintptr_t)B, (uintptr_t)C,
+                             (uint64_t)m,  (uint64_t)n,  (uint64_t)k};
+    stand_in_note_launch(what, sizeof what);
     cudaError_t result =
         stand_in_enqueue(handle->stream, "cublasGemmEx", multiply, &job, sizeof job);
     return result == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;

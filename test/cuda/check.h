@@ -26,4 +26,11 @@ bool check_awkward_case(takt_kernel_kind kind, unsigned index, uint64_t *state, 
 /* Likewise, at the sizes of a model of a billion parameters. */
 bool check_model_case(takt_kernel_kind kind, unsigned index, uint64_t *state, kernel_case *test);
 
+/* Compares a plain case in bf16 with a form of it that has some operands halved. *tried is that
+ * form, or all zero if it should be fused and there is none such. Both change the case's inputs. */
+bool check_form(kernel_case plain, bool fused, uint64_t *state, kernel_case *tried);
+
+/* The same for a count of its rows, with NaN in the others. */
+bool check_counted(kernel_case plain, uint64_t *state);
+
 #endif

@@ -9,8 +9,7 @@
 #include <unistd.h>
 
 #include "arena/size.h"
-#include "board/cuda/kernels/entries.h"
-#include "board/kernel.h"
+#include "board/gpu.h"
 #include "test/cuda/check.h"
 
 /* Relative to a result plus the size of its terms. bf16 is compared with the result for rounded
@@ -28,8 +27,7 @@ static bool is_attention(takt_kernel_kind kind)
 static bool rounds(const takt_kernel *kernel)
 {
     return kernel->dtype == TAKT_DTYPE_BF16 &&
-           (!is_attention(kernel->kind) ||
-            (kernel->attention.head_width <= CUDA_FLASH_WIDE && kernel->attention.cap == 0));
+           (!is_attention(kernel->kind) || takt_attention_may_fuse(kernel));
 }
 
 static kernel_case run_on_host(const kernel_case *test, bool large)
@@ -188,8 +186,9 @@ static void print_rate(const kernel_case *test)
         bytes += (double)test->uses[i].bytes * (test->uses[i].access == TAKT_ACCESS_UPDATE ? 2 : 1);
     }
     double seconds = check_seconds(test);
-    printf("  %-20s %9.1f us %8.2f TFLOP/s %7.0f GB/s of operands\n", shape, seconds * 1e6,
-           (double)takt_kernel_flops(kernel) / seconds / 1e12, bytes / seconds / 1e9);
+    printf("  %-20s %9.1f us %8.2f TFLOP/s %7.0f GB/s of operands%s%s\n", shape, seconds * 1e6,
+           (double)takt_kernel_flops(kernel) / seconds / 1e12, bytes / seconds / 1e9,
+           kernel->halves ? ", in bf16" : "", kernel->fused ? ", fused" : "");
 }
 
 static bool check_case(kernel_case *test, bool large, uint64_t *state, double *worst)
@@ -232,6 +231,32 @@ static bool check_stored(takt_kernel_kind kind, takt_dtype dtype, uint64_t *stat
     return true;
 }
 
+/* In the order of the plain cases. Each is tried in every form that it has. */
+static bool check_forms(takt_kernel_kind kind, takt_dtype dtype, bool large, uint64_t *state)
+{
+    bool right = true;
+    kernel_case test;
+    for (unsigned i = 0;
+         right && (large ? check_model_case : check_awkward_case)(kind, i, state, &test); i++) {
+        test.kernel.dtype = TAKT_DTYPE_BF16;
+        bool halves = (dtype == TAKT_DTYPE_BF16 || !kernel_case_follows_dtype(kind)) &&
+                      takt_gpu_may_halve(&test.kernel);
+        for (int fused = 0; halves && right && fused < 2; fused++) {
+            kernel_case tried;
+            right = check_form(test, fused, state, &tried);
+            if (right && large && tried.kernel.kind) {
+                print_rate(&tried);
+            }
+        }
+        test.kernel.dtype = dtype;
+        if (right && !large && takt_kernel_can_count(&test.kernel)) {
+            right = check_counted(test, state);
+        }
+        check_release_memory();
+    }
+    return right;
+}
+
 static bool check_kind(takt_kernel_kind kind, takt_dtype dtype, bool large, uint64_t seed)
 {
     uint64_t state = takt_mix_at(takt_mix_at(seed, kind), dtype);
@@ -247,6 +272,7 @@ static bool check_kind(takt_kernel_kind kind, takt_dtype dtype, bool large, uint
     }
     right =
         right && (large || !kernel_case_may_be_stored(kind) || check_stored(kind, dtype, &state));
+    right = right && check_forms(kind, dtype, large, &state);
     const char *name = takt_kernel_name(&(takt_kernel){.kind = kind});
     const char *type = dtype == TAKT_DTYPE_BF16 ? "bf16" : "fp32";
     if (!right || count == 0) {

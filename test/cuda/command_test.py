@@ -36,6 +36,11 @@ class Command(TaktTest):
         self.refused(("train", TINY, "--pp 2 --no-save"), NO_DRIVER, status=1)
         self.assertIn("on the GPU", self.takt("plan", TINY, "--pp 2 --dtype bf16 --swap all").out)
 
+    def test_a_plan_gives_its_launches_and_bytes(self):
+        plan = strict_json(self.takt("plan --json --dtype bf16", TINY).out)
+        self.assertGreater(plan["moved_bytes"], plan["parameters"] * 28)  # AdamW's alone
+        self.assertIn(f"launches  {plan['launches']} on the", self.takt("plan --dtype bf16", TINY).out)
+
     def test_int16_is_refused_by_name(self):
         self.refused(("plan", TINY, "--dtype int16"), "--dtype int16", "BOARD=host")
 
@@ -54,28 +59,6 @@ class Command(TaktTest):
                 lines.setdefault(name, []).extend(result.steps)
         for got, want in zip(lines["both"], lines["host"], strict=True):
             self.assertAlmostEqual(got["loss"], want["loss"], delta=validate.TOLERANCE)
-
-    def test_families_follow_transformers_and_peft(self):
-        run = (
-            "train --json --seq 24 --micro-batch 4 --microbatches 1 --lr 1e-3 --steps 2 --no-save --data",
-            TEXT,
-        )
-        for family, kind in (
-            ("gemma2", "whole"),
-            ("phi3", "adapter"),
-            ("granitemoe", "whole"),
-            ("qwen3_5", "whole"),
-        ):
-            with self.subTest(family):
-                model = DATA / "families" / family
-                start = ("--model", model, ("--adapter", model / "adapter") if kind == "adapter" else ())
-                steps = self.succeeded(self.run_program(STAND_IN, run, start)).steps
-                for got, line in zip(
-                    steps, (model / f"{kind}.jsonl").read_text().splitlines()[:2], strict=True
-                ):
-                    want = strict_json(line)
-                    self.assertAlmostEqual(got["loss"], want["loss"], delta=2e-5)
-                    self.assertAlmostEqual(got["grad_norm"] / want["grad_norm"], 1, delta=2e-5)
 
     def test_a_trace_has_the_devices_times(self):
         began = time.monotonic() * 1e6

@@ -31,6 +31,7 @@ static struct {
     cudaStream_t streams;
     kept *kept;
     long objects;
+    stand_in_launches launches;
     char breach[MESSAGE_BYTES];
     uint64_t warm[WARM_SLOTS];
 } all;
@@ -289,6 +290,23 @@ void machine_drain(cudaStream_t stream, uint64_t most)
             machine_pause();
         }
     }
+}
+
+void stand_in_note_launch(const void *what, size_t bytes)
+{
+    LOCKED;
+    all.launches.count++;
+    for (size_t i = 0; i < bytes; i++) {
+        all.launches.hash = takt_mix_at(all.launches.hash, ((const unsigned char *)what)[i]);
+    }
+}
+
+stand_in_launches stand_in_take_launches(void)
+{
+    LOCKED;
+    stand_in_launches taken = all.launches;
+    all.launches = (stand_in_launches){0};
+    return taken;
 }
 
 void stand_in_reset(uint64_t seed, int device_count)

@@ -328,6 +328,10 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void
     if (refusal) {
         return refuse("cudaLaunchKernel", refusal, cudaErrorInvalidConfiguration);
     }
+    uint64_t what[5 + TAKT_KERNEL_OPERANDS] = {(uintptr_t)func, gridDim.x, blockDim.x,
+                                               common->count, common->first_sequence};
+    memcpy(what + 5, common->operands, sizeof common->operands);
+    stand_in_note_launch(what, sizeof what);
     cudaError_t result = load("cudaLaunchKernel", func);
     return result == cudaSuccess
                ? stand_in_enqueue(stream, "cudaLaunchKernel", run_kernel, &launch, sizeof launch)

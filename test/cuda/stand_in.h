@@ -39,7 +39,17 @@ bool stand_in_may_create(const char *what);
 /* Before the seal, warms up `what` with these bytes as its shape; after it, demands that. */
 bool stand_in_use(const char *what, const void *shape, size_t shape_bytes);
 
+/* Notes a kernel or a product by the bytes that say what it does. */
+void stand_in_note_launch(const void *what, size_t bytes);
+
 /* ---- For tests ---- */
+
+typedef struct stand_in_launches {
+    uint64_t count, hash; /* of all, in order */
+} stand_in_launches;
+
+/* Those on any device since the last call. */
+stand_in_launches stand_in_take_launches(void);
 
 /* False, after noting a breach, if it is misaligned or a queued copy has the same bytes. */
 bool stand_in_may_do_direct_io(const void *memory, size_t bytes, uint64_t offset, size_t alignment);

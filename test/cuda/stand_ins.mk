@@ -41,7 +41,7 @@ $(BUILD)/obj/%.cramped.o: %.c $(BUILD)/flags
 
 # Objects come before the library, so nvcc's stay out, and NVIDIA's libraries are not named at all.
 $(addprefix $(BUILD)/test/cuda/,blas_test rules_test): $(stand_in_objects)
-$(addprefix $(BUILD)/test/cuda/,costs_test failure_test training_test): $(stand_in_objects) \
+$(addprefix $(BUILD)/test/cuda/,costs_test failure_test launches_test training_test): $(stand_in_objects) \
 	$(cramped_objects) $(call objects,test/cuda/rig.c)
 
 $(BUILD)/takt_on_stand_ins: $(call objects,$(cli_sources) test/cuda/one_gpu.c) \

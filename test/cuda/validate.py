@@ -4,6 +4,7 @@ import argparse
 import importlib.util
 import json
 import os
+import random
 import shutil
 import signal
 import statistics
@@ -19,7 +20,8 @@ from typing import Any
 from runner import Failed, Runner, Skipped
 
 ROOT = Path(__file__).resolve().parents[2]
-FIXTURE = ROOT / "test" / "data" / "fixture"
+DATA = ROOT / "test" / "data"
+FIXTURE = DATA / "fixture"
 TOLERANCE = 2e-5
 BF16_TOLERANCE = 2e-2
 LIMIT_S = 290
@@ -29,6 +31,14 @@ FEW_STEPS = 10
 RECIPE = "--lr 1e-3 --warmup 0"
 SHAPE = "--layers 16 --hidden 2048 --heads 32 --kv-heads 8 --ffn 8192 --vocab 32000 --seq 2048"
 BATCH = "--micro-batch 1 --microbatches 8 --steps 6"
+SPEED_TARGET = 1.2
+FAMILY_BATCH = "--seq 24 --micro-batch 4 --microbatches 1"
+FAMILY_STEPS = 4
+# In bf16 only their loss is compared. The first three fixtures' gradients are so ill-conditioned that the
+# host's bf16 misses their norms by 5% to 47%, and in the others a rounding can choose another expert.
+TOUCHY = ("olmo2", "qwen3_5", "qwen3_5_text", "granitemoe", "mixtral", "olmoe", "qwen3_moe")
+# Heads and rows that attention reads in place, and a vocabulary that the tests' tokenizer fits.
+CHAT_SHAPE = "--layers 1 --hidden 32 --heads 2 --kv-heads 1 --head-dim 64 --ffn 48 --vocab 384"
 # By the GPUs that they need.
 LAYOUTS = {
     1: {"oracle": "", "recompute": "--recompute full", "swap": "--swap all"},
@@ -57,16 +67,16 @@ def json_lines(text: str) -> Lines:
     return [json.loads(line) for line in text.splitlines() if line.startswith('{"')]
 
 
-def compare(lines: Lines, model: str, tolerance: float) -> str:
-    oracle = json_lines((FIXTURE / f"{model}.jsonl").read_text())
-    errors = [
-        error
-        for got in lines[:-1]
-        for want in [oracle[got["step"] - 1]]
-        for error in (abs(got["loss"] - want["loss"]), abs(got["grad_norm"] / want["grad_norm"] - 1))
-    ]
+def compare(lines: Lines, results: Path, tolerance: float, norms: bool = True) -> str:
+    return compare_steps(lines, json_lines(results.read_text()), tolerance, norms)
+
+
+def compare_steps(lines: Lines, oracle: Lines, tolerance: float, norms: bool = True) -> str:
+    pairs = [(got, oracle[got["step"] - 1]) for got in lines[:-1]]
+    errors = [abs(got["loss"] - want["loss"]) for got, want in pairs]
+    errors += [abs(got["grad_norm"] / want["grad_norm"] - 1) for got, want in pairs if norms]
     if not errors or not all(error <= tolerance for error in errors):
-        raise Failed(f"{model} is not within {tolerance} of the oracle: {errors}")
+        raise Failed(f"it is not within {tolerance} of the oracle: {errors}")
     return f"{len(lines) - 1} steps within {max(errors):.1e} on {lines[-1]['isa']}"
 
 
@@ -83,7 +93,8 @@ class Validation:
     ranks: Sequence[dict[str, str]] = ({},)
 
     def takt(self, flags: Sequence[str], under: Sequence[str] = ()) -> Lines:
-        command = [str(self.programs / "takt"), "train", "--json", "--data", str(FIXTURE / "text.txt")]
+        data = [] if "--data" in flags else ["--data", str(FIXTURE / "text.txt")]
+        command = [str(self.programs / "takt"), "train", "--json", *data]
         keeps = [] if "--checkpoint-dir" in flags else ["--no-save"]
         return json_lines(self.runner.run([*under, *command, *keeps, *flags], self.ranks))
 
@@ -96,10 +107,10 @@ class Validation:
 
     def oracle(self, flags: str, *paths: str) -> str:
         first = self.train(flags, *paths)
-        verdict = compare(first, "untied", TOLERANCE)
+        verdict = compare(first, FIXTURE / "untied.jsonl", TOLERANCE)
         if self.train(flags, *paths)[-1]["digest"] != first[-1]["digest"]:
             raise Failed("two runs gave different bits")
-        compare(self.train(flags, *paths, model="tied"), "tied", TOLERANCE)
+        compare(self.train(flags, *paths, model="tied"), FIXTURE / "tied.jsonl", TOLERANCE)
         return verdict
 
     def on_one_gpu(self, flags: str, by_address: bool = False) -> str:
@@ -123,7 +134,49 @@ class Validation:
 
     def bf16(self) -> str:
         self.steps = min(self.steps, FEW_STEPS)
-        return compare(self.train("--dtype bf16"), "untied", BF16_TOLERANCE)
+        lines = self.train("--dtype bf16")
+        if self.train("--dtype bf16 --recompute full --swap all")[-1]["digest"] != lines[-1]["digest"]:
+            raise Failed("recompute and swap gave other bits")
+        return compare(lines, FIXTURE / "untied.jsonl", BF16_TOLERANCE)
+
+    def families(self, kind: str) -> str:
+        """`kind` is whole or adapter."""
+        models = sorted(path for path in (DATA / "families").iterdir() if path.is_dir())
+        run = f"{FAMILY_BATCH} {RECIPE} --steps {min(self.steps, FAMILY_STEPS)}".split()
+        for model in models:
+            start = ["--model", str(model), *["--adapter", str(model / "adapter")] * (kind == "adapter")]
+            for dtype, tolerance in (("fp32", TOLERANCE), ("bf16", BF16_TOLERANCE)):
+                lines = self.takt([*start, *run, "--dtype", dtype])
+                try:
+                    compare(
+                        lines, model / f"{kind}.jsonl", tolerance, dtype == "fp32" or model.name not in TOUCHY
+                    )
+                except Failed as reason:
+                    raise Failed(f"{model.name} in {dtype}: {reason}") from reason
+        return f"{len(models)} families in fp32 and bf16"
+
+    def packing(self) -> str:
+        """A step over all of some conversations does not depend on how they fall into rows."""
+        model, chats = self.folder / "model", self.folder / "chats.jsonl"
+        self.takt([*f"{CHAT_SHAPE} --lr 3e-2 --steps 3 --checkpoint-dir".split(), f"{self.folder}/made"])
+        self.runner.run([str(self.programs / "takt"), "export", f"{self.folder}/made", str(model)])
+        shutil.copytree(DATA / "chat", model, dirs_exist_ok=True)
+        chance, words = random.Random(0), (FIXTURE / "text.txt").read_text().split()
+        with chats.open("w") as file:
+            for _ in range(6):
+                turns = [
+                    {"role": role, "content": " ".join(chance.choices(words, k=chance.randint(1, 3)))}
+                    for role in ("user", "assistant")
+                ]
+                print(json.dumps({"messages": turns}), file=file)
+
+        def step(flags: str) -> Lines:
+            return self.takt(["--model", str(model), "--data", str(chats), "--epochs", "1", *flags.split()])
+
+        apart = step("--seq 70 --micro-batch 1 --microbatches 8")
+        together = "--seq 192 --micro-batch 2 --microbatches 1"
+        compare_steps(step(f"{together} --dtype bf16"), apart, BF16_TOLERANCE)
+        return compare_steps(step(together), apart, TOLERANCE)
 
     def disk_and_resume(self) -> str:
         paths = ["--swap-dir", f"{self.folder}/swap", "--checkpoint-dir", f"{self.folder}/saved"]
@@ -131,7 +184,7 @@ class Validation:
         lines = self.train(f"--swap all --resume --host-memory {first[-1]['arena_bytes'] - 1}", *paths)
         if lines[-1]["swap"]["written_bytes"] == 0 or lines[-1]["resumed_step"] == 0:
             raise Failed(f"it did not resume, or nothing went to the disk: {lines[-1]}")
-        return compare(lines, "untied", TOLERANCE)
+        return compare(lines, FIXTURE / "untied.jsonl", TOLERANCE)
 
     def sanitize(self, tool: str, trains: bool = False) -> str:
         sanitizer = shutil.which(self.sanitizer) or shutil.which("compute-sanitizer")
@@ -147,9 +200,8 @@ class Validation:
 
     def speed(self) -> str:
         flags = f"{SHAPE} {BATCH}".split()
-        ours = statistics.median(
-            line["tokens_per_s"] for line in self.takt(["--dtype", "bf16", *flags])[1:-1]
-        )
+        *steps, done = self.takt(["--dtype", "bf16", *flags])
+        ours = statistics.median(line["tokens_per_s"] for line in steps[1:])
         has_torch = "import importlib.util as u; print('torch:', bool(u.find_spec('torch')))"
         if "torch: True" not in self.runner.run([self.python, "-c", has_torch]):
             raise Skipped(f"takt made {ours:.0f} tokens/s; give --python one that has PyTorch")
@@ -161,9 +213,16 @@ class Validation:
             "cuda",
             "--bf16",
         ]
-        theirs = json_lines(self.runner.run([*peer, *flags]))[-1]["tokens_per_s"]
-        verdict = f"takt {ours:.0f} tokens/s, eager PyTorch {theirs:.0f}, ratio {ours / theirs:.2f}"
-        if ours < theirs:
+        eager, compiled = (
+            json_lines(self.runner.run([*peer, *way, *flags]))[-1] for way in ([], ["--compile"])
+        )
+        ratio = ours / max(eager["tokens_per_s"], compiled["tokens_per_s"])
+        memory = done["device_bytes"] / min(eager["device_bytes"], compiled["device_bytes"])
+        verdict = (
+            f"takt {ours:.0f} tokens/s, eager PyTorch {eager['tokens_per_s']:.0f}, compiled "
+            f"{compiled['tokens_per_s']:.0f}; ratio {ratio:.2f}, in {memory:.2f} of the memory"
+        )
+        if ratio < SPEED_TARGET or memory >= 1:
             raise Failed(verdict)
         return verdict
 
@@ -178,6 +237,9 @@ CHECKS: dict[str, tuple[int, Callable[[Validation], str]]] = {
     },
     "resume": (1, Validation.disk_and_resume),
     "bf16": (1, Validation.bf16),
+    "families": (1, partial(Validation.families, kind="whole")),
+    "adapters": (1, partial(Validation.families, kind="adapter")),
+    "packing": (1, Validation.packing),
     **{
         f"shared-{axis}": (1, partial(Validation.on_one_gpu, flags=f"--{axis} 2"))
         for axis in ("pp", "dp", "tp", "sp")

@@ -110,7 +110,7 @@ class Validation(TaktTest):
 
     def test_training_checks_pass_on_a_stand_in(self):
         self.script("takt", f'exec "{STAND_IN}" "$@"')
-        self.assertIn("2 passed, 0 failed", self.validate("resume bf16", 0))
+        self.assertIn("5 passed, 0 failed", self.validate("resume bf16 families adapters packing", 0))
 
     def hang(self):
         self.script("check_kernels", "seq 100000; echo last words >&2; sleep 1000 & echo $! >pid; wait")
@@ -165,14 +165,16 @@ class Validation(TaktTest):
             self.assertIn("NCCL has moved nothing", verdict)
         self.assertIn("2 failed", out)
 
-    def test_takt_must_be_as_fast_as_pytorch(self):
-        self.script("takt", """for step in 1 2 3; do echo '{"tokens_per_s": 100}'; done""")
-        for has_torch, rate, status, verdict in (
-            (True, 80, 0, "ok .*ratio 1.25"),
-            (True, 125, 1, "FAILED .*ratio 0.80"),
-            (False, 0, 0, "skipped .*100 tokens/s"),
+    def test_takt_must_be_faster_than_pytorch_in_less_memory(self):
+        self.script("takt", """for step in 1 2 3; do echo '{"tokens_per_s": 100, "device_bytes": 9}'; done""")
+        for has_torch, rate, memory, status, verdict in (
+            (True, 80, 10, 0, "ok .*ratio 1.25"),
+            (True, 90, 10, 1, "FAILED .*ratio 1.11"),
+            (True, 80, 6, 1, "FAILED .*1.50 of the memory"),
+            (False, 0, 0, 0, "skipped .*100 tokens/s"),
         ):
-            self.script("python", f"""echo 'torch: {has_torch}'; echo '{{"tokens_per_s": {rate}}}'""")
+            figures = f'{{"tokens_per_s": {rate}, "device_bytes": {memory}}}'
+            self.script("python", f"echo 'torch: {has_torch}'; echo '{figures}'")
             self.assertRegex(self.validate("speed --python ./python", status), verdict)
 
 
