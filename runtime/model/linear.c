@@ -22,6 +22,10 @@ enum {
     SPLITS_INPUTS
 };
 
+enum {
+    THIN_RANK = 32 /* at most */
+};
+
 #define NOTHING ((takt_tensor){0})
 
 static takt_lora_name module_of(const takt_linear_spec *spec)
@@ -309,6 +313,17 @@ static void scale_thin(const use *u, takt_tensor thin)
     }
 }
 
+/* For a product of an adapter's that finds no quantised copy to read. Such a one waits for memory,
+ * so quantising would only add to its time. */
+static void add_thin(const use *u, takt_operation product)
+{
+    bool kept = u->layer->keeps_fp32;
+    u->layer->keeps_fp32 |= u->layer->config->dtype == TAKT_DTYPE_INT16 && u->rank <= THIN_RANK &&
+                            !product.kernel.matmul.quantised_b;
+    add_for_adapter(u, product);
+    u->layer->keeps_fp32 = kept;
+}
+
 static void sum_thin(const use *u, takt_tensor thin, unsigned if_splits)
 {
     takt_collective sum = {TAKT_COLLECTIVE_ALL_REDUCE, TAKT_GROUP_TENSOR,
@@ -337,7 +352,7 @@ void takt_linear_forward(takt_layer *layer, takt_pass pass, takt_linear *linear,
         linear->thin = thin.id;
         add_for_adapter(&u, share_a(&u, forward(&u, factor_a(&u), thin, x, NOTHING)));
         scale_thin(&u, thin);
-        add_for_adapter(&u, forward(&u, factor_b(&u), y, thin, addend));
+        add_thin(&u, forward(&u, factor_b(&u), y, thin, addend));
         addend = y;
     }
     takt_operation product = frozen;
@@ -364,12 +379,12 @@ static void learn_adapter(const use *u, takt_tensor dx, takt_tensor dy, takt_ten
     add(u, share_a(u, backward(u, factor_b(u), dthin, dy, NOTHING)));
     scale_thin(u, dthin);
     sum_thin(u, thin, SPLITS_INPUTS);
-    add(u, learn(u, factor_b(u), dy, thin));
+    add_thin(u, learn(u, factor_b(u), dy, thin));
     if (dx.id) {
-        add(u, backward(u, factor_a(u), dx, dthin, addend));
+        add_thin(u, backward(u, factor_a(u), dx, dthin, addend));
     }
     sum_thin(u, dthin, SPLITS_OUTPUTS);
-    add(u, learn_from_x(u, factor_a(u), dthin));
+    add_thin(u, learn_from_x(u, factor_a(u), dthin));
 }
 
 /* An adapter learns here: that costs next to nothing, and lets go of x and dy. */

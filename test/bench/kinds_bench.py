@@ -21,7 +21,12 @@ TARGETS = {"avx512vnni": (2.7, 2.3), "avx2": (2.2, 1.45)}
 MEMORY_TARGET = 0.6
 KEPT_SHARE = 0.7  # PyTorch's modes below this share of its best run only once
 # These hold PyTorch to what a CPU with AVX2 alone has.
-ONLY_AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+ONLY_AVX2 = {
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
 
 
 def has_bf16(isa: str) -> bool:
@@ -51,16 +56,16 @@ def gather_theirs(args: argparse.Namespace, flags: str) -> list[Contender]:
     ways += [["single", *fastest, "--compile"]] * (not args.eager) + [["single"]] * has_bf16(args.isa)
     return [
         Contender(
-            " ".join(["PyTorch", *way]),
+            " ".join([python if len(args.python) > 1 else "PyTorch", *way]),
             functools.partial(
                 run_peer,
-                args.python,
+                python,
                 script,
                 *(["--model", args.model, *way[1:]] if adapts else way),
                 *flags.split(),
             ),
         )
-        for way in ways
+        for python, way in itertools.product(args.python, ways)
     ]
 
 
@@ -69,10 +74,10 @@ def report(ours: list[Contender], theirs: list[Contender]) -> None:
         return max((one for one in ours if dtype in one.name), key=Contender.speed)
 
     peer, fastest, narrow = max(theirs, key=Contender.speed), best("takt"), best("int16")
-    print(f"\n{'':36} {'runs':>4} {'tokens/s':>9} {'ratio':>6} {'peak MiB':>9}")
+    print(f"\n{'':52} {'runs':>4} {'tokens/s':>9} {'ratio':>6} {'peak MiB':>9}")
     for one in ours + theirs:
         figures = f"{one.speed():9.1f} {one.speed() / peer.speed():6.2f} {one.memory_mib():9.0f}"
-        print(f"{one.name:36} {len(one.runs):4} {figures}")
+        print(f"{one.name:52} {len(one.runs):4} {figures}")
     isa = narrow.runs[0]["isa"]
     ratios = (fastest.speed() / peer.speed(), narrow.speed() / best("fp32").speed())
     aims = (
@@ -91,7 +96,7 @@ def report(ours: list[Contender], theirs: list[Contender]) -> None:
 
 def main() -> None:
     parser = argument_parser(__doc__, rounds=2)
-    parser.add_argument("--python", required=True, help="an interpreter that has PyTorch and PEFT")
+    parser.add_argument("--python", nargs="+", required=True, help="interpreters that have PyTorch and PEFT")
     parser.add_argument("--case", choices=CASES, default="benchmark")
     parser.add_argument("--model", type=Path, help="for adapters; by default SmolLM2-360M is downloaded")
     parser.add_argument("--isa", choices=["auto", "avx2"], default="auto", help="for both sides")
@@ -102,9 +107,9 @@ def main() -> None:
     parser.add_argument("--eager", action="store_true", help="leave out torch.compile")
     args = parser.parse_args()
     flags = f"{CASES[args.case]} {args.shape}"
-    os.environ.update(ONLY_AVX2 if args.isa == "avx2" else {})
     with workplace(args, flags):
-        args.model = args.model or (download(args.python) if args.case == "adapters" else None)
+        os.environ.update(ONLY_AVX2 if args.isa == "avx2" else {})
+        args.model = args.model or (download(args.python[0]) if args.case == "adapters" else None)
         ours, theirs = gather_ours(args, flags), gather_theirs(args, flags)
         running = theirs
         for _ in range(args.rounds):

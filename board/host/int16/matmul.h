@@ -11,6 +11,7 @@ typedef struct matmul_job {
     footprint of_a, of_b;
     takt_matmul_cut cut;
     size_t blocks_across;
+    size_t whole_blocks, last_blocks; /* the last are cut into slivers */
 } matmul_job;
 
 /* Rows and columns of c, and terms of their sums: each from the first to before the end. */
@@ -89,18 +90,43 @@ static void multiply_band(const matmul_job *job, const matmul_block *in, size_t 
     }
 }
 
+/* Threads seldom run equally fast, so the last blocks are handed out as a half, a quarter and two
+ * eighths. That costs little if the factor that all of these share was quantised beforehand. */
+enum {
+    SLIVERS = 4
+};
+
+static void narrow_to_sliver(size_t *first, size_t *end, size_t sliver, size_t step)
+{
+    size_t steps = takt_divide_up(*end - *first, step);
+    size_t left = sliver + 1 < SLIVERS ? steps >> (sliver + 1) : 0;
+    *end = takt_min(*end, *first + (steps - left) * step);
+    *first += (steps - (steps >> sliver)) * step;
+}
+
 static void multiply_item(const void *context, uint32_t item, uint32_t worker)
 {
     const matmul_job *job = context;
     const takt_work *work = job->work;
-    matmul_block in = {.row = item / job->blocks_across * job->cut.rows,
-                       .column = item % job->blocks_across * job->cut.columns,
+    size_t late = takt_excess(item, job->whole_blocks);
+    size_t block = late > 0 ? job->whole_blocks + late % job->last_blocks : item;
+    matmul_block in = {.row = block / job->blocks_across * job->cut.rows,
+                       .column = block % job->blocks_across * job->cut.columns,
                        .share =
                            (void *)(work->workspace +
                                     worker * takt_int16_share_bytes(work->kernel) / sizeof(float))};
     in.row_end = takt_min(in.row + job->cut.rows, job->a.lines);
     in.column_end = takt_min(in.column + job->cut.columns, job->b.lines);
-    size_t depth = BLOCK_PANELS / (job->cut.columns / PANEL_LINES) * RUN_TERMS;
+    if (item >= job->whole_blocks && job->b.quantised) {
+        narrow_to_sliver(&in.row, &in.row_end, late / job->last_blocks, BAND_LINES / 2);
+    } else if (item >= job->whole_blocks) {
+        narrow_to_sliver(&in.column, &in.column_end, late / job->last_blocks, PANEL_LINES);
+    }
+    if (in.row >= in.row_end || in.column >= in.column_end) {
+        return;
+    }
+    size_t depth =
+        BLOCK_PANELS / takt_divide_up(in.column_end - in.column, PANEL_LINES) * RUN_TERMS;
     for (; in.term < job->a.terms; in.term += depth) {
         in.term_end = takt_min(in.term + depth, job->a.terms);
         for (size_t row = in.row; row < in.row_end; row = band_end(job, &in, row)) {
@@ -123,8 +149,12 @@ static void run_matmul(const takt_work *work, tiles by)
     find_footprint(&job.of_a, &job.a);
     find_footprint(&job.of_b, &job.b);
     job.blocks_across = takt_divide_up(job.b.lines, job.cut.columns);
-    takt_work_run(work, multiply_item, &job,
-                  job.blocks_across * takt_divide_up(job.a.lines, job.cut.rows));
+    size_t blocks = job.blocks_across * takt_divide_up(job.a.lines, job.cut.rows);
+    size_t threads = takt_work_threads(work);
+    job.last_blocks =
+        threads > 1 && (job.a.quantised || job.b.quantised) ? takt_min(blocks, threads) : 0;
+    job.whole_blocks = blocks - job.last_blocks;
+    takt_work_run(work, multiply_item, &job, job.whole_blocks + job.last_blocks * SLIVERS);
 }
 
 #endif
