@@ -129,13 +129,24 @@ static descriptor describe_matmul(const takt_kernel *kernel)
                       (kernel->dtype != TAKT_DTYPE_INT16 || kernel->kind != TAKT_KERNEL_MATMUL)};
 }
 
+/* An edge makes a plain matrix with a row for each token, and is never counted. */
 static descriptor describe_quantise(const takt_kernel *kernel)
 {
     bool of_a = kernel->matmul.quantised_a;
-    takt_operand_use copy = of_a ? factor_a(kernel, true) : factor_b(kernel, true);
-    return (descriptor){
-        {{TAKT_ACCESS_WRITE, copy.bytes}, of_a ? factor_a(kernel, false) : factor_b(kernel, false)},
-        .impossible = of_a == kernel->matmul.quantised_b || kernel->dtype != TAKT_DTYPE_INT16};
+    takt_edge edge = kernel->matmul.edge;
+    uint64_t rows = of_a ? kernel->matmul.m : kernel->matmul.k;
+    uint64_t width = of_a ? kernel->matmul.k : kernel->matmul.n;
+    bool is_turned = of_a ? kernel->matmul.transpose_a : kernel->matmul.transpose_b;
+    descriptor made = {
+        {{TAKT_ACCESS_WRITE, (of_a ? factor_a(kernel, true) : factor_b(kernel, true)).bytes},
+         of_a ? factor_a(kernel, false) : factor_b(kernel, false),
+         in_if(edge, edge == TAKT_EDGE_NORM ? rows : rows * width),
+         in_if(edge == TAKT_EDGE_NORM, width)},
+        .flops = edge ? product(edge == TAKT_EDGE_NORM ? 2 : 16, rows, width) : 0,
+        .impossible = of_a == kernel->matmul.quantised_b || kernel->dtype != TAKT_DTYPE_INT16 ||
+                      (unsigned)edge > TAKT_EDGE_GELU ||
+                      (edge && (is_turned || kernel->counted || !takt_stored_is_plain(kernel->stored)))};
+    return TAKT_WITH_INT16 ? made : (descriptor){.impossible = true};
 }
 
 /* Only the tokens' rows of the table are touched, here and in the backward pass. */

@@ -177,7 +177,7 @@ typedef enum takt_kernel_kind {
     /* .matmul: copy (out), operand (in). For int16: quantises that product's a, or its b, whichever
      * of quantised_a and quantised_b is set. A product with that flag then takes the copy in the
      * operand's place, and gives the same bits. The copy's layout is the board's own. takt adds
-     * these to linear maps by itself. */
+     * these to linear maps by itself. With an `edge`, the operand is made on the way. */
     TAKT_KERNEL_QUANTISE = 44
 } takt_kernel_kind;
 
@@ -289,6 +289,14 @@ typedef enum takt_dtype {
 
 #define TAKT_DTYPE_COUNT 3
 
+/* The kernel whose y a TAKT_KERNEL_QUANTISE makes, from these operands in place of its own. */
+typedef enum takt_edge {
+    TAKT_EDGE_NONE = 0,
+    TAKT_EDGE_NORM = 1, /* x, scale, weight (in) */
+    TAKT_EDGE_SILU = 2, /* gate, up (in), as in TAKT_KERNEL_SWIGLU */
+    TAKT_EDGE_GELU = 3  /* likewise */
+} takt_edge;
+
 typedef struct takt_kernel {
     takt_kernel_kind kind;
     union {
@@ -306,6 +314,7 @@ typedef struct takt_kernel {
             bool transpose_a, transpose_b, has_addend;
             uint32_t first_group, groups, all_groups; /* of TAKT_KERNEL_GROUPED */
             bool quantised_a, quantised_b;            /* see TAKT_KERNEL_QUANTISE */
+            takt_edge edge;                           /* likewise */
         } matmul;
         struct {
             uint32_t tokens, experts, chosen, width;

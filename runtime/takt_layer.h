@@ -188,7 +188,7 @@ typedef struct takt_linear {
     uint32_t factor_copies[2];        /* the adapter's A and B, in bf16 */
     uint32_t saved, saved_count, saved_first_row; /* x, quantised under that count of rows */
     uint8_t splits;
-    bool is_fixed;
+    bool is_fixed, saves_late;
 } takt_linear;
 
 takt_linear takt_layer_linear(takt_layer *layer, const takt_linear_spec *spec);

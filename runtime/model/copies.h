@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #include "arena/size.h"
+#include "takt_layer.h"
 
 /* All on which a copy's bytes depend. It has no padding, so it can be compared as bytes. */
 typedef struct takt_copy_key {
@@ -14,24 +15,22 @@ typedef struct takt_copy_key {
     uint8_t side, transposed, pass, twins;
 } takt_copy_key;
 
-/* A layer's latest copies of activations. Forgetting one only costs another. */
+/* How a norm or an activation made a tensor, so that a copy can be made without it. */
+typedef struct takt_copy_recipe {
+    takt_edge edge;
+    takt_tensor result, sources[3];
+    uint64_t count;
+    uint32_t width; /* of a norm's rows */
+} takt_copy_recipe;
+
+/* A layer's latest copies of activations, and its latest recipes. Forgetting one changes no bit. */
 typedef struct takt_copies {
     struct {
         takt_copy_key key;
         uint32_t id;
     } latest[8];
-    uint32_t made;
+    takt_copy_recipe recipes[8];
+    uint32_t made, noted;
 } takt_copies;
-
-/* For a tensor that is being written. */
-static inline void takt_copies_forget(takt_copies *copies, uint32_t source)
-{
-    for (size_t i = 0; i < TAKT_COUNT_OF(copies->latest); i++) {
-        takt_copy_key *key = &copies->latest[i].key;
-        if (key->source == source || key->count == source) {
-            *key = (takt_copy_key){0};
-        }
-    }
-}
 
 #endif

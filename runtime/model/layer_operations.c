@@ -6,6 +6,7 @@
 #include "runtime/model/costs.h"
 #include "runtime/model/halving.h"
 #include "runtime/model/layer.h"
+#include "runtime/model/quantised.h"
 
 /* Null if a pass may do this to a tensor, else the rule that forbids it. */
 static const char *broken_rule(takt_role role, unsigned pass, takt_access access)
@@ -141,11 +142,15 @@ void takt_layer_count_rows(takt_layer *layer, takt_tensor count, uint32_t first_
 /* Twins are left out, since they are not known while operations are only counted. */
 static void note_writes(takt_layer *layer, const entry *added)
 {
+    if (!TAKT_WITH_INT16) {
+        return;
+    }
     for (unsigned i = 0; i < TAKT_KERNEL_OPERANDS; i++) {
         if (added->uses[i].access > TAKT_ACCESS_READ) {
-            takt_copies_forget(&layer->copies, added->operands[i].id);
+            takt_layer_forget_copies(layer, added->operands[i].id);
         }
     }
+    takt_layer_note_recipe(layer, &added->kernel, added->operands);
     if (added->kernel.kind == TAKT_KERNEL_ATTENTION) {
         layer->attended = added->operands[0].id;
     }

@@ -271,17 +271,27 @@ static takt_operation share_weight(const use *u, takt_operation product, uint32_
     return takt_over_copy(product, TAKT_SIDE_B, *copy);
 }
 
-/* Half the bytes then wait for the backward passes, unless those read x itself anyway. The copy is
- * dropped like any other kernel's result if nothing is learnt. */
-static void save_x(const use *u, takt_linear *linear)
+/* Half the bytes then wait for the backward passes, unless those read x itself anyway. None wait if
+ * x came from a norm or an activation: the copy is then made on the way back, from what that
+ * kernel's own backward pass keeps. It is dropped like any other result if nothing is learnt. */
+static void save_x(const use *u, takt_linear *linear, bool may_wait)
 {
     takt_layer *layer = u->layer;
     takt_operation product = learn(u, own(u), NOTHING, linear->x);
     bool pays = takt_layer_quantises(layer) && linear->x.id != layer->attended &&
                 (u->rank == 0 || linear->adapter);
-    linear->saved = pays ? takt_layer_quantise(layer, u->pass, &product, TAKT_SIDE_B) : 0;
+    linear->saves_late = pays && may_wait && takt_layer_has_recipe(layer, &product, TAKT_SIDE_B);
+    linear->saved =
+        pays && !linear->saves_late ? takt_layer_quantise(layer, u->pass, &product, TAKT_SIDE_B) : 0;
     linear->saved_count = layer->count.id;
     linear->saved_first_row = layer->first_row;
+}
+
+static void save_x_late(const use *u, takt_linear *linear)
+{
+    if (TAKT_WITH_INT16 && linear->saves_late) {
+        save_x(u, linear, false);
+    }
 }
 
 static takt_operation learn_from_x(const use *u, matrix m, takt_tensor dy)
@@ -344,7 +354,7 @@ void takt_linear_forward(takt_layer *layer, takt_pass pass, takt_linear *linear,
     if (takt_config_halves(layer->config)) {
         round_matrices(&u, linear);
     }
-    save_x(&u, linear);
+    save_x(&u, linear, true);
     const takt_operation frozen = share_a(
         &u, share_weight(&u, forward(&u, own(&u), y, x, addend), &linear->weight_copies[0]));
     if (linear->adapter) {
@@ -392,6 +402,7 @@ void takt_linear_backward(takt_layer *layer, takt_linear *linear, takt_tensor dx
                           takt_tensor addend)
 {
     use u = use_of(layer, TAKT_PASS_INPUT, linear);
+    save_x_late(&u, linear);
     if (linear->thin) {
         learn_adapter(&u, dx, dy, addend);
         linear->thin = 0;
@@ -406,6 +417,7 @@ void takt_linear_backward(takt_layer *layer, takt_linear *linear, takt_tensor dx
 void takt_linear_learn(takt_layer *layer, takt_pass pass, takt_linear *linear, takt_tensor dy)
 {
     use u = use_of(layer, pass, linear);
+    save_x_late(&u, linear);
     if (linear->thin) {
         learn_adapter(&u, NOTHING, dy, NOTHING);
         linear->thin = 0;

@@ -21,6 +21,14 @@ static inline bool takt_layer_quantises(const takt_layer *layer)
     return TAKT_WITH_INT16 && takt_layer_gains_by_copies(layer);
 }
 
+/* For each tensor that is written, and then for the kernel that wrote it. */
+void takt_layer_forget_copies(takt_layer *layer, uint32_t source);
+void takt_layer_note_recipe(takt_layer *layer, const takt_kernel *kernel,
+                            const takt_tensor *operands);
+
+/* Whether a copy of one operand of the product can be made from what its own kernel read. */
+bool takt_layer_has_recipe(const takt_layer *layer, const takt_operation *product, takt_side side);
+
 /* The id of a copy of one operand of the product, which is an activation. Adds the kernel that
  * makes it to the pass, unless there is one already. */
 uint32_t takt_layer_quantise(takt_layer *layer, takt_pass pass, const takt_operation *product,

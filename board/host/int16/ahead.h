@@ -36,6 +36,9 @@ static void run_quantise(const takt_work *work)
     const takt_kernel *kernel = work->kernel;
     quantise_job job = {
         work, .source = factor_of(kernel, kernel->matmul.quantised_b, work->operands[1], false)};
+    job.source.edge = kernel->matmul.edge;
+    job.source.second = work->operands[2];
+    job.source.third = work->operands[3];
     size_t runs_down = job.source.down ? takt_divide_up(job.source.terms, RUN_TERMS) : 1;
     size_t across =
         takt_divide_up((size_t)takt_work_threads(work) * (job.source.down ? 1 : 4), runs_down);

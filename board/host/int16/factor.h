@@ -12,6 +12,8 @@ typedef struct factor {
     size_t lines, terms;
     bool is_b, quantised;
     bool down; /* a line is a column of the matrix, not a row */
+    takt_edge edge;
+    const float *second, *third; /* the edge's operands after the matrix */
 } factor;
 
 static factor factor_of(const takt_kernel *kernel, bool is_b, const void *operand, bool quantised)

@@ -248,7 +248,7 @@ static void round_down(float *pairs, size_t stride, float *selves, const float *
     }
 }
 
-/* A piece: in place if it is whole and plain, else widened, with zeros around. */
+/* A piece: in place if it is whole and plain, else made or widened, with zeros around. */
 static runs runs_of(const factor *of, size_t line, size_t term, float *widened)
 {
     size_t depth = takt_run_depth(of->terms - term);
@@ -260,15 +260,19 @@ static runs runs_of(const factor *of, size_t line, size_t term, float *widened)
     size_t columns = of->down ? lines : terms;
     size_t stride = of->down ? PANEL_LINES : depth;
     bool whole = lines == PANEL_LINES && terms == depth;
-    if (whole && takt_stored_is_plain(of->matrix.stored)) {
+    if (whole && !of->edge && takt_stored_is_plain(of->matrix.stored)) {
         stride = of->matrix.row_bytes / sizeof(float);
         return (runs){(const float *)(const void *)of->matrix.bytes + row * stride + column, stride,
                       depth};
     }
-    if (whole) {
+    if (!whole) {
+        memset(widened, 0, PANEL_LINES * depth * sizeof *widened);
+    }
+    if (of->edge) {
+        make_edge(widened, stride, of, row, rows, column, columns);
+    } else if (whole) {
         widen_block(widened, &of->matrix, row, rows, column, columns);
     } else {
-        memset(widened, 0, PANEL_LINES * depth * sizeof *widened);
         for (size_t i = 0; i < rows; i++) {
             widen_block(widened + i * stride, &of->matrix, row + i, 1, column, columns);
         }

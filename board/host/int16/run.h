@@ -10,6 +10,7 @@
 #include "board/host/kernels/generic/arithmetic.h"
 #include "board/host/kernels/generic/widen.h"
 #include "board/host/int16/factor.h"
+#include "board/host/int16/edge.h"
 #include "board/host/int16/quantise.h"
 #include "board/host/int16/ahead.h"
 #include "board/host/int16/sweep.h"

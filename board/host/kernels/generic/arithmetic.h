@@ -1,4 +1,4 @@
-/* Exponentials, logarithms, and sums along a row, with the same bits at every vector width. */
+/* Exponentials, activations, logarithms and sums along a row, with the same bits at every vector width. */
 #ifndef TAKT_BOARD_HOST_KERNELS_GENERIC_ARITHMETIC_H
 #define TAKT_BOARD_HOST_KERNELS_GENERIC_ARITHMETIC_H
 
@@ -40,6 +40,21 @@ INLINE vec vec_tanh(vec x)
     series = vec_fma(series, square, vec_splat(-1.0F / 3));
     return vec_select((vec_bits)(square < 0.09F), vec_fma(series * square, x, x),
                       1 - 2 / (1 + vec_exp(x + x)));
+}
+
+/* Both activations are x sigmoid(x (a + b x x)). For GELU, a is twice the root of 2 / pi. */
+#define GELU_LINEAR 1.5957691216F
+#define GELU_CUBIC (GELU_LINEAR * 0.044715F)
+
+/* That argument, or with `power` 3, x times its slope. */
+INLINE vec gate_argument(vec x, bool is_gelu, float power)
+{
+    return is_gelu ? x * vec_fma(x * x, vec_splat(power * GELU_CUBIC), vec_splat(GELU_LINEAR)) : x;
+}
+
+INLINE vec vec_activate(vec gate, bool is_gelu, bool is_sigmoid)
+{
+    return (is_sigmoid ? vec_splat(1) : gate) / (1 + vec_exp(-gate_argument(gate, is_gelu, 1)));
 }
 
 /* For positive x. Infinity and NaN give NaN. */

@@ -36,16 +36,6 @@ SHARED_KERNEL(embed_backward, kernel->embed.width, COLUMN_STEP)
     }
 }
 
-/* Both activations are x sigmoid(x (a + b x x)). For GELU, a is twice the root of 2 / pi. */
-#define GELU_LINEAR 1.5957691216F
-#define GELU_CUBIC (GELU_LINEAR * 0.044715F)
-
-/* That argument, or with `power` 3, x times its slope. */
-INLINE vec gate_argument(vec x, bool is_gelu, float power)
-{
-    return is_gelu ? x * vec_fma(x * x, vec_splat(power * GELU_CUBIC), vec_splat(GELU_LINEAR)) : x;
-}
-
 SHARED_KERNEL(swiglu, kernel->vector.count, LINE_FLOATS)
 {
     float *y = work->operands[0];
@@ -55,9 +45,7 @@ SHARED_KERNEL(swiglu, kernel->vector.count, LINE_FLOATS)
     const bool is_sigmoid = work->kernel->vector.is_sigmoid;
     for (size_t at = begin; at < end; at += LANES) {
         size_t left = end - at;
-        vec gate = vec_load_some(gates + at, left);
-        vec active =
-            (is_sigmoid ? vec_splat(1) : gate) / (1 + vec_exp(-gate_argument(gate, is_gelu, 1)));
+        vec active = vec_activate(vec_load_some(gates + at, left), is_gelu, is_sigmoid);
         vec_store_some(y + at, active * vec_load_some(ups + at, left), left);
     }
 }
