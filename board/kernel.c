@@ -143,9 +143,10 @@ static descriptor describe_quantise(const takt_kernel *kernel)
          in_if(edge, edge == TAKT_EDGE_NORM ? rows : rows * width),
          in_if(edge == TAKT_EDGE_NORM, width)},
         .flops = edge ? product(edge == TAKT_EDGE_NORM ? 2 : 16, rows, width) : 0,
-        .impossible = of_a == kernel->matmul.quantised_b || kernel->dtype != TAKT_DTYPE_INT16 ||
-                      (unsigned)edge > TAKT_EDGE_GELU ||
-                      (edge && (is_turned || kernel->counted || !takt_stored_is_plain(kernel->stored)))};
+        .impossible =
+            of_a == kernel->matmul.quantised_b || kernel->dtype != TAKT_DTYPE_INT16 ||
+            (unsigned)edge > TAKT_EDGE_GELU ||
+            (edge && (is_turned || kernel->counted || !takt_stored_is_plain(kernel->stored)))};
     return TAKT_WITH_INT16 ? made : (descriptor){.impossible = true};
 }
 

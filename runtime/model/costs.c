@@ -65,7 +65,9 @@ takt_words takt_kernel_shape(const takt_kernel *kernel)
                        kernel->matmul.n, kernel->matmul.k,
                        letters[kernel->matmul.transpose_a + 2 * kernel->matmul.quantised_a],
                        letters[kernel->matmul.transpose_b + 2 * kernel->matmul.quantised_b],
-                       kernel->matmul.has_addend ? " add" : kernel->matmul.edge ? " edge" : "");
+                       kernel->matmul.has_addend ? " add"
+                       : kernel->matmul.edge     ? " edge"
+                                                 : "");
         return words;
     }
     takt_operand_use uses[TAKT_KERNEL_OPERANDS];

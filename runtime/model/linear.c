@@ -281,8 +281,9 @@ static void save_x(const use *u, takt_linear *linear, bool may_wait)
     bool pays = takt_layer_quantises(layer) && linear->x.id != layer->attended &&
                 (u->rank == 0 || linear->adapter);
     linear->saves_late = pays && may_wait && takt_layer_has_recipe(layer, &product, TAKT_SIDE_B);
-    linear->saved =
-        pays && !linear->saves_late ? takt_layer_quantise(layer, u->pass, &product, TAKT_SIDE_B) : 0;
+    linear->saved = pays && !linear->saves_late
+                        ? takt_layer_quantise(layer, u->pass, &product, TAKT_SIDE_B)
+                        : 0;
     linear->saved_count = layer->count.id;
     linear->saved_first_row = layer->first_row;
 }

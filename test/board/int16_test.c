@@ -244,6 +244,57 @@ TEST(blocks_join_without_a_seam)
     }
 }
 
+/* Gives `product` the result of a norm or an activation as its a, or else as its b, and returns the
+ * kernel that quantises that on its way. */
+static kernel_case behind_edge(kernel_case *product, takt_edge edge, bool is_a, uint64_t *state)
+{
+    const takt_kernel *shape = &product->kernel;
+    uint32_t rows = is_a ? shape->matmul.m : shape->matmul.k;
+    uint32_t width = is_a ? shape->matmul.k : shape->matmul.n;
+    takt_kernel norm = {TAKT_KERNEL_NORM, .norm = {rows, width, .epsilon = 1e-5F}};
+    takt_kernel gating = {TAKT_KERNEL_SWIGLU, .vector = {.count = (uint64_t)rows * width,
+                                                         .is_gelu = edge == TAKT_EDGE_GELU}};
+    kernel_case maker = kernel_case_of(edge == TAKT_EDGE_NORM ? norm : gating, state);
+    kernel_case made = kernel_rig_run(&maker, "auto", 1);
+    void *const *operands = made.call.operands;
+    product->call.operands[is_a ? 1 : 2] = operands[0];
+    kernel_case copy = {*shape, .call.operands = {NULL, operands[1], operands[2], operands[3]}};
+    if (edge == TAKT_EDGE_NORM) {
+        copy.call.operands[1] = operands[2];
+        copy.call.operands[2] = operands[1];
+    }
+    copy.kernel.kind = TAKT_KERNEL_QUANTISE;
+    copy.kernel.matmul.quantised_a = is_a;
+    copy.kernel.matmul.quantised_b = !is_a;
+    copy.kernel.matmul.edge = edge;
+    REQUIRE(takt_kernel_uses(&copy.kernel, copy.uses));
+    return copy;
+}
+
+TEST(a_norm_or_an_activation_on_the_way_has_the_bits_of_its_own_kernel)
+{
+    uint64_t state = test_seed();
+    for (unsigned i = 0; i < 12; i++) {
+        bool is_a = i % 2;
+        kernel_case plain = product_of(1 + test_below(&state, 130), 1 + test_below(&state, 110),
+                                       1 + test_below(&state, 600), !is_a, false, &state);
+        kernel_case copy = behind_edge(&plain, TAKT_EDGE_NORM + i / 2 % 3, is_a, &state);
+        const float *wanted = by_definition(&plain);
+        plain.kernel.matmul.quantised_a = is_a;
+        plain.kernel.matmul.quantised_b = !is_a;
+        REQUIRE(takt_kernel_uses(&plain.kernel, plain.uses));
+        for (size_t set = 0; set < TAKT_COUNT_OF(instruction_sets); set++) {
+            const char *isa = instruction_sets[set];
+            if (kernel_rig_has(isa)) {
+                plain.call.operands[is_a ? 1 : 2] =
+                    kernel_rig_run(&copy, isa, 1 + test_below(&state, 3)).call.operands[0];
+                const void *got = kernel_rig_run(&plain, isa, 1).call.operands[0];
+                CU_ASSERT(memcmp(got, wanted, plain.uses[0].bytes) == 0);
+            }
+        }
+    }
+}
+
 /* Independent of how the definition is spelt above. */
 TEST(results_are_close_to_the_true_ones_and_hide_nothing_that_is_not_finite)
 {

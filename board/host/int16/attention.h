@@ -49,17 +49,17 @@ static void quantise_values(glance *at, const factor *values, size_t key)
     takt_int16_band *bands = place_of(&at->by, at->by.layout->values);
     runs piece = runs_of(values, key, 0, scratch->widened);
     float inverses[DEPTH_STEP];
+    float terms[DEPTH_STEP * LANES];
     for (size_t line = 0; line < DEPTH_STEP; line += SUM_LANES) {
         find_scales(at->value_scales + key + line, inverses + line, later_lines(piece, false, line),
-                    false, NULL, LARGEST_VALUE);
+                    false, LARGEST_VALUE);
     }
     for (size_t column = 0; column < piece.depth; column += LANES) {
         for (size_t line = 0; line < DEPTH_STEP; line++) {
-            vec_store(scratch->terms + line * LANES,
+            vec_store(terms + line * LANES,
                       vec_load(piece.first + line * piece.stride + column) * inverses[line]);
         }
-        vec_bits self =
-            round_lanes(scratch->pairs, LANES, scratch->terms, LANES, DEPTH_STEP, vec_splat(1));
+        vec_bits self = round_lanes(scratch->pairs, LANES, terms, LANES, DEPTH_STEP, vec_splat(1));
         takt_int16_band *band = &bands[column / BAND_LINES];
         transpose(band->pairs[column % BAND_LINES] + key / 2, RUN_PAIRS, scratch->pairs,
                   DEPTH_STEP / 2, LANES, LANES);

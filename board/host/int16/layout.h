@@ -15,7 +15,6 @@ enum {
 
 /* What quantising works in. */
 typedef struct takt_int16_scratch {
-    float terms[SUM_LANES * RUN_TERMS];
     float pairs[SUM_LANES * RUN_PAIRS];
     float widened[PANEL_LINES * RUN_TERMS];
 } takt_int16_scratch;

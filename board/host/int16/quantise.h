@@ -84,8 +84,7 @@ INLINE void measure_along(measures *found, runs x, const float *lifts)
     }
 }
 
-/* It also copies the terms together, since rows far apart would not all stay in the cache. */
-INLINE void measure_down(measures *found, runs x, const float *lifts, float *copy)
+INLINE void measure_down(measures *found, runs x, const float *lifts)
 {
     vec largest[SUMS_AT_ONCE] = {0};
     for (size_t first = 0; first < SUM_LANES; first += SUMS_AT_ONCE / PARTS) {
@@ -94,8 +93,7 @@ INLINE void measure_down(measures *found, runs x, const float *lifts, float *cop
             UNROLLED
             for (size_t i = 0; i < SUMS_AT_ONCE; i++) {
                 size_t line = i % PARTS * LANES;
-                vec term = vec_load(x.first + (k + i / PARTS) * x.stride + line);
-                vec_store(copy + k * SUM_LANES + i * LANES, term);
+                vec term = vec_load(x.first + (k + i / PARTS) * PANEL_LINES + line);
                 largest[i] = vec_max(vec_magnitude(term), largest[i]);
                 term = lifts ? term * vec_load(lifts + line) : term;
                 sums[i] = vec_fma(term, term, sums[i]);
@@ -113,10 +111,10 @@ INLINE void measure_down(measures *found, runs x, const float *lifts, float *cop
     }
 }
 
-INLINE void measure(measures *found, runs x, bool down, const float *lifts, float *copy)
+INLINE void measure(measures *found, runs x, bool down, const float *lifts)
 {
     if (down) {
-        measure_down(found, x, lifts, copy);
+        measure_down(found, x, lifts);
     } else {
         measure_along(found, x, lifts);
     }
@@ -149,14 +147,13 @@ INLINE vec scale_of(vec by_most, vec by_norm)
 }
 
 /* A run that is not finite gets NaN. */
-static void find_scales(float *scales, float *inverses, runs x, bool down, float *copy,
-                        float largest)
+static void find_scales(float *scales, float *inverses, runs x, bool down, float largest)
 {
     measures found;
     float lifts[SUM_LANES];
-    measure(&found, x, down, NULL, copy);
+    measure(&found, x, down, NULL);
     if (find_lifts(lifts, found.most)) {
-        measure(&found, x, down, lifts, copy);
+        measure(&found, x, down, lifts);
     }
     for (size_t line = 0; line < SUM_LANES; line += LANES) {
         vec sums[SUM_LANES];
@@ -238,17 +235,30 @@ INLINE vec_bits round_lanes(float *pairs, size_t stride, const float *terms, siz
     return self;
 }
 
-/* The same for SUM_LANES lines, whose terms lie together. */
+/* The same for SUM_LANES lines of a piece. */
 static void round_down(float *pairs, size_t stride, float *selves, const float *terms, size_t depth,
                        const float *inverses)
 {
     for (size_t line = 0; line < SUM_LANES; line += LANES) {
-        vec_store(selves + line, (vec)round_lanes(pairs + line, stride, terms + line, SUM_LANES,
+        vec_store(selves + line, (vec)round_lanes(pairs + line, stride, terms + line, PANEL_LINES,
                                                   depth, vec_load(inverses + line)));
     }
 }
 
-/* A piece: in place if it is whole and plain, else made or widened, with zeros around. */
+INLINE runs gather_columns(float *to, runs from)
+{
+#pragma GCC unroll 4
+    for (size_t row = 0; row < from.depth; row++) {
+        UNROLLED
+        for (size_t i = 0; i < PANEL_LINES; i += LANES) {
+            vec_store(to + row * PANEL_LINES + i, vec_load(from.first + row * from.stride + i));
+        }
+    }
+    return (runs){to, PANEL_LINES, from.depth};
+}
+
+/* A piece: in place if it is whole, plain and along its rows, else gathered, with zeros around.
+ * Down the columns, its rows lie too far apart to stay in the cache. */
 static runs runs_of(const factor *of, size_t line, size_t term, float *widened)
 {
     size_t depth = takt_run_depth(of->terms - term);
@@ -261,9 +271,9 @@ static runs runs_of(const factor *of, size_t line, size_t term, float *widened)
     size_t stride = of->down ? PANEL_LINES : depth;
     bool whole = lines == PANEL_LINES && terms == depth;
     if (whole && !of->edge && takt_stored_is_plain(of->matrix.stored)) {
-        stride = of->matrix.row_bytes / sizeof(float);
-        return (runs){(const float *)(const void *)of->matrix.bytes + row * stride + column, stride,
-                      depth};
+        runs plain = {NULL, of->matrix.row_bytes / sizeof(float), depth};
+        plain.first = (const float *)(const void *)of->matrix.bytes + row * plain.stride + column;
+        return of->down ? gather_columns(widened, plain) : plain;
     }
     if (!whole) {
         memset(widened, 0, PANEL_LINES * depth * sizeof *widened);
@@ -293,9 +303,9 @@ static void quantise_panel(takt_int16_panel *panel, const factor *b, size_t line
     for (size_t at = 0; at < PANEL_LINES; at += SUM_LANES) {
         runs x = later_lines(all, b->down, at);
         float inverses[SUM_LANES];
-        find_scales(panel->scales + at, inverses, x, b->down, scratch->terms, LARGEST_TERM);
+        find_scales(panel->scales + at, inverses, x, b->down, LARGEST_TERM);
         if (b->down) {
-            round_down(*panel->pairs + at, PANEL_LINES, panel->selves + at, scratch->terms, x.depth,
+            round_down(*panel->pairs + at, PANEL_LINES, panel->selves + at, x.first, x.depth,
                        inverses);
         } else {
             round_along(scratch->pairs, panel->selves + at, x, inverses);
@@ -314,10 +324,9 @@ static void quantise_rows(takt_int16_band *band, size_t first, const factor *a, 
         size_t at = first + done;
         runs x = later_lines(all, a->down, done);
         float inverses[SUM_LANES];
-        find_scales(band->scales + at, inverses, x, a->down, scratch->terms, LARGEST_TERM);
+        find_scales(band->scales + at, inverses, x, a->down, LARGEST_TERM);
         if (a->down) {
-            round_down(scratch->pairs, SUM_LANES, band->selves + at, scratch->terms, x.depth,
-                       inverses);
+            round_down(scratch->pairs, SUM_LANES, band->selves + at, x.first, x.depth, inverses);
             transpose(band->pairs[at], RUN_PAIRS, scratch->pairs, x.depth / 2, SUM_LANES,
                       SUM_LANES);
         } else {

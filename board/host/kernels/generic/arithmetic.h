@@ -1,4 +1,5 @@
-/* Exponentials, activations, logarithms and sums along a row, with the same bits at every vector width. */
+/* Exponentials, activations, logarithms and sums along a row, with the same bits at every vector
+ * width. */
 #ifndef TAKT_BOARD_HOST_KERNELS_GENERIC_ARITHMETIC_H
 #define TAKT_BOARD_HOST_KERNELS_GENERIC_ARITHMETIC_H
 
