@@ -103,7 +103,7 @@ TAKT_FEATURE(TAKT_WITH_IO_URING);
 #endif
 TAKT_FEATURE(TAKT_WITH_LIBAIO);
 
-/* The host's kernels for these instruction sets. The portable ones are always there. */
+/* The host's kernels, and checksums, for these instruction sets. Portable ones are always there. */
 #ifndef TAKT_WITH_AVX2
 #define TAKT_WITH_AVX2 1
 #endif

@@ -3,18 +3,12 @@
 #ifndef TAKT_BOARD_GPU_H
 #define TAKT_BOARD_GPU_H
 
-#include "board/kernel.h"
+#include "board/forms.h"
 #include "takt_config.h"
 
 /* The most tiles of the norm or of the optimizer in one launch. They wait for each other in the
  * lane's queue, which is refilled when it is half empty. */
 #define TAKT_GPU_TILES (TAKT_LANE_DEPTH < 128 ? TAKT_LANE_DEPTH / 2 : 64)
-
-/* Turns the descriptor of a plain kernel into that of its `fused` form and its `halves`. */
-void takt_gpu_describe(const takt_kernel *kernel, takt_kernel_descriptor *plain);
-
-/* A bit for each operand that may be among the kernel's `halves`. */
-unsigned takt_gpu_may_halve(const takt_kernel *kernel);
 
 /* A call of cuBLAS counts as one launch. Each operand counts once for reading and once for writing,
  * and so does what passes through the workspace. */

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "takt_kernel.h"
+#include "board/descriptor.h"
 
 /* All that differs from step to step. It lies in the board's block and is uploaded as a step
  * begins, so the jobs themselves never change. */
@@ -29,38 +29,12 @@ takt_step_numbers takt_step_numbers_of(uint64_t seed, uint64_t step, double lear
 /* The same operands, with the rest of the call written to *numbers. */
 takt_board_call takt_board_call_of(const takt_kernel_call *call, takt_step_numbers *numbers);
 
-/* Each has its own speed, and the last two follow the dtype. */
-typedef enum takt_arithmetic {
-    TAKT_ARITHMETIC_OTHER,
-    TAKT_ARITHMETIC_RECURRENCE,
-    TAKT_ARITHMETIC_PRODUCT,
-    TAKT_ARITHMETIC_ATTENTION,
-    TAKT_ARITHMETIC_KINDS
-} takt_arithmetic;
-
-/* All that planning knows of a kernel. Sizes saturate. */
-typedef struct takt_kernel_descriptor {
-    takt_operand_use uses[TAKT_KERNEL_OPERANDS]; /* TAKT_ACCESS_NONE where left out */
-    uint64_t flops;         /* useful ones: attention counts the scores under its mask, once */
-    uint64_t traffic_bytes; /* what it reads and writes; left at 0, all of its operands */
-    takt_arithmetic arithmetic;
-    bool impossible; /* an unknown kind or a bad shape, which has no operands and no work */
-} takt_kernel_descriptor;
-
-takt_kernel_descriptor takt_kernel_describe(const takt_kernel *kernel);
-
 /* A word such as "matmul", a custom kernel's own name, or "unknown". Never null. */
 const char *takt_kernel_name(const takt_kernel *kernel);
 
 /* Parts of the descriptor. The second is false for an impossible kernel. */
 uint64_t takt_kernel_flops(const takt_kernel *kernel);
 bool takt_kernel_uses(const takt_kernel *kernel, takt_operand_use uses[TAKT_KERNEL_OPERANDS]);
-
-/* Whether it may be `counted`; takt_layer_count_rows tells which may. */
-bool takt_kernel_can_count(const takt_kernel *kernel);
-
-/* Which operand of a counted kernel is its count. */
-unsigned takt_kernel_count_operand(const takt_kernel *kernel);
 
 /* Turns a counted kernel and its call into the plain ones for this count, which need no more
  * workspace. False if that leaves nothing to run. */

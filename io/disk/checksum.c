@@ -4,6 +4,7 @@
 
 #include "arena/size.h"
 #include "io/disk/checksum_variant.h"
+#include "takt_features.h"
 
 _Static_assert(sizeof(XXH3_state_t) <= sizeof(takt_checksum), "xxHash's state has grown");
 
@@ -24,7 +25,7 @@ void takt_checksum_add(takt_checksum *checksum, const void *data, size_t bytes)
         return;
     }
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2")) {
+    if (TAKT_WITH_AVX2 && __builtin_cpu_supports("avx2")) {
         takt_checksum_add_avx2(checksum, data, bytes);
         return;
     }

@@ -33,4 +33,9 @@ typedef struct takt_copies {
     uint32_t made, noted;
 } takt_copies;
 
+/* For each tensor that is written, and then for the kernel that wrote it. */
+void takt_copies_forget(takt_copies *copies, uint32_t source);
+void takt_copies_note_recipe(takt_copies *copies, const takt_kernel *kernel,
+                             const takt_tensor *operands);
+
 #endif

@@ -1,7 +1,7 @@
 #include "runtime/model/halving.h"
 
 #include "board/board.h"
-#include "board/gpu.h"
+#include "board/forms.h"
 
 static bool has_whole_rows(const takt_kernel *kernel, unsigned operand)
 {

@@ -6,7 +6,6 @@
 #include "runtime/model/costs.h"
 #include "runtime/model/halving.h"
 #include "runtime/model/layer.h"
-#include "runtime/model/quantised.h"
 
 /* Null if a pass may do this to a tensor, else the rule that forbids it. */
 static const char *broken_rule(takt_role role, unsigned pass, takt_access access)
@@ -147,10 +146,10 @@ static void note_writes(takt_layer *layer, const entry *added)
     }
     for (unsigned i = 0; i < TAKT_KERNEL_OPERANDS; i++) {
         if (added->uses[i].access > TAKT_ACCESS_READ) {
-            takt_layer_forget_copies(layer, added->operands[i].id);
+            takt_copies_forget(&layer->copies, added->operands[i].id);
         }
     }
-    takt_layer_note_recipe(layer, &added->kernel, added->operands);
+    takt_copies_note_recipe(&layer->copies, &added->kernel, added->operands);
     if (added->kernel.kind == TAKT_KERNEL_ATTENTION) {
         layer->attended = added->operands[0].id;
     }

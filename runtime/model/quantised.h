@@ -21,11 +21,6 @@ static inline bool takt_layer_quantises(const takt_layer *layer)
     return TAKT_WITH_INT16 && takt_layer_gains_by_copies(layer);
 }
 
-/* For each tensor that is written, and then for the kernel that wrote it. */
-void takt_layer_forget_copies(takt_layer *layer, uint32_t source);
-void takt_layer_note_recipe(takt_layer *layer, const takt_kernel *kernel,
-                            const takt_tensor *operands);
-
 /* Whether a copy of one operand of the product can be made from what its own kernel read. */
 bool takt_layer_has_recipe(const takt_layer *layer, const takt_operation *product, takt_side side);
 

@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "arena/size.h"
-#include "board/gpu.h"
+#include "board/forms.h"
+#include "board/kernel.h"
 #include "test/cuda/blas.h"
 #include "test/cuda/check.h"
 

@@ -9,7 +9,8 @@
 #include <unistd.h>
 
 #include "arena/size.h"
-#include "board/gpu.h"
+#include "board/forms.h"
+#include "board/kernel.h"
 #include "test/cuda/check.h"
 
 /* Relative to a result plus the size of its terms. bf16 is compared with the result for rounded

@@ -1,7 +1,4 @@
 /* What a step asks of a GPU: few launches, as many as the plan says, and the same every time. */
-#include <string.h>
-
-#include "arena/mix.h"
 #include "takt_report.h"
 #include "test/cuda/rig.h"
 
@@ -12,30 +9,9 @@ static takt_plan_summary summary_of(const rig *job)
     return summary;
 }
 
-/* From step to step, other examples, other learnt tokens, and other microbatches that are blank. */
-static takt_status read_changing(void *context, const takt_batch *batch, takt_error *error)
-{
-    (void)context;
-    (void)error;
-    uint64_t row = 0;
-    memcpy(&row, batch->cursor, sizeof row);
-    uint32_t *positions = takt_batch_plane(batch, "positions", batch->length * sizeof(uint32_t));
-    float *weights = takt_batch_plane(batch, "loss_weights", batch->length * sizeof(float));
-    for (uint32_t i = 0; i < batch->sequences * (batch->length + 1); i++) {
-        batch->tokens[i] = (uint32_t)(takt_mix_at(row, i) % 256);
-    }
-    for (uint32_t i = 0; weights && i < batch->sequences * batch->length; i++) {
-        uint64_t random = takt_mix_at(row, i) >> 8;
-        positions[i] = i % batch->length == 0 || random % 4 == 0 ? 0 : positions[i - 1] + 1;
-        weights[i] = row % 4 <= row / 4 % 4 && (i == 0 || random / 4 % 2) ? 1 : 0;
-    }
-    row += batch->sequences;
-    memcpy(batch->cursor, &row, sizeof row);
-    return TAKT_OK;
-}
-
 TEST(every_step_has_the_same_launches_and_the_plan_counts_them)
 {
+    float unlearnt = 0; /* so every other step ends in blank microbatches */
     for (unsigned i = 0; i < 8; i++) {
         rig *job = rig_new_tiny(i);
         job->shape.layers = i == 1 ? 9 : 2; /* more tiles than one launch takes */
@@ -44,7 +20,7 @@ TEST(every_step_has_the_same_launches_and_the_plan_counts_them)
         job->config.recompute = i < 4 ? TAKT_RECOMPUTE_NONE : TAKT_RECOMPUTE_FULL;
         job->config.swap = i % 4 == 3 ? TAKT_SWAP_OPTIMIZER | TAKT_SWAP_GRADIENTS : 0;
         job->config.recipe.dropout = i < 4 ? 0 : 0.1;
-        job->config.data = (takt_data){.read = read_changing};
+        job->config.data = (takt_data){.read = rig_read_packed, .context = &unlearnt};
         rig_start(job);
         uint64_t planned = summary_of(job).launches;
         stand_in_launches first = {0};

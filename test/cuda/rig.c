@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "arena/mix.h"
 #include "board/thread.h"
 #include "test/cuda/blas.h"
 
@@ -67,6 +68,26 @@ rig *rig_new_tiny(uint64_t seed)
     REQUIRE_OK(takt_llama_shape_complete(&self->shape, self->errors), self->errors);
     set_batch(self, 8, 1, 4);
     return self;
+}
+
+takt_status rig_read_packed(void *context, const takt_batch *batch, takt_error *error)
+{
+    (void)error;
+    uint64_t row = 0;
+    memcpy(&row, batch->cursor, sizeof row);
+    uint32_t *positions = takt_batch_plane(batch, "positions", batch->length * sizeof(uint32_t));
+    float *weights = takt_batch_plane(batch, "loss_weights", batch->length * sizeof(float));
+    for (uint32_t i = 0; i < batch->sequences * (batch->length + 1); i++) {
+        batch->tokens[i] = (uint32_t)(takt_mix_at(row, i) % 7);
+    }
+    for (uint32_t i = 0; weights && i < batch->sequences * batch->length; i++) {
+        uint64_t random = takt_mix_at(row, i) >> 8;
+        positions[i] = i % batch->length == 0 || random % 4 == 0 ? 0 : positions[i - 1] + 1;
+        weights[i] = row % 8 < 6 && random / 4 % 3 > 0 ? 1 : *(const float *)context;
+    }
+    row += batch->sequences;
+    memcpy(batch->cursor, &row, sizeof row);
+    return TAKT_OK;
 }
 
 takt_status rig_compile(rig *self)

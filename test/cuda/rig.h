@@ -35,6 +35,10 @@ rig *rig_new(const char *model, uint64_t seed);
 /* A fresh model so small that a step takes milliseconds. */
 rig *rig_new_tiny(uint64_t seed);
 
+/* Short examples. A third of their tokens, and all of the last 2 rows of every 8, get the context's
+ * weight. One that is tiny but not 0 has them computed, and they then vanish in rounding. */
+takt_status rig_read_packed(void *context, const takt_batch *batch, takt_error *error);
+
 takt_status rig_compile(rig *self);
 takt_status rig_init(rig *self, uint32_t rank);
 

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arena/mix.h"
 #include "io/disk/filesystem.h"
 #include "takt_report.h"
 #include "test/cuda/rig.h"
@@ -217,35 +216,13 @@ TEST(sums_over_ranks_repeat_whatever_the_order_of_streams)
     }
 }
 
-/* Short examples. A third of their tokens, and all of a step's last microbatch, get the context's
- * weight. One that is tiny but not 0 has them computed, and they then vanish in rounding. */
-static takt_status read_packed(void *context, const takt_batch *batch, takt_error *error)
-{
-    (void)error;
-    uint64_t row = 0;
-    memcpy(&row, batch->cursor, sizeof row);
-    uint32_t *positions = takt_batch_plane(batch, "positions", batch->length * sizeof(uint32_t));
-    float *weights = takt_batch_plane(batch, "loss_weights", batch->length * sizeof(float));
-    for (uint32_t i = 0; i < batch->sequences * (batch->length + 1); i++) {
-        batch->tokens[i] = (uint32_t)(takt_mix_at(row, i) % 7);
-    }
-    for (uint32_t i = 0; weights && i < batch->sequences * batch->length; i++) {
-        uint64_t random = takt_mix_at(row, i) >> 8;
-        positions[i] = i % batch->length == 0 || random % 4 == 0 ? 0 : positions[i - 1] + 1;
-        weights[i] = row % 8 < 6 && random / 4 % 3 > 0 ? 1 : *(const float *)context;
-    }
-    row += batch->sequences;
-    memcpy(batch->cursor, &row, sizeof row);
-    return TAKT_OK;
-}
-
 static takt_statistics train_packed(way how, uint64_t seed, float unlearnt)
 {
     rig *job = rig_new_tiny(seed);
     job->config.sequence_length = 12;
     job->config.microbatch_size = 2;
     job->config.microbatch_count = 4;
-    job->config.data = (takt_data){.read = read_packed, .context = &unlearnt};
+    job->config.data = (takt_data){.read = rig_read_packed, .context = &unlearnt};
     start(job, how);
     for (unsigned step = 0; step < 3; step++) {
         REQUIRE_OK(rig_run(job, takt_step_begin), job->errors);

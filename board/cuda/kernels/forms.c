@@ -1,6 +1,7 @@
 /* The operands of fused kernels, and which operands may be bf16. */
+#include "board/forms.h"
+
 #include "arena/size.h"
-#include "board/gpu.h"
 
 #define BIT(operand) (1U << (operand))
 
@@ -91,16 +92,17 @@ static bool fuse(const takt_kernel *kernel, takt_operand_use *uses)
     }
 }
 
-void takt_gpu_describe(const takt_kernel *kernel, takt_kernel_descriptor *plain)
+uint64_t takt_gpu_form_uses(const takt_kernel *kernel, takt_operand_use uses[TAKT_KERNEL_OPERANDS])
 {
-    plain->impossible |= kernel->fused && !fuse(kernel, plain->uses);
-    plain->impossible |= (kernel->halves & ~takt_gpu_may_halve(kernel)) != 0;
+    if ((kernel->fused && !fuse(kernel, uses)) || kernel->halves & ~takt_gpu_may_halve(kernel)) {
+        return 0;
+    }
     uint64_t moved = 0;
     for (unsigned i = 0; i < TAKT_KERNEL_OPERANDS; i++) {
-        takt_operand_use *use = &plain->uses[i];
+        takt_operand_use *use = &uses[i];
         use->bytes >>= kernel->halves >> i & 1;
         moved = takt_size_add(
             moved, takt_size_multiply(use->bytes, use->access == TAKT_ACCESS_UPDATE ? 2 : 1));
     }
-    plain->traffic_bytes = plain->traffic_bytes ? plain->traffic_bytes : moved;
+    return moved;
 }
