@@ -133,11 +133,10 @@ void takt_board_submit(takt_board *board, takt_board_lane lane, const takt_board
     takt_cuda_lane *own = &board->lanes[lane];
     uint64_t number = atomic_load(&own->submitted) + own->held;
     assert(number - takt_counter_read(&own->ended) < TAKT_LANE_DEPTH);
-    takt_board_job *kept = &own->ring[number % TAKT_LANE_DEPTH];
-    *kept = *job;
-    kept->joins = job->joins && own->held + 1 < TAKT_GPU_TILES;
-    own->held = kept->joins ? own->held + 1 : 0;
-    if (!kept->joins) {
+    own->ring[number % TAKT_LANE_DEPTH] = *job;
+    own->held = job->joins ? own->held + 1 : 0;
+    assert(own->held < TAKT_GPU_TILES);
+    if (!job->joins) {
         atomic_store(&own->submitted, number + 1);
         takt_bell_ring(&board->bell);
     }

@@ -1,5 +1,6 @@
 #include "runtime/execute/executor.h"
 
+#include "board/gpu.h"
 #include "runtime/model/config.h"
 #include "runtime/model/recipe.h"
 
@@ -143,6 +144,12 @@ static void submit(takt_executor *executor, const takt_bound_job *bound)
     job.signals = bound->job.flags & TAKT_JOB_SIGNALS;
     job.skipped =
         bound->job.kind == TAKT_JOB_OPERATION && bound->job.microbatch >= executor->microbatches;
+    if (TAKT_FOR_GPU && bound->job.lane == TAKT_LANE_COMPUTE) {
+        /* The jobs of other lanes follow the last of this one. */
+        job.joins =
+            executor->joined + 1 < TAKT_GPU_TILES && takt_jobs_join(&bound->job, &bound[1].job);
+        executor->joined = job.joins ? executor->joined + 1 : 0;
+    }
     job.interval = program->intervals ? &program->intervals[bound - program->jobs] : NULL;
     for (takt_lane lane = 0; lane < TAKT_LANE_DISK; lane++) {
         job.after[lane] = count_after(executor, lane, bound->job.after[lane]);
@@ -171,7 +178,8 @@ static void time_stall(takt_executor *executor, view *seen)
         executor->stall_ns[executor->stalled_on] += now - executor->stalled_since_ns;
     }
     bool stalled = seen->compute_waits_for >= TAKT_LANE_DISK &&
-                   has_ended(seen, TAKT_LANE_COMPUTE, executor->submitted[TAKT_LANE_COMPUTE]);
+                   has_ended(seen, TAKT_LANE_COMPUTE,
+                             executor->submitted[TAKT_LANE_COMPUTE] - executor->joined);
     executor->stalled_on = stalled ? seen->compute_waits_for : TAKT_LANE_COMPUTE;
     executor->stalled_since_ns = now;
 }

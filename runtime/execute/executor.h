@@ -29,6 +29,7 @@ typedef struct takt_executor {
     uint64_t stall_ns[TAKT_LANE_COUNT]; /* how long compute has stood still for each lane */
     uint64_t stalled_since_ns;
     takt_lane stalled_on; /* TAKT_LANE_COMPUTE when it is not stalled */
+    uint32_t joined;      /* the latest compute jobs, which may be waiting to share a launch */
 } takt_executor;
 
 /* `plan_bytes` is what the programs take of the board's block. */

@@ -43,8 +43,6 @@ static takt_board_job compute_job(const takt_site *site, const takt_program *pro
         (uint64_t)site->groups->at.dp * site->config->microbatch_count + job->microbatch;
     takt_board_job out = {
         .kind = TAKT_BOARD_KERNEL,
-        /* The jobs of other lanes follow the last of this one. */
-        .joins = TAKT_FOR_GPU && takt_jobs_join(job, &bound[1].job),
         .dying = bound->dying,
         .kernel = kernel_of(site, program, job),
         .call = {.numbers = (void *)(site->block + site->numbers_offset),

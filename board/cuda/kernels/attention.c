@@ -38,7 +38,7 @@ static void offer_heads(takt_cuda_work *work, unsigned index, unsigned operand, 
 {
     takt_cuda_arguments *own = &work->arguments;
     const takt_kernel *kernel = &own->kernel;
-    bool is_halved = kernel->halves >> operand & 1;
+    unsigned is_halved = kernel->halves >> operand & 1;
     bool is_joined = kernel->fused && index != CUDA_SCRATCH_DY;
     uint32_t pitch =
         (is_joined ? kernel->attention.heads + 2 * kernel->attention.kv_heads : heads) *
