@@ -23,8 +23,8 @@ takt_gpu_effort takt_plan_effort(const takt_plan *plan, const takt_rank_plan *ra
     takt_gpu_effort all = {0};
     const takt_job *before = NULL;
     uint32_t place = 0; /* of a tile in its launch */
-    for (const takt_job *job = rank->jobs; TAKT_FOR_GPU && job < rank->jobs + rank->job_count;
-         job++) {
+    for (uint32_t tick = 0; TAKT_FOR_GPU && tick < rank->job_count; tick++) {
+        const takt_job *job = &rank->jobs[tick];
         if (job->lane != TAKT_LANE_COMPUTE) {
             continue;
         }
