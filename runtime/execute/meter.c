@@ -90,6 +90,8 @@ void takt_meter_add(takt_meter *meter, const takt_program *program)
     if (!meter || meter->steps++ == 0) {
         return;
     }
+    uint64_t spent = 0;
+    uint64_t planned = 0;
     for (uint32_t i = 0; i < program->lane_start[TAKT_LANE_STORE]; i++) {
         const takt_job *job = &program->jobs[i].job;
         /* A kernel that waits for no other lane also pays for the gap before it. */
@@ -98,6 +100,10 @@ void takt_meter_add(takt_meter *meter, const takt_program *program)
             follows &= job->after[lane] == 0;
         }
         uint64_t start_ns = follows ? intervals[i - 1].end_ns : intervals[i].start_ns;
-        note_job(meter, program, job, takt_excess(intervals[i].end_ns, start_ns));
+        uint64_t ns = takt_excess(intervals[i].end_ns, start_ns);
+        note_job(meter, program, job, ns);
+        spent += job->kind == TAKT_JOB_OPERATION ? ns : 0;
+        planned += job->kind == TAKT_JOB_OPERATION ? job->cost : 0;
     }
+    meter->pace = takt_scale(spent, 1 << 16, takt_max(planned, 1));
 }

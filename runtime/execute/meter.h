@@ -18,6 +18,9 @@ typedef struct takt_kernel_timing {
 
 typedef struct takt_meter {
     uint64_t steps;
+    /* A pace is the time of a step's kernels over their planned cost, in 65,536ths. Ranks wait for
+     * each other, so a run goes at the pace of its slowest, whose sum stands beside this rank's. */
+    uint64_t pace, own_paces, slowest_paces;
     uint32_t kernel_count;
     takt_kernel_timing kernels[TAKT_COSTS_KERNELS + 1]; /* the last takes all that find no place */
     takt_timing shares, writes, reads, sweeps, updates;

@@ -62,10 +62,11 @@ takt_status takt_profile_write(const takt_runtime *runtime, const takt_sink *sin
         const takt_kernel *kernel = &view.program->kernels[meter->kernels[i].operation];
         takt_text_format(&text, "%s\n    {\"name\": ", i ? "," : "");
         takt_text_json(&text, takt_kernel_name(kernel));
-        takt_text_format(&text,
-                         ", \"shape\": \"%s\", \"ns\": %" PRIu64 ", \"nominal_ns\": %" PRIu64 "}",
-                         takt_kernel_shape(kernel).text, total->ns / total->count,
-                         takt_board_cost_ns(kernel, view.config->threads));
+        takt_text_format(
+            &text, ", \"shape\": \"%s\", \"ns\": %" PRIu64 ", \"nominal_ns\": %" PRIu64 "}",
+            takt_kernel_shape(kernel).text,
+            takt_scale(total->ns / total->count, meter->slowest_paces + 1, meter->own_paces + 1),
+            takt_board_cost_ns(kernel, view.config->threads));
     }
     takt_text_format(&text, "\n  ]\n}\n");
     takt_text_flush(&text);

@@ -27,6 +27,7 @@ void takt_step_request_data(takt_stepper *self)
 
 takt_status takt_step_prepare(takt_stepper *self, takt_vote *vote, takt_error *error)
 {
+    vote->pace = self->meter ? self->meter->pace : 0;
     takt_rank *rank = self->rank;
     if (rank->feeder.reads && !rank->config.data.read) {
         return takt_fail(error, TAKT_INVALID, "a step needs data; set config.data.read");
@@ -188,6 +189,20 @@ static void record_step(const takt_stepper *self)
     takt_recorder_add(rank->checkpointer.recorder, record);
 }
 
+/* By the votes that began this step, and so for the step before. */
+static void compare_paces(takt_stepper *self)
+{
+    const takt_ballot *ballot = &self->rank->ballot;
+    uint64_t slowest = 0;
+    for (uint32_t i = 0; i < ballot->count; i++) {
+        slowest = takt_max(slowest, ballot->votes[i].pace);
+    }
+    if (self->meter) {
+        self->meter->own_paces += self->meter->pace;
+        self->meter->slowest_paces += slowest;
+    }
+}
+
 takt_status takt_step_finish(takt_stepper *self, takt_error *error)
 {
     takt_rank *rank = self->rank;
@@ -195,6 +210,7 @@ takt_status takt_step_finish(takt_stepper *self, takt_error *error)
     takt_position *position = &rank->position;
     self->result = *(const takt_clip_result *)rank->programs->result;
     self->learnt_tokens = takt_rank_learnt(rank).tokens;
+    compare_paces(self);
     takt_meter_add(self->meter, rank->programs);
     if (TAKT_WITH_CHECKPOINTS) {
         record_step(self);

@@ -17,6 +17,7 @@ typedef struct takt_vote {
     uint64_t sequences;           /* in an evaluation: those read for its next batch, */
     double loss;                  /* and this rank's share of its loss so far */
     double tallies[TAKT_TALLIES]; /* or of each label's */
+    uint64_t pace;                /* of its latest step, if it has a meter */
     takt_reply reply;
     union {
         char notice[TAKT_NOTICE_BYTES];                          /* or a failure or a setback */

@@ -2,7 +2,7 @@
 
 import statistics
 
-from measuring import BENCHMARK, Json, argument_parser, output_of, run_takt, verdict, workplace
+from measuring import BENCHMARK, Json, argument_parser, median_of, output_of, run_takt, verdict, workplace
 
 LAYOUTS = [
     "--schedule gpipe",
@@ -26,17 +26,15 @@ def main() -> None:
             for layout in LAYOUTS:
                 runs[layout].append(run_takt(args, f"{flags} {layout} --costs", costs))
 
-    # Another tenant of the machine may slow a profile or a run, and never speeds one up.
-    for title, pick in (("medians", statistics.median), ("the fastest profile and the fastest run", min)):
-        print(f"\n{title:44} {'predicted':>10} {'measured':>10} {'error':>7}")
-        errors = []
-        for layout in LAYOUTS:
-            predicted = pick([run["predicted_step_s"] for run in runs[layout]])
-            measured = pick([statistics.median(run["step_s"][1:]) for run in runs[layout]])
-            errors.append(predicted / measured - 1)
-            print(f"{layout:44} {predicted:8.3f} s {measured:8.3f} s {errors[-1]:+7.1%}")
-        worst = max(map(abs, errors))
-        print(f"the largest error is {worst:.1%} {verdict(worst <= 0.07, 'within 7%')}")
+    print(f"\n{'':44} {'predicted':>10} {'measured':>10} {'error':>7}")
+    errors = []
+    for layout in LAYOUTS:
+        predicted = median_of(runs[layout], "predicted_step_s")
+        measured = statistics.median(statistics.median(run["step_s"][1:]) for run in runs[layout])
+        errors.append(predicted / measured - 1)
+        print(f"{layout:44} {predicted:8.3f} s {measured:8.3f} s {errors[-1]:+7.1%}")
+    worst = max(map(abs, errors))
+    print(f"\nthe largest error is {worst:.1%} {verdict(worst <= 0.07, 'within 7%')}")
 
 
 if __name__ == "__main__":

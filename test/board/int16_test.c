@@ -151,7 +151,7 @@ static kernel_case product_of(uint32_t m, uint32_t n, uint32_t k, unsigned form,
                               uint64_t *state)
 {
     kernel_case test = {.kernel = {TAKT_KERNEL_MATMUL,
-                                   .matmul = {m, n, k, form & 1, form & 2, form & 4},
+                                   .matmul = {m, n, k, form & 1, form & 2, .has_addend = form & 4},
                                    .dtype = TAKT_DTYPE_INT16},
                         .alias = (form & 12) == 12 ? 3 : 0};
     REQUIRE(takt_kernel_uses(&test.kernel, test.uses));
