@@ -46,7 +46,7 @@ void takt_recipe_complete(takt_recipe *recipe, bool is_trained);
 /* Whether int16 quantises each weight once in a step, and keeps the copies through it. That takes 4
  * more bytes for each parameter of a linear map, and changes no bit. */
 typedef enum takt_weight_copies {
-    TAKT_WEIGHT_COPIES_AUTO = 0, /* where a limit is given, and leaves room for them */
+    TAKT_WEIGHT_COPIES_AUTO = 0, /* where there is room; for a frozen model, only under a limit */
     TAKT_WEIGHT_COPIES_OFF = 1,
     TAKT_WEIGHT_COPIES_ON = 2
 } takt_weight_copies;
