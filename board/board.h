@@ -56,7 +56,7 @@ typedef struct takt_board_job {
     bool signals; /* a job of another lane of the board will wait for this one */
     bool skipped; /* a kernel whose results do not matter in this step: it need not run */
     /* A tile of the norm or of the optimizer. The lane's next job is another, and waits for no lane
-     * of the board, so this one may wait for it and share its launch. */
+     * of the board, so this one may wait for it and share its launch. The plan says so. */
     bool joins;
     uint16_t dying; /* a bit for each operand that nothing will read again */
     /* The counts that other lanes must reach first. Those jobs have been submitted. */

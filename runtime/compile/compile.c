@@ -5,6 +5,7 @@
 #include "board/board.h"
 #include "runtime/compile/device.h"
 #include "runtime/compile/frozen.h"
+#include "runtime/compile/launches.h"
 #include "runtime/compile/prediction.h"
 #include "runtime/compile/programs.h"
 #include "runtime/compile/weight_copies.h"
@@ -95,6 +96,9 @@ static takt_status compile_plan(takt_plan *plan, takt_error *error)
     }
     for (uint32_t i = 0; status == TAKT_OK && i < plan->program_count; i++) {
         status = takt_plan_verify(plan->programs[i].step, &plan->scratch, error);
+    }
+    if (TAKT_FOR_GPU && status == TAKT_OK) {
+        takt_plan_join_tiles(plan);
     }
     if (TAKT_WITH_REPORTS && status == TAKT_OK) {
         status = takt_predict_here(plan, error);

@@ -1,6 +1,5 @@
 #include "runtime/execute/executor.h"
 
-#include "board/gpu.h"
 #include "runtime/model/config.h"
 #include "runtime/model/recipe.h"
 
@@ -145,9 +144,7 @@ static void submit(takt_executor *executor, const takt_bound_job *bound)
     job.skipped =
         bound->job.kind == TAKT_JOB_OPERATION && bound->job.microbatch >= executor->microbatches;
     if (TAKT_FOR_GPU && bound->job.lane == TAKT_LANE_COMPUTE) {
-        /* The jobs of other lanes follow the last of this one. */
-        job.joins =
-            executor->joined + 1 < TAKT_GPU_TILES && takt_jobs_join(&bound->job, &bound[1].job);
+        job.joins = bound->job.flags & TAKT_JOB_JOINS;
         executor->joined = job.joins ? executor->joined + 1 : 0;
     }
     job.interval = program->intervals ? &program->intervals[bound - program->jobs] : NULL;

@@ -69,7 +69,8 @@ enum {
 enum {
     TAKT_JOB_REBUILDS = 1, /* a forward operation, run again */
     TAKT_JOB_DECAYS = 2,   /* an update with weight decay */
-    TAKT_JOB_SIGNALS = 4   /* another lane waits for this very job */
+    TAKT_JOB_SIGNALS = 4,  /* another lane waits for this very job */
+    TAKT_JOB_JOINS = 8     /* a tile that shares a GPU's launch with its lane's next job */
 };
 
 typedef struct takt_job {
@@ -198,18 +199,6 @@ static inline bool takt_plan_streams(const takt_step_plan *plan, uint32_t weight
 
 /* Whether a layer drops its activations for a microbatch and has any to rebuild. */
 bool takt_plan_drops(const takt_step_plan *plan, uint32_t layer, uint32_t microbatch);
-
-/* Whether two neighbours on the compute lane are tiles that one launch may do. A store waits for
- * nothing, so the first cannot hold up what the second waits for. */
-static inline bool takt_jobs_join(const takt_job *job, const takt_job *next)
-{
-    bool joins = next->kind == job->kind &&
-                 (job->kind == TAKT_JOB_SUM_SQUARES || job->kind == TAKT_JOB_UPDATE);
-    for (unsigned lane = 0; lane < TAKT_LANE_STORE; lane++) {
-        joins &= next->after[lane] == 0;
-    }
-    return joins;
-}
 
 takt_lane takt_job_lane(takt_job_kind kind);
 
